@@ -1,0 +1,117 @@
+package envdetect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// Slurm's special steps (batch, extern, interactive) count down from the top of a uint32, or are printed as negative.
+const slurmInteractiveStep = -6
+
+func detectSlurm(env Env, task *record.Task) {
+	task.JobID = env.first("SLURM_JOB_ID", "SLURM_JOBID")
+	task.Cluster = env.first("SLURM_CLUSTER_NAME")
+	task.User = cmp.Or(env.first("SLURM_JOB_USER"), task.User)
+	task.Node = cmp.Or(env.first("SLURMD_NODENAME"), task.Node)
+	task.Account = env.first("SLURM_JOB_ACCOUNT")
+	task.JobName = env.first("SLURM_JOB_NAME")
+	task.Partition = env.first("SLURM_JOB_PARTITION")
+	task.ArrayJobID, task.ArrayTaskID = env.first("SLURM_ARRAY_JOB_ID"), env.first("SLURM_ARRAY_TASK_ID")
+	task.Attempt = env.count("SLURM_RESTART_COUNT", "SLURM_JOB_RESTART_COUNT")
+	task.TaskRank, task.LocalRank = env.count("SLURM_PROCID"), env.count("SLURM_LOCALID")
+	task.NodeCount = env.count("SLURM_JOB_NUM_NODES", "SLURM_NNODES")
+	task.GPUsOnNode = env.count("SLURM_GPUS_ON_NODE")
+	task.StepID = slurmStep(env)
+	if inSlurmStep(env) {
+		task.WorldSize = env.count("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
+	}
+	if seconds, err := strconv.ParseUint(env["SLURM_JOB_START_TIME"], 10, 34); err == nil {
+		task.JobStartedAt = record.Time(seconds * 1e6)
+	}
+	// A heterogeneous job's variables describe one component.
+	if env["SLURM_HET_SIZE"] == "" {
+		task.GPUsInJob = cmp.Or(gresCount(env["SLURM_GPUS"]), gresCount(env["SLURM_GPUS_PER_NODE"])*task.NodeCount)
+	}
+	if task.JobID != "" {
+		task.RunID = runID("slurm", task.Cluster, task.JobID)
+	}
+}
+
+func slurmStep(env Env) string {
+	step := env.first("SLURM_STEP_ID", "SLURM_STEPID")
+	number, err := strconv.ParseInt(step, 10, 64)
+	switch {
+	case step == "" && env["SLURM_PROCID"] == "":
+		return "" // salloc's shell, or a hook
+	case step != "" && (err != nil || int32(number) >= 0):
+		return step
+	case int32(number) == slurmInteractiveStep:
+		return "interactive"
+	default:
+		return record.BatchStep
+	}
+}
+
+func inSlurmStep(env Env) bool {
+	step := slurmStep(env)
+	return step != "" && step != record.BatchStep && step != "interactive"
+}
+
+// gresCount adds up "4", "a100:4" or "a100:2,v100:2".
+func gresCount(request string) (total int) {
+	for part := range strings.SplitSeq(request, ",") {
+		count, _ := strconv.ParseUint(part[strings.LastIndexByte(part, ':')+1:], 10, 20)
+		total += int(count)
+	}
+	return total
+}
+
+// slurmFallback chooses among the listed GPUs when no variable of the vendor's is set.
+// Slurm's own numbers are node-wide, so they are trusted only when they fit what the driver lists.
+func slurmFallback(env Env, listed int) selection {
+	// In a step, SLURM_JOB_GPUS is a copy from the batch script's node.
+	names := []string{"SLURM_STEP_GPUS", "GPU_DEVICE_ORDINAL"}
+	if !inSlurmStep(env) {
+		names = []string{"SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "GPU_DEVICE_ORDINAL"}
+	}
+	onNode := env.count("SLURM_GPUS_ON_NODE")
+	given := onNode > 0
+	for _, name := range names {
+		ids := plainNumbers(env[name])
+		given = given || len(ids) > 0
+		switch {
+		case len(ids) == 0:
+		case len(ids) == listed:
+			return selection{positions: upTo(listed), allocated: true, reason: fmt.Sprintf("%s names as many GPUs as the driver lists", name)}
+		case slices.Max(ids) < listed && (onNode == 0 || len(ids) <= onNode):
+			// Under a device cgroup the driver's numbers differ from Slurm's, and only the count shows it.
+			return selection{positions: ids, allocated: true, uncertain: onNode >= listed && name != "GPU_DEVICE_ORDINAL",
+				reason: fmt.Sprintf("%s=%s", name, env[name])}
+		}
+	}
+	switch {
+	case !given:
+		return selection{reason: "Slurm gave this task no GPUs"}
+	case listed <= onNode:
+		return selection{positions: upTo(listed), allocated: true, reason: "SLURM_GPUS_ON_NODE covers every GPU that the driver lists"}
+	default:
+		return selection{positions: upTo(listed), uncertain: true, reason: "Slurm gave this task GPUs, but no variable says which; all visible ones are recorded"}
+	}
+}
+
+// plainNumbers reads "0,2". Anything else, or a repeat, gives nothing.
+func plainNumbers(list string) (numbers []int) {
+	for part := range strings.SplitSeq(list, ",") {
+		number, err := strconv.Atoi(part)
+		if err != nil || number < 0 || slices.Contains(numbers, number) {
+			return nil
+		}
+		numbers = append(numbers, number)
+	}
+	return numbers
+}

@@ -1,0 +1,75 @@
+package nvml
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+const (
+	maxXidsPerRead = 16
+	wholeCard      = math.MaxUint32
+)
+
+// xidWatch collects Xid errors. The driver keeps no history, so only the job's own time is seen.
+type xidWatch struct {
+	driver *driver
+	target
+	set        nvml.EventSet
+	registered bool
+	count      float64
+}
+
+func (w *xidWatch) read(r *gpu.Reading) error {
+	if !w.registered {
+		r.Total(record.XidErrors, 0) // the count starts here
+		return w.register()
+	}
+	for range maxXidsPerRead {
+		event, code := w.set.Wait(0)
+		if code == nvml.ERROR_TIMEOUT {
+			break
+		} else if code != nvml.SUCCESS && len(r.Events) == 0 {
+			return check(code)
+		}
+		ours := !w.isSlice || event.GpuInstanceId == wholeCard || int(event.GpuInstanceId) == w.instance
+		if code == nvml.SUCCESS && event.EventType == nvml.EventTypeXidCriticalError && ours {
+			w.count++
+			r.Events = append(r.Events, record.Event{Kind: record.EventXid, Code: int(event.EventData),
+				Message: fmt.Sprintf("Xid %d%s", event.EventData, xidClass(event.EventData))})
+		}
+	}
+	r.Total(record.XidErrors, w.count)
+	return nil
+}
+
+func (w *xidWatch) register() error {
+	if w.set == nil {
+		set, code := nvml.EventSetCreate()
+		if err := check(code); err != nil {
+			return err
+		}
+		w.set = set
+		w.driver.atClose(func() { _ = set.Free() })
+	}
+	err := check(w.card.RegisterEvents(nvml.EventTypeXidCriticalError, w.set))
+	w.registered = err == nil
+	return err
+}
+
+func xidClass(xid uint64) string {
+	switch xid {
+	case 13, 31, 43:
+		return " (usually a fault in the application)"
+	case 63, 92:
+		return " (informational)"
+	case 48, 62, 64, 74, 79, 95, 119, 120:
+		return " (the GPU needs a reset or a reboot)"
+	default:
+		return ""
+	}
+}

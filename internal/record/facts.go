@@ -1,0 +1,210 @@
+package record
+
+import (
+	"maps"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// FormatVersion is the version of the journal, the Parquet footer and the JSON reports.
+// Adding a column or a key does not change it.
+const FormatVersion = 1
+
+// Orchestrator is the system that started a job.
+type Orchestrator string
+
+// The values of the orchestrator column.
+const (
+	Slurm      Orchestrator = "slurm"
+	Flux       Orchestrator = "flux"
+	Kubernetes Orchestrator = "k8s"
+	Standalone Orchestrator = "standalone"
+)
+
+// SourceWrap is the source of what gpuwrap records around a command.
+const SourceWrap = "wrap"
+
+// Task is who a wrapper is, as its scheduler or launcher tells. Empty and zero counts mean unknown.
+type Task struct {
+	RunID        string       `json:"run_id"`
+	RunName      string       `json:"run_name,omitempty"`
+	Orchestrator Orchestrator `json:"orchestrator"`
+	Launcher     string       `json:"launcher,omitempty"`
+	Cluster      string       `json:"cluster,omitempty"`
+	User         string       `json:"user"`
+	Account      string       `json:"account,omitempty"`
+	Node         string       `json:"node"`
+	JobID        string       `json:"job_id,omitempty"`
+	JobName      string       `json:"job_name,omitempty"`
+	JobStartedAt Time         `json:"job_started_at,omitempty"`
+	ArrayJobID   string       `json:"array_job_id,omitempty"`
+	ArrayTaskID  string       `json:"array_task_id,omitempty"`
+	StepID       string       `json:"step_id,omitempty"`
+	Attempt      int          `json:"attempt"`
+	TaskRank     int          `json:"task_rank"`
+	LocalRank    int          `json:"local_rank"`
+	WorldSize    int          `json:"world_size,omitempty"`
+	NodeCount    int          `json:"node_count,omitempty"`
+	GPUsOnNode   int          `json:"gpus_on_node,omitempty"`
+	GPUsInJob    int          `json:"gpus_in_job,omitempty"`
+	Partition    string       `json:"partition,omitempty"`
+	FluxURI      string       `json:"flux_uri,omitempty"`
+	PodName      string       `json:"pod_name,omitempty"`
+	Namespace    string       `json:"namespace,omitempty"`
+	// JoinedByName is set when RunID rests on a name that people reuse, not on an id that a system issued.
+	JoinedByName bool `json:"joined_by_name,omitempty"`
+	// Instance tells apart two launches that share a RunID. It may differ between the nodes of one.
+	Instance string `json:"instance,omitempty"`
+}
+
+// BatchStep is the step id of a batch script.
+const BatchStep = "batch"
+
+// Host places a recording on its machine's monotonic clock, and lets a reader there find its process.
+type Host struct {
+	BootID        string `json:"boot_id,omitempty"`
+	TimeNamespace string `json:"time_namespace,omitempty"`
+	MonotonicUS   int64  `json:"monotonic_us"` // at Facts.StartedAt
+	PIDNamespace  string `json:"pid_namespace,omitempty"`
+	PID           int    `json:"pid"`
+	PIDStartTicks uint64 `json:"pid_start_ticks,omitempty"`
+}
+
+// Choice says why a recording has the GPUs it has.
+type Choice struct {
+	Reason    string            `json:"reason"`
+	Uncertain bool              `json:"uncertain,omitempty"`
+	Settled   bool              `json:"settled"` // false while the driver has not said which GPUs there are
+	Variables map[string]string `json:"variables,omitempty"`
+}
+
+// Use says whether the job's own processes were seen on a GPU.
+type Use string
+
+// A GPU whose use is unknown counts as the job's.
+const (
+	UseUnknown Use = ""
+	UsedByJob  Use = "job"
+	NotUsed    Use = "unused"
+)
+
+// The ways in which a GPU is shared with other jobs.
+const (
+	SharedMIG       = "mig"
+	SharedShard     = "shard"
+	SharedMPS       = "mps"
+	SharedTimeSlice = "time-slice"
+	SharedPartition = "partition"
+)
+
+// GPU is a card or a MIG slice. Its UUID is its identity.
+type GPU struct {
+	UUID               string   `json:"uuid"`
+	ParentUUID         string   `json:"parent_uuid,omitempty"`
+	Index              int      `json:"index"`
+	Name               string   `json:"name"`
+	Vendor             string   `json:"vendor"`
+	DriverVersion      string   `json:"driver_version,omitempty"`
+	PCIBusID           string   `json:"pci_bus_id,omitempty"`
+	Minor              *int     `json:"minor,omitempty"`
+	DefaultPowerLimitW *float64 `json:"default_power_limit_w,omitempty"`
+	UnifiedMemory      bool     `json:"unified_memory,omitempty"`
+	Allocated          bool     `json:"allocated"`
+	Sharing            string   `json:"sharing,omitempty"`
+	Use                Use      `json:"use,omitempty"`
+	WorkerRank         *int     `json:"worker_rank,omitempty"`
+	OtherUsers         []string `json:"other_users,omitempty"`
+}
+
+// Card is the UUID of the physical card, which owns the power.
+func (g GPU) Card() string {
+	if g.ParentUUID != "" {
+		return g.ParentUUID
+	}
+	return g.UUID
+}
+
+// Event is something that happened to a recording.
+type Event struct {
+	At      Time   `json:"at"`
+	Kind    string `json:"kind"`
+	UUID    string `json:"uuid,omitempty"`
+	Code    int    `json:"code,omitempty"`
+	Message string `json:"message"`
+}
+
+// The kinds of event.
+const (
+	EventDriver    = "driver"
+	EventGap       = "gap"
+	EventSensor    = "sensor"
+	EventEnergy    = "energy"
+	EventXid       = "xid"
+	EventRecorder  = "recorder"
+	EventStorage   = "storage"
+	EventSelection = "selection"
+)
+
+// State is how a recording or a run stands.
+type State string
+
+// States lists the states by precedence: a run has the first that any of its ranks has.
+var States = []State{Running, Killed, Failed, Completed, Imported}
+
+// The values of a report's state.
+const (
+	Running   State = "running"
+	Killed    State = "killed"
+	Failed    State = "failed"
+	Completed State = "completed"
+	Imported  State = "imported"
+)
+
+// End is how the job ended. With no ExitCode, the wrapper itself was killed.
+type End struct {
+	At       Time `json:"at"`
+	ExitCode *int `json:"exit_code"` // 128+Signal after a signal
+	Signal   int  `json:"signal,omitempty"`
+}
+
+// State tells a job that was stopped from outside from one that failed or crashed.
+func (e End) State() State {
+	crashes := []syscall.Signal{syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGSYS}
+	switch {
+	case e.ExitCode == nil, e.Signal != 0 && !slices.Contains(crashes, syscall.Signal(e.Signal)):
+		return Killed
+	case *e.ExitCode != 0:
+		return Failed
+	default:
+		return Completed
+	}
+}
+
+// Facts is what a recording knows besides its rows. A later copy replaces an earlier one.
+type Facts struct {
+	FormatVersion int    `json:"format_version"`
+	ToolVersion   string `json:"tool_version"`
+	RecordingID   string `json:"recording_id"`
+	Source        string `json:"source"`
+	Task
+	Command   []string          `json:"command"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	IntervalS float64           `json:"interval_s"`
+	StartedAt Time              `json:"started_at"`
+	End       *End              `json:"end,omitempty"`
+	Host      Host              `json:"host"`
+	Choice    Choice            `json:"choice"`
+	GPUs      []GPU             `json:"gpus"` // only ever appended to: rows refer to positions
+	Events    []Event           `json:"events,omitempty"`
+}
+
+// Interval is the time between ticks.
+func (f *Facts) Interval() time.Duration { return time.Duration(f.IntervalS * float64(time.Second)) }
+
+// Clone returns a copy that later changes to f do not reach.
+func (f *Facts) Clone() Facts {
+	c := *f
+	c.GPUs, c.Events, c.Labels = slices.Clone(f.GPUs), slices.Clone(f.Events), maps.Clone(f.Labels)
+	return c
+}

@@ -1,0 +1,146 @@
+package sampler
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+const (
+	// counterLagS is how far a healthy counter can trail the present: it moves in steps, and is not read every tick.
+	counterLagS = 0.3
+	// highestWatts bounds a card with no known limit.
+	highestWatts = 3000
+	// After auditS seconds and auditRows rows, counter and integrated power should agree within auditTolerance.
+	auditS, auditRows, auditTolerance = 30, 30, 0.25
+)
+
+// energyMeter gives each row its energy. A row is first credited with power × time; whenever the counter moves
+// believably, the credits since it last moved are corrected to match it. So the total follows a healthy counter,
+// and follows integrated power while the counter is absent, frozen or reset.
+type energyMeter struct {
+	lastWatts *float64
+
+	counter    *float64 // as of the last correction
+	sinceS     float64
+	credited   float64 // since then, with any excess that is still to be taken back
+	integrated float64 // since then
+	peakWatts  float64 // since then
+	powerKnown bool    // all the time since then
+	trusted    bool
+
+	audit   struct{ counter, integrated, seconds, rows float64 }
+	doubted bool
+}
+
+// fill sets a row's energy. The first time that the counter is doubted, it says why.
+func (m *energyMeter) fill(row *record.Row, counter *float64) (doubt string) {
+	seconds := row.Duration.Seconds()
+	estimate, estimated := m.integrate(row, seconds)
+	if seconds == 0 {
+		m.rebase(counter)
+		m.trusted = counter != nil
+		if counter != nil || m.lastWatts != nil {
+			setEnergy(row, 0, m.trusted)
+		}
+		return ""
+	}
+	m.sinceS += seconds
+	m.integrated += estimate
+	m.powerKnown = m.powerKnown && estimated
+
+	switch {
+	case counter == nil:
+	case m.counter == nil:
+		m.rebase(counter)
+		m.trusted, m.credited = false, -estimate
+	case *counter == *m.counter:
+		if m.sinceS > 2 {
+			doubt = "the energy counter is frozen; energy is integrated from power meanwhile"
+		}
+	default:
+		gained := *counter - *m.counter
+		if doubt = m.disbelief(gained, estimate, row); doubt == "" {
+			return m.once(m.correct(row, gained, counter))
+		}
+		m.rebase(counter)
+		m.trusted, m.credited = false, -estimate
+	}
+	m.credited += estimate
+	if estimated {
+		setEnergy(row, estimate, m.trusted && m.sinceS <= counterLagS)
+	}
+	return m.once(doubt)
+}
+
+func (m *energyMeter) integrate(row *record.Row, seconds float64) (joules float64, known bool) {
+	before := m.lastWatts
+	m.lastWatts = nil
+	watts, known := row.Values.Get(record.Power)
+	if !known {
+		return 0, false
+	}
+	m.lastWatts, m.peakWatts = &watts, max(m.peakWatts, watts)
+	if before == nil {
+		return watts * seconds, true
+	}
+	return (*before + watts) / 2 * seconds, true
+}
+
+func (m *energyMeter) rebase(counter *float64) {
+	m.counter, m.sinceS, m.credited, m.integrated, m.peakWatts, m.powerKnown = counter, 0, 0, 0, 0, true
+	if m.lastWatts != nil {
+		m.peakWatts = *m.lastWatts
+	}
+}
+
+// disbelief rejects only the impossible: between two samples, power may have been anything the card allows.
+func (m *energyMeter) disbelief(gained, estimate float64, row *record.Row) string {
+	ceiling := float64(highestWatts)
+	if limit, ok := row.Values.Get(record.PowerLimit); ok && limit > 0 {
+		ceiling = 2 * max(limit, m.peakWatts)
+	}
+	slack := counterLagS * m.peakWatts
+	switch {
+	case gained < 0:
+		return "the energy counter was reset; energy is integrated from power across the reset"
+	case gained > ceiling*(m.sinceS+counterLagS):
+		return "the energy counter jumped by more than the card can use; energy is integrated from power there"
+	case m.powerKnown && gained < (m.integrated-slack)/12, m.sinceS > counterLagS+row.Duration.Seconds() && gained < (m.credited+estimate)*3/4-slack/3:
+		return "the energy counter fell behind the power readings; energy is integrated from power there"
+	default:
+		return ""
+	}
+}
+
+func (m *energyMeter) correct(row *record.Row, gained float64, counter *float64) (doubt string) {
+	owed := gained - m.credited
+	if m.powerKnown {
+		a := &m.audit
+		a.counter, a.integrated, a.seconds, a.rows = a.counter+gained, a.integrated+m.integrated, a.seconds+m.sinceS, a.rows+1
+		if a.seconds >= auditS && a.rows >= auditRows && math.Abs(a.counter-a.integrated) > auditTolerance*a.integrated {
+			doubt = fmt.Sprintf("the energy counter gave %.0f J where integrated power gives %.0f J; the counter is used", a.counter, a.integrated)
+		}
+	}
+	m.rebase(counter)
+	m.trusted, m.credited = true, max(0, -owed)
+	setEnergy(row, max(0, owed), true)
+	return doubt
+}
+
+func (m *energyMeter) once(doubt string) string {
+	if doubt == "" || m.doubted {
+		return ""
+	}
+	m.doubted = true
+	return doubt
+}
+
+func setEnergy(row *record.Row, joules float64, fromCounter bool) {
+	row.Values.Set(record.Energy, joules)
+	row.EnergyMethod = record.EnergyIntegrated
+	if fromCounter {
+		row.EnergyMethod = record.EnergyFromCounter
+	}
+}

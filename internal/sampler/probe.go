@@ -1,0 +1,163 @@
+package sampler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+// probe reads one GPU on a goroutine of its own, so that a call that hangs stops no other.
+// From ask until the answer, that goroutine owns the fast sensors.
+type probe struct {
+	position   int
+	device     gpu.Device
+	ownsEnergy bool
+	fast       []*sensor
+	slowIdle   []*sensor
+	slowDone   chan *sensor
+	requests   chan request
+
+	asked, answered bool
+	askedAt         record.Time
+	addedAt         record.Time
+	lastRow         record.Time // 0 before the first row
+	inGap           bool
+	meter           energyMeter
+}
+
+type request struct {
+	at   record.Time
+	last bool
+}
+
+func newProbe(position int, device gpu.Device, at record.Time) *probe {
+	p := &probe{position: position, device: device, addedAt: at, requests: make(chan request, 1), slowDone: make(chan *sensor, len(device.Sensors))}
+	for _, definition := range device.Sensors {
+		s := &sensor{Sensor: definition, counters: map[record.Metric]counter{}}
+		if s.Slow {
+			p.slowIdle = append(p.slowIdle, s)
+		} else {
+			p.fast = append(p.fast, s)
+		}
+	}
+	return p
+}
+
+func (p *probe) ask(at record.Time, last bool) {
+	p.asked, p.askedAt = true, at
+	p.requests <- request{at: at, last: last}
+}
+
+func (p *probe) serve(answers chan<- *probe) {
+	for r := range p.requests {
+		changed := false
+		for _, s := range p.fast {
+			if s.due(r.at, r.last) {
+				wasFaulty := s.faulty()
+				s.read(r.at)
+				changed = changed || s.faulty() != wasFaulty
+			}
+		}
+		// A GPU may have gone or come back, so the levels that rows repeat are in doubt.
+		for _, s := range p.fast {
+			if changed && s.readAt != r.at && !s.Delicate && (s.worked || s.faulty()) {
+				s.read(r.at)
+			}
+		}
+		answers <- p
+	}
+}
+
+func (p *probe) startSlowReads(at record.Time, lane slowLane) {
+	idle := p.slowIdle[:0]
+	for _, s := range p.slowIdle {
+		if !s.due(at, false) {
+			idle = append(idle, s)
+			continue
+		}
+		time.AfterFunc(slowDelay-at.Sub(p.addedAt), func() {
+			lane.run(func() { s.read(at) })
+			p.slowDone <- s
+		})
+	}
+	p.slowIdle = idle
+}
+
+// row builds the row for an answer. There is none if the GPU told nothing.
+func (p *probe) row(at record.Time) (row record.Row, ok bool, notices []Notice) {
+	row.GPU = p.position
+	var counter *float64
+	var fault error
+	alive := false
+	for len(p.slowDone) > 0 {
+		s := <-p.slowDone
+		s.fill(&row.Values)
+		p.slowIdle = append(p.slowIdle, s)
+	}
+	for _, s := range p.fast {
+		for _, event := range s.reading.Events {
+			event.At, event.UUID = at, p.device.UUID
+			notices = append(notices, p.notice(event))
+		}
+		s.reading.Events = nil
+		if s.faulty() {
+			fault = cmp.Or(fault, s.err)
+		}
+		// The others are read afresh when a fault begins, so only a delicate sensor's old levels prove nothing.
+		alive = alive || len(s.reading.Levels) > 0 && (s.fresh || !s.Delicate || fault == nil)
+		counter = cmp.Or(s.fill(&row.Values), counter)
+	}
+	if !alive {
+		return row, false, append(notices, p.openGap(cmp.Or(fault, errors.New("it has no sensor that works")))...)
+	}
+	notices = append(notices, p.sensorFaults(at)...)
+	if p.inGap {
+		notices = append(notices, p.closeGap(at))
+	} else if p.lastRow != 0 {
+		row.Duration = at.Sub(p.lastRow)
+	}
+	p.lastRow = at
+	if p.ownsEnergy {
+		if doubt := p.meter.fill(&row, counter); doubt != "" {
+			notices = append(notices, Notice{Event: record.Event{At: at, Kind: record.EventEnergy, UUID: p.device.UUID, Message: doubt}})
+		}
+	}
+	return row, true, notices
+}
+
+func (p *probe) notice(event record.Event) Notice {
+	if event.Kind == record.EventXid {
+		return Notice{Event: event, Cause: event.Message}
+	}
+	return Notice{Event: event}
+}
+
+func (p *probe) sensorFaults(at record.Time) (notices []Notice) {
+	for _, s := range p.fast {
+		if s.faulty() && !s.noticed {
+			s.noticed = true
+			message := fmt.Sprintf("the %s reading failed: %v; it is NULL until it returns", s.Name, s.err)
+			notices = append(notices, Notice{record.Event{At: at, Kind: record.EventSensor, UUID: p.device.UUID, Message: message}, s.err.Error()})
+		}
+	}
+	return notices
+}
+
+func (p *probe) openGap(cause error) []Notice {
+	if p.inGap {
+		return nil
+	}
+	p.inGap = true
+	return []Notice{{record.Event{At: max(p.lastRow, p.addedAt), Kind: record.EventGap, UUID: p.device.UUID, Message: "no readings: " + cause.Error()}, cause.Error()}}
+}
+
+func (p *probe) closeGap(at record.Time) Notice {
+	p.inGap = false
+	length := text.Duration(at.Sub(max(p.lastRow, p.addedAt)).Seconds())
+	return Notice{Event: record.Event{At: at, Kind: record.EventGap, UUID: p.device.UUID, Message: "readings resumed after a gap of " + length}}
+}

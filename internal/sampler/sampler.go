@@ -1,0 +1,134 @@
+// Package sampler turns sensors into rows: it keeps deadlines, converts counters, and notes gaps.
+package sampler
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+const (
+	// longestWait bounds what one stuck GPU can cost a tick.
+	longestWait = 500 * time.Millisecond
+	// shortestGap keeps a busy CPU at short intervals from counting as a gap.
+	shortestGap = time.Second
+)
+
+var errNoAnswer = errors.New("the driver does not answer")
+
+// Sampler reads some GPUs. Use it from one goroutine.
+type Sampler struct {
+	interval time.Duration
+	now      func() record.Time
+	probes   []*probe
+	answers  chan *probe
+	slowLane slowLane
+}
+
+// Sample is one tick, and what was noticed in it.
+type Sample struct {
+	Tick    *record.Tick
+	Notices []Notice
+}
+
+// Notice is an event. One with a Cause deserves a warning, once per cause.
+type Notice struct {
+	record.Event
+	Cause string
+}
+
+// New makes a sampler whose Sample will be called about once per interval.
+func New(interval time.Duration, now func() record.Time) *Sampler {
+	return &Sampler{interval: interval, now: now, answers: make(chan *probe, 1024), slowLane: make(slowLane, 1)}
+}
+
+// Add starts to sample a device, whose rows will carry the given position.
+func (s *Sampler) Add(position int, device gpu.Device) {
+	p := newProbe(position, device, s.now())
+	// A card's energy goes on one slice only, so that a plain sum is right.
+	p.ownsEnergy = !slices.ContainsFunc(s.probes, func(other *probe) bool { return other.device.Card() == device.Card() })
+	s.probes = append(s.probes, p)
+	go p.serve(s.answers)
+}
+
+// Sample reads every GPU that is not stuck in an earlier read. A GPU that answers late joins a later tick.
+func (s *Sampler) Sample(last bool) Sample {
+	at := s.now()
+	sample := Sample{Tick: &record.Tick{At: at, Rows: make([]record.Row, 0, len(s.probes))}}
+	for len(s.answers) > 0 {
+		p := <-s.answers
+		p.answered = true
+		if at.Sub(p.askedAt) > s.gapLimit() { // too old to stand for the present
+			p.asked, p.answered = false, false
+		}
+	}
+	waiting := 0
+	for _, p := range s.probes {
+		if !p.asked {
+			p.ask(at, last)
+		}
+		if !p.answered && (p.askedAt == at || last) {
+			waiting++
+		}
+	}
+	s.await(waiting, at, last)
+	for _, p := range s.probes {
+		s.collect(p, &sample, last)
+	}
+	return sample
+}
+
+func (s *Sampler) await(waiting int, at record.Time, last bool) {
+	wait := longestWait
+	if !last && slices.ContainsFunc(s.probes, func(p *probe) bool { return p.lastRow != 0 }) {
+		wait = min(wait, s.interval*3/4)
+	}
+	deadline := time.NewTimer(wait)
+	defer deadline.Stop()
+	for waiting > 0 {
+		select {
+		case p := <-s.answers:
+			if p.answered = true; p.askedAt == at || last {
+				waiting--
+			}
+		case <-deadline.C:
+			return
+		}
+	}
+}
+
+func (s *Sampler) gapLimit() time.Duration { return max(shortestGap, 3*s.interval) }
+
+func (s *Sampler) collect(p *probe, sample *Sample, last bool) {
+	at := sample.Tick.At
+	if !p.answered {
+		if last || at.Sub(p.askedAt) >= min(s.gapLimit(), 2*shortestGap) {
+			sample.Notices = append(sample.Notices, p.openGap(errNoAnswer)...)
+		}
+		return
+	}
+	p.asked, p.answered = false, false
+	if p.lastRow != 0 && at.Sub(p.lastRow) > s.gapLimit() {
+		sample.Notices = append(sample.Notices, p.openGap(errors.New("sampling was held up"))...)
+	}
+	row, ok, notices := p.row(at)
+	sample.Notices = append(sample.Notices, notices...)
+	if ok {
+		sample.Tick.Rows = append(sample.Tick.Rows, row)
+		if !last {
+			p.startSlowReads(at, s.slowLane)
+		}
+	}
+}
+
+// Next is the wait until the next tick on the grid that began at start. Ticks that are already late are skipped.
+func Next(start, now record.Time, interval time.Duration) time.Duration {
+	wait := interval - now.Sub(start)%interval
+	if wait < interval/10 {
+		wait += interval
+	}
+	return wait
+}

@@ -1,0 +1,125 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// journal is a segment that is open for appending, or waits to be sealed. Any method may block for ever.
+type journal struct {
+	Segment
+	place place
+	dir   *runDir
+	file  *os.File
+	name  string // without a suffix
+}
+
+// createJournal starts a segment with the facts and any ticks that are not yet safe elsewhere.
+func createJournal(at place, facts *record.Facts, segment Segment, ticks []byte) (*journal, error) {
+	header, headerErr := jsonFrame(frameHeader, &journalHeader{segment, currentMetrics()})
+	factsFrame, factsErr := jsonFrame(frameFacts, facts)
+	if err := errors.Join(headerErr, factsErr); err != nil {
+		return nil, err
+	}
+	start := fmt.Appendf(nil, "%s%d\n%s%s%s", journalMagic, record.FormatVersion, header, factsFrame, ticks)
+	dir, err := at.openRun(facts.User, facts.RunID)
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{Segment: segment, place: at, dir: dir, name: segmentName(facts, segment.Number)}
+	j.file, err = dir.create(j.name+journalSuffix, func(file *os.File) error {
+		_, err := file.Write(start)
+		return err
+	})
+	if err != nil {
+		dir.close()
+		return nil, err
+	}
+	return j, nil
+}
+
+// reopenJournal takes over the segment of a recorder that died, and returns the seq to go on with.
+func reopenJournal(at place, facts *record.Facts, number int) (*journal, int64, error) {
+	dir, err := at.openRun(facts.User, facts.RunID)
+	if err != nil {
+		return nil, 0, err
+	}
+	j := &journal{place: at, dir: dir, name: segmentName(facts, number)}
+	if j.file, err = dir.open(j.name+journalSuffix, 0); err != nil {
+		dir.close()
+		return nil, 0, err
+	}
+	contents, err := readJournal(j.file, noLimit, noLimit, nil)
+	if err == nil {
+		err = j.file.Truncate(contents.wholeBytes)
+	}
+	if err != nil {
+		j.close()
+		return nil, 0, err
+	}
+	j.Segment = contents.Segment
+	return j, contents.Totals.NextSeq, nil
+}
+
+func (j *journal) append(frame []byte) error {
+	_, err := j.file.Write(frame)
+	return withoutPath(err)
+}
+
+// sync also notices a journal that was deleted, to which writes still succeed.
+func (j *journal) sync() error {
+	if !j.visible() {
+		return errors.New("the journal was removed")
+	}
+	return withoutPath(syncFile(j.file))
+}
+
+// visible reports whether a reader would find this journal.
+func (j *journal) visible() bool {
+	_, err := os.Lstat(j.dir.path(j.name + journalSuffix))
+	return err == nil
+}
+
+// seal writes the ticks below limit as Parquet in the given place. The journal stays until it is discarded.
+func (j *journal) seal(into place, facts *record.Facts, limit int64) error {
+	dir, err := into.openRun(facts.User, facts.RunID)
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	return dir.publish(j.name+parquetSuffix, func(out *os.File) error {
+		return journalToParquet(out, j.file, noLimit, limit, facts)
+	})
+}
+
+// journalToParquet converts a journal. facts are the recording's latest, which may be newer than the journal's own.
+func journalToParquet(out io.Writer, in io.ReaderAt, size, limit int64, facts *record.Facts) error {
+	writer, err := newParquetWriter(out, facts)
+	if err != nil {
+		return err
+	}
+	contents, err := readJournal(in, size, limit, func(_ *record.Facts, tick *record.Tick) error { return writer.add(tick) })
+	if err != nil {
+		return err
+	}
+	// A failed read is no reason to publish less than the journal holds.
+	if _, unreadable := errors.AsType[*os.PathError](contents.damage); unreadable {
+		return contents.damage
+	}
+	return writer.finish(&Footer{*facts, contents.Segment, contents.Totals})
+}
+
+func (j *journal) discard() {
+	_ = j.file.Close() // first, or NFS leaves a .nfs file
+	j.dir.remove(j.name + journalSuffix)
+	j.dir.close()
+}
+
+func (j *journal) close() {
+	_ = j.file.Close()
+	j.dir.close()
+}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+const (
+	shortestSilence = 2 * time.Minute
+	// worstSkew is how far another node's clock is believed to be off.
+	worstSkew = 24 * time.Hour
+)
+
+// ThisHost identifies this machine's boot, and the namespaces in which its clock and PIDs have meaning.
+func ThisHost() record.Host {
+	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	timeNamespace, _ := os.Readlink("/proc/self/ns/time")
+	pidNamespace, _ := os.Readlink("/proc/self/ns/pid")
+	return record.Host{BootID: strings.TrimSpace(string(bootID)), TimeNamespace: timeNamespace, PIDNamespace: pidNamespace}
+}
+
+// HostOf is ThisHost with the process whose death ends a recording.
+func HostOf(pid int) record.Host {
+	host := ThisHost()
+	host.PID = pid
+	if stat, ok := processStat(pid); ok {
+		host.PIDStartTicks = stat.Starttime
+	}
+	return host
+}
+
+func processStat(pid int) (procfs.ProcStat, bool) {
+	// A /proc mounted for another PID namespace would describe a stranger.
+	if self, err := procfs.Self(); err != nil || self.PID != os.Getpid() {
+		return procfs.ProcStat{}, false
+	}
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return procfs.ProcStat{}, false
+	}
+	stat, err := process.Stat()
+	return stat, err == nil
+}
+
+func (r *Recording) state(now time.Time, here record.Host) record.State {
+	if r.End != nil {
+		return r.End.State()
+	}
+	limit := max(shortestSilence, 3*r.Interval())
+	local := here.BootID != "" && here.BootID == r.Host.BootID && here.PIDNamespace == r.Host.PIDNamespace && r.Host.PID > 0
+	switch {
+	// The file's time comes from the file server, so the node's own clock does not matter.
+	case now.Sub(r.Files[len(r.Files)-1].modified) > limit:
+		return record.Killed
+	case local && processGone(r.Host):
+		return record.Killed
+	// Copying an old journal makes its file look new.
+	case !local && now.Sub(r.EndedAt().UTC()) > limit+worstSkew:
+		return record.Killed
+	default:
+		return record.Running
+	}
+}
+
+func processGone(host record.Host) bool {
+	if errors.Is(unix.Kill(host.PID, 0), unix.ESRCH) {
+		return true
+	}
+	stat, ok := processStat(host.PID)
+	return ok && (stat.State == "Z" || host.PIDStartTicks != 0 && stat.Starttime != host.PIDStartTicks)
+}

@@ -1,0 +1,56 @@
+package store
+
+import (
+	"errors"
+	"time"
+)
+
+const (
+	// patience is how long one call on the storage may take before it counts as hung.
+	patience = 2 * time.Second
+	// closingPatience takes its place once the job has ended.
+	closingPatience = 700 * time.Millisecond
+)
+
+var errHung = errors.New("it does not answer")
+
+// patiently makes a call that may never return. A result that comes too late goes to cleanUp.
+func patiently[T any](closing <-chan struct{}, call func() (T, error), cleanUp func(T)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := call()
+		done <- result{value, err}
+	}()
+	began := time.Now()
+	timeout := time.NewTimer(patience)
+	defer timeout.Stop()
+	for {
+		select {
+		case r := <-done:
+			return r.value, r.err
+		case <-closing:
+			closing = nil
+			timeout.Reset(closingPatience - time.Since(began))
+		case <-timeout.C:
+			if len(done) > 0 { // both are ready when the whole process was stopped for a while
+				continue
+			}
+			go func() {
+				if late := <-done; late.err == nil {
+					cleanUp(late.value)
+				}
+			}()
+			var none T
+			return none, errHung
+		}
+	}
+}
+
+func patientlyDo(closing <-chan struct{}, call func() error) error {
+	_, err := patiently(closing, func() (struct{}, error) { return struct{}{}, call() }, func(struct{}) {})
+	return err
+}

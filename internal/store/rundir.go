@@ -1,0 +1,157 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// runDir is an open DIR/<user>/<run_id>. Files are reached through the descriptor,
+// so a link that someone plants later cannot redirect a write.
+type runDir struct {
+	dir      *os.File
+	fileMode uint32
+}
+
+// place is a store or a spool.
+type place struct {
+	root    string
+	private bool // a spool: only its owner may look in, and the root too must be the owner's
+}
+
+// openRun creates what is missing. Below the root it follows no link and enters no other user's directory.
+func (p place) openRun(user, runID string) (*runDir, error) {
+	root, names, mode := p.root, []string{SafeName(user), SafeName(runID)}, uint32(0o755)
+	if p.private {
+		root, names, mode = filepath.Dir(root), append([]string{filepath.Base(root)}, names...), 0o700
+	}
+	if err := os.MkdirAll(root, 0o777); err != nil {
+		return nil, err
+	}
+	dir, err := os.OpenFile(root, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		child, err := enterOwnDir(dir, name, mode)
+		_ = dir.Close()
+		if err != nil {
+			return nil, err
+		}
+		dir = child
+	}
+	return &runDir{dir: dir, fileMode: mode &^ 0o111}, nil
+}
+
+func enterOwnDir(parent *os.File, name string, mode uint32) (*os.File, error) {
+	path := filepath.Join(parent.Name(), name)
+	if err := unix.Mkdirat(int(parent.Fd()), name, mode); err != nil && !errors.Is(err, unix.EEXIST) {
+		return nil, &fs.PathError{Op: "mkdir", Path: path, Err: err}
+	}
+	fd, err := unix.Openat(int(parent.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) {
+		return nil, fmt.Errorf("%s is a link or a file, not a directory", path)
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	dir := os.NewFile(uintptr(fd), path)
+	if err := checkOwner(dir); err != nil {
+		_ = dir.Close()
+		return nil, err
+	}
+	return dir, nil
+}
+
+func checkOwner(dir *os.File) error {
+	var dirStat, fileStat unix.Stat_t
+	if err := unix.Fstat(int(dir.Fd()), &dirStat); err != nil {
+		return &fs.PathError{Op: "stat", Path: dir.Name(), Err: err}
+	}
+	if dirStat.Uid == 0 || int(dirStat.Uid) == os.Geteuid() {
+		return nil
+	}
+	// Some file systems map owners (root squash, SMB). There a file of ours has the directory's owner too.
+	probe := &runDir{dir: dir, fileMode: 0o600}
+	if file, name, err := probe.createTemp(); err == nil {
+		err = unix.Fstat(int(file.Fd()), &fileStat)
+		_ = file.Close()
+		probe.remove(name)
+		if err == nil && fileStat.Uid == dirStat.Uid {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s belongs to another user (uid %d)", dir.Name(), dirStat.Uid)
+}
+
+func (d *runDir) path(name string) string { return filepath.Join(d.dir.Name(), name) }
+
+func (d *runDir) open(name string, flags int) (*os.File, error) {
+	fd, err := unix.Openat(int(d.dir.Fd()), name, flags|unix.O_RDWR|unix.O_APPEND|unix.O_NOFOLLOW|unix.O_CLOEXEC, d.fileMode)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: d.path(name), Err: err}
+	}
+	return os.NewFile(uintptr(fd), d.path(name)), nil
+}
+
+func (d *runDir) createTemp() (*os.File, string, error) {
+	name := "." + rand.Text() + tempSuffix
+	file, err := d.open(name, unix.O_CREAT|unix.O_EXCL)
+	return file, name, err
+}
+
+// create makes a file that appears under its name only once fill has succeeded, and returns it still open.
+func (d *runDir) create(name string, fill func(*os.File) error) (*os.File, error) {
+	file, temp, err := d.createTemp()
+	if err != nil {
+		return nil, err
+	}
+	if err = fill(file); err == nil {
+		err = unix.Renameat(int(d.dir.Fd()), temp, int(d.dir.Fd()), name)
+	}
+	if err != nil {
+		_ = file.Close()
+		d.remove(temp)
+		return nil, withoutPath(err)
+	}
+	return file, nil
+}
+
+// publish is create for a finished file, which is on disk when it returns.
+func (d *runDir) publish(name string, fill func(*os.File) error) error {
+	file, err := d.create(name, func(file *os.File) error {
+		if err := fill(file); err != nil {
+			return err
+		}
+		return syncFile(file)
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), syncFile(d.dir))
+}
+
+func (d *runDir) remove(name string) { _ = unix.Unlinkat(int(d.dir.Fd()), name, 0) }
+
+func (d *runDir) close() { _ = d.dir.Close() }
+
+// syncFile tolerates file systems that have no sync.
+func syncFile(file *os.File) error {
+	err := file.Sync()
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
+
+// withoutPath drops a path that would only confuse: a temporary name, or one that the message gives anyway.
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+// Forks the job before the Go runtime starts, since Go changes the signal mask, ignored signals,
+// the limit on open files and closed standard descriptors. The job waits until Go releases it.
+#define _GNU_SOURCE
+#include "native.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+struct prepared gw_prepared = {{0, -1}, {0, -1}, {0, -1}, 0};
+
+// Keeps clear of descriptors 0 to 2, which the caller may have closed.
+int gw_socket_pair(int type, int fds[2]) {
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, fds) < 0) return -1;
+  for (int i = 0; i < 2; i++) {
+    if (fds[i] > STDERR_FILENO) continue;
+    int moved = fcntl(fds[i], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fds[i]);
+    fds[i] = moved;
+  }
+  return fds[0] < 0 || fds[1] < 0 ? -1 : 0;
+}
+
+static void fail_to_run(const char *name, int error) {
+  char shown[256];
+  snprintf(shown, sizeof shown, "%s", name);
+  for (char *c = shown; *c; c++) {
+    if ((unsigned char)*c < ' ' || *c == 0x7f) *c = '?';
+  }
+  int searched = error == ENOENT && !strchr(name, '/');
+  dprintf(STDERR_FILENO, "gpuwrap: %s: %s\n", shown, searched ? "command not found" : strerror(error));
+  _exit(error == ENOENT ? 127 : 126);
+}
+
+// The release is a list of NAME=VALUE strings, ended by an empty one.
+static void run_when_released(int gate, char **command, const sigset_t *mask) {
+  static char variables[8192];
+  size_t length = 0;
+  while (length == 0 || variables[length - 1] || (length > 1 && variables[length - 2])) {
+    ssize_t count = read(gate, variables + length, sizeof variables - 1 - length);
+    if (count <= 0) _exit(125);
+    length += count;
+  }
+  close(gate);
+  for (char *variable = variables; *variable; variable += strlen(variable) + 1) putenv(variable);
+  sigprocmask(SIG_SETMASK, mask, NULL);
+  execvp(command[0], command);
+  fail_to_run(command[0], errno);
+}
+
+static char **find_command(int argc, char **argv) {
+  if (argc < 3 || argv[1][0] != '-') return NULL;
+  for (int i = 1; i < argc - 1; i++) {
+    if (strcmp(argv[i], "--") == 0) return argv + i + 1;
+  }
+  return NULL;
+}
+
+__attribute__((constructor)) static void prepare(int argc, char **argv) {
+  char **command = find_command(argc, argv);
+  if (!command) return;
+
+  sigset_t all, inherited;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &inherited);
+
+  int gate[2];
+  pid_t job = gw_socket_pair(SOCK_STREAM, gate) < 0 ? -1 : fork();
+  if (job < 0) {
+    gw_prepared.error = errno;
+    return;
+  }
+  if (job == 0) {
+    // Tied to the main thread, which Go never ends. An earlier death shows as a closed gate.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    close(gate[0]);
+    run_when_released(gate[1], command, &inherited);
+  }
+  close(gate[1]);
+  gw_prepared.job = (struct helper){job, gate[0]};
+  gw_prepared.inner = gw_fork_witness(argv, command, 0);
+  gw_prepared.outer = gw_fork_witness(argv, command, 1);
+}

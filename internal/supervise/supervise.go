@@ -1,0 +1,166 @@
+// Package supervise runs the job so that neither it nor its parent can tell that it is wrapped.
+//
+// In a program that imports this package and is called with "-- CMD", a C constructor forks the job and two
+// witnesses before the Go runtime starts. docs/architecture.md says why.
+package supervise
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Job is the wrapped command. Call Start and Wait from one goroutine.
+type Job struct {
+	PID      int
+	signals  int
+	relay    relay
+	terminal terminal
+}
+
+// Status is how the job ended.
+type Status struct {
+	Code   int // as a shell shows it: 128+Signal after a signal
+	Signal unix.Signal
+}
+
+// Start lets the job run, with some variables added to its environment.
+func Start(variables ...string) (*Job, error) {
+	job, inner, outer, err := prepared()
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the job: %w", err)
+	}
+	runtime.LockOSThread() // signals are unblocked on this thread only
+	signals, err := catchSignals()
+	if err != nil {
+		return nil, fmt.Errorf("cannot catch signals: %w", err)
+	}
+	j := &Job{PID: job.pid, signals: signals, terminal: openTerminal(job.pid),
+		relay: relay{job: job.pid, inner: witness{helper: inner}, outer: witness{helper: outer}}}
+	// This fails only if the job is dead already, which Wait reports.
+	_ = unix.Sendto(job.fd, []byte(strings.Join(append(variables, ""), "\x00")+"\x00"), unix.MSG_NOSIGNAL, nil)
+	_ = unix.Close(job.fd)
+	dropInheritedDescriptors()
+	return j, nil
+}
+
+// Cancel ends the parked job and the witnesses, when the job is not to run after all.
+func Cancel() {
+	if job, inner, outer, err := prepared(); err == nil {
+		inner.dismiss()
+		outer.dismiss()
+		job.dismiss()
+	}
+}
+
+func (h *helper) dismiss() {
+	if h.pid != 0 {
+		_ = unix.Kill(h.pid, unix.SIGKILL)
+		_, _ = unix.Wait4(h.pid, nil, 0, nil)
+		h.pid = 0
+	}
+}
+
+// dropInheritedDescriptors leaves the job the only holder of its pipes and sockets, apart from stderr.
+// They are replaced and not closed, since a preloaded library may still use their numbers.
+func dropInheritedDescriptors() {
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer func() { _ = unix.Close(null) }()
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 && fd != unix.Stderr {
+			_ = unix.Dup3(null, fd, unix.O_CLOEXEC)
+		}
+	}
+}
+
+// Wait relays signals until the job ends. It reaps every child of this process, as PID 1 must.
+func (j *Job) Wait() Status {
+	for {
+		j.relay.collect(j.signals)
+		if status, ended := j.reap(); ended {
+			j.terminal.takeBack()
+			j.relay.inner.dismiss()
+			j.relay.outer.dismiss()
+			return status
+		}
+		j.terminal.followJob()
+		j.relay.settle(time.Now())
+		j.sleep(min(j.relay.nextDue(), j.terminal.nextCheck()))
+	}
+}
+
+const forever = 24 * time.Hour
+
+func (j *Job) sleep(limit time.Duration) {
+	var fds []unix.PollFd
+	for _, fd := range []int{j.signals, j.relay.inner.fd, j.relay.outer.fd} {
+		fds = append(fds, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
+	}
+	_, _ = unix.Poll(fds, int(max(0, limit).Milliseconds())+1)
+}
+
+func (j *Job) reap() (Status, bool) {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil)
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case pid <= 0:
+			return Status{}, false
+		case pid != j.PID:
+			if !status.Stopped() {
+				j.relay.forgetWitness(pid)
+			}
+		case status.Stopped():
+			j.stopWithJob(status.StopSignal())
+		case status.Signaled():
+			return Status{Code: 128 + int(status.Signal()), Signal: status.Signal()}, true
+		default:
+			return Status{Code: status.ExitStatus()}, true
+		}
+	}
+}
+
+// stopWithJob lets the parent see the job's stop, so that a shell's Ctrl-Z and fg work.
+func (j *Job) stopWithJob(signal unix.Signal) {
+	if (signal == unix.SIGTTIN || signal == unix.SIGTTOU) && j.terminal.followJob() {
+		return
+	}
+	// With no witness to wake it, the wrapper would stay stopped if the job alone were continued.
+	if j.relay.outer.pid == 0 && signal == unix.SIGSTOP {
+		return
+	}
+	j.relay.collect(j.signals)
+	j.relay.settle(time.Now().Add(forever))
+	j.relay.outer.request(requestWatch)
+	raiseDefault(signal)
+	j.relay.outer.request(requestUnwatch)
+}
+
+// ReapFor waits a little for a child that is about to exit, so that it leaves no zombie.
+func ReapFor(pid int, limit time.Duration) {
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(500 * time.Microsecond) {
+		if reaped, _ := unix.Wait4(pid, nil, unix.WNOHANG, nil); reaped != 0 {
+			return
+		}
+	}
+}
+
+// DieLikeJob ends this process by the signal that ended the job. If it returns, exit with s.Code.
+func (s Status) DieLikeJob() {
+	if s.Signal != 0 {
+		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // our core would overwrite the job's
+		raiseDefault(s.Signal)
+	}
+}

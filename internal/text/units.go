@@ -1,0 +1,80 @@
+package text
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+)
+
+// Unknown stands for a figure that was not measured.
+const Unknown = "-"
+
+// Known formats a figure that may be unknown.
+func Known(value *float64, format func(float64) string) string {
+	if value == nil {
+		return Unknown
+	}
+	return format(*value)
+}
+
+// Number keeps about three significant digits, and every whole one.
+func Number(value float64) string {
+	switch size := math.Abs(value); {
+	case size >= 99.95 || size == 0:
+		return Thousands(int64(math.Round(value)))
+	case size >= 9.995:
+		return strconv.FormatFloat(value, 'f', 1, 64)
+	case size >= 0.1:
+		return strconv.FormatFloat(value, 'f', 2, 64)
+	default:
+		return strconv.FormatFloat(value, 'f', min(9, 1-int(math.Floor(math.Log10(size)))), 64)
+	}
+}
+
+// Duration formats seconds in its two largest units.
+func Duration(seconds float64) string {
+	whole := int64(math.Round(seconds))
+	switch {
+	case seconds < 0.95:
+		return fmt.Sprintf("%.0fms", seconds*1000)
+	case seconds < 59.95:
+		return fmt.Sprintf("%.1fs", seconds)
+	case whole < 3600:
+		return fmt.Sprintf("%dm%02ds", whole/60, whole%60)
+	case whole < 86400:
+		return fmt.Sprintf("%dh%02dm", whole/3600, whole%3600/60)
+	default:
+		return fmt.Sprintf("%dd%02dh", whole/86400, whole%86400/3600)
+	}
+}
+
+// Energy formats joules, as kWh once that reads well.
+func Energy(joules float64) string {
+	switch size := math.Abs(joules); {
+	case size < 1000:
+		return Number(joules) + " J"
+	case size < 360e3:
+		return Number(joules/1e3) + " kJ"
+	case size < 3.6e9:
+		return Number(joules/3.6e6) + " kWh"
+	default:
+		return Number(joules/3.6e9) + " MWh"
+	}
+}
+
+// Memory formats MiB.
+func Memory(mib float64) string {
+	if math.Abs(mib) < 1024 {
+		return fmt.Sprintf("%.0f MiB", mib)
+	}
+	return fmt.Sprintf("%.1f GiB", mib/1024)
+}
+
+// Percent formats a value that is already in percent.
+func Percent(value float64) string { return fmt.Sprintf("%.0f%%", value) }
+
+// Watts formats power.
+func Watts(value float64) string { return Thousands(int64(math.Round(value))) + " W" }
+
+// Hours formats seconds as a number of hours.
+func Hours(seconds float64) string { return Number(seconds / 3600) }
