@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	queueLength = 512
+	queueLength   = 512
+	startPatience = 200 * time.Millisecond
 	// syncPeriod, twice over, bounds what a node's crash loses.
 	syncPeriod = 30 * time.Second
 	// A segment is sealed after a day, or sooner if it grows too large to seal quickly when the job ends.
@@ -52,6 +53,7 @@ type Outcome struct {
 type Writer struct {
 	options WriterOptions
 	entries chan entry
+	started chan struct{}
 	closing chan struct{}
 	outcome chan Outcome
 
@@ -80,9 +82,17 @@ func NewWriter(facts record.Facts, options WriterOptions) *Writer {
 		options.SegmentAge = defaultSegmentAge
 	}
 	w := &Writer{options: options, facts: facts, chores: newChores(),
-		entries: make(chan entry, queueLength), closing: make(chan struct{}), outcome: make(chan Outcome, 1)}
+		entries: make(chan entry, queueLength), started: make(chan struct{}), closing: make(chan struct{}), outcome: make(chan Outcome, 1)}
 	go w.run()
 	return w
+}
+
+// AwaitStart waits until the facts are in a journal, unless the storage is slow.
+func (w *Writer) AwaitStart() {
+	select {
+	case <-w.started:
+	case <-time.After(startPatience):
+	}
 }
 
 // SetFacts replaces the recording's facts. They must name a GPU before any row does.
@@ -108,6 +118,7 @@ func (w *Writer) store() place { return place{root: w.options.Dir} }
 
 func (w *Writer) run() {
 	w.begin()
+	close(w.started)
 	syncDue := time.NewTicker(syncPeriod)
 	defer syncDue.Stop()
 	for {

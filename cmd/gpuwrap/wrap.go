@@ -1,0 +1,91 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/clock"
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/marks"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/recorder"
+	"github.com/gpuwrap/gpuwrap/internal/supervise"
+)
+
+// The variables are named by hand: the library would make a bad one an error, and it must only warn.
+func dirFlag() cli.Flag {
+	return &cli.StringFlag{Name: "dir", Usage: "the store, a `DIR` that every node sees [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"}
+}
+
+func envFlag() cli.Flag {
+	return &cli.StringFlag{Name: "env", Usage: "force the `SYSTEM`: auto, slurm, flux, k8s or standalone [$GPUWRAP_ENV]", DefaultText: "auto"}
+}
+
+func wrapFlags() []cli.Flag {
+	return []cli.Flag{
+		dirFlag(),
+		&cli.StringFlag{Name: "run", Usage: "a `NAME` for the run; with no scheduler it also joins ranks [$GPUWRAP_RUN]"},
+		&cli.StringFlag{Name: "interval", Usage: "the `TIME` between samples, from 20ms [$GPUWRAP_INTERVAL]", DefaultText: "1s"},
+		envFlag(),
+		&cli.StringSliceFlag{Name: "label", Usage: "a `KEY=VALUE` to keep with the run; repeatable [$GPUWRAP_LABEL]", KeepSpace: true},
+		&cli.BoolFlag{Name: "quiet", Usage: "print nothing unless the store fails [$GPUWRAP_QUIET]", DisableDefaultText: true},
+		&cli.StringFlag{Name: "spool", Usage: "a node-local `DIR` for when the store fails [$GPUWRAP_SPOOL]", DefaultText: "$TMPDIR or /var/tmp"},
+	}
+}
+
+// checkFlags returns the labels, and the other flags as the variables that they override.
+func checkFlags(c *cli.Context) (overrides []string, labels map[string]string, err error) {
+	var checked config.Settings
+	for _, name := range config.Names {
+		if !c.IsSet(name) {
+			continue
+		}
+		values := c.StringSlice(name)
+		if name != "label" {
+			values = []string{fmt.Sprint(c.Value(name))}
+			overrides = append(overrides, config.Variable(name)+"="+values[0])
+		}
+		for _, value := range values {
+			if err := checked.Set(name, value); err != nil {
+				return nil, nil, cmdline.Usagef("--%s %q: %w", name, value, err)
+			}
+		}
+	}
+	return overrides, checked.Labels, nil
+}
+
+// wrap returns a status if the job was started.
+func wrap(c *cli.Context, command []string) (*supervise.Status, error) {
+	if c.NArg() > 0 {
+		return nil, cmdline.Usagef("%q is not a flag; the command goes after --", c.Args().First())
+	}
+	overrides, labels, err := checkFlags(c)
+	if err != nil {
+		return nil, err
+	}
+	if len(command) == 0 {
+		return nil, cmdline.Usagef("no command after --. Usage: gpuwrap [FLAGS] -- COMMAND [ARG...]")
+	}
+	plan := recorder.Plan{RecordingID: strings.ToLower(rand.Text()[:16]), Command: command, Labels: labels, WrapperPID: os.Getpid()}
+	marksFile := marks.Create(plan.RecordingID)
+	defer marks.Remove(marksFile.Path)
+
+	plan.Anchor, plan.MarksPath = clock.Start(), marksFile.Path
+	job, err := supervise.Start(marks.Variable + "=" + marksFile.Path)
+	if err != nil {
+		return nil, err
+	}
+	plan.JobPID = job.PID
+	client := recorder.Launch(plan, overrides, marksFile.Open)
+	status := job.Wait()
+	if pid := client.Finish(record.End{At: plan.Anchor.Now(), ExitCode: &status.Code, Signal: int(status.Signal)}); pid != 0 {
+		supervise.ReapFor(pid, 100*time.Millisecond)
+	}
+	return &status, nil
+}

@@ -1,0 +1,186 @@
+package recorder
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+const (
+	// After this many deaths the recorder leaves the driver alone, and only notes how the job ends.
+	restartsWithDriver = 8
+	maxRestarts        = restartsWithDriver + 3
+	firstRestartDelay  = 50 * time.Millisecond
+	maxRemarks         = 64
+)
+
+// Client is the supervisor's side: it keeps a recorder running, and prints what that has to say.
+type Client struct {
+	plan  Plan
+	env   []string
+	marks *os.File
+
+	end      record.End // valid once ended is closed
+	ended    chan struct{}
+	pid      atomic.Int64
+	running  atomic.Bool
+	said     map[string]bool
+	remarks  chan string
+	finished chan struct{}
+}
+
+// Launch starts the recorder beside the caller. overrides are NAME=VALUE settings from flags.
+func Launch(plan Plan, overrides []string, marks *os.File) *Client {
+	plan.HasMarks = marks != nil
+	c := &Client{plan: plan, env: append(overrides, recorderEnv(os.Environ())...), marks: marks, said: map[string]bool{},
+		ended: make(chan struct{}), remarks: make(chan string, maxRemarks), finished: make(chan struct{})}
+	go c.keepRunning()
+	go c.print()
+	return c
+}
+
+// Finish tells the recorder how the job ended, and waits for it until a deadline. It returns the PID to reap.
+func (c *Client) Finish(end record.End) (pid int) {
+	c.end = end
+	close(c.ended)
+	select {
+	case <-c.finished:
+	case <-time.After(wrapperLimit):
+		if c.running.Load() {
+			_ = unix.Kill(int(c.pid.Load()), unix.SIGKILL)
+		}
+	}
+	return int(c.pid.Load())
+}
+
+// recorderEnv drops what is meant for the job's own runtime. The first of a name wins.
+func recorderEnv(environ []string) []string {
+	env := []string{"GOMAXPROCS=2"}
+	for _, entry := range environ {
+		switch name, value, _ := strings.Cut(entry, "="); name {
+		case "GODEBUG", "GOGC", "GOMEMLIMIT", "GOTRACEBACK", "LD_AUDIT":
+		case "LD_PRELOAD":
+			libraries := strings.FieldsFunc(value, func(r rune) bool { return r == ':' || r == ' ' })
+			libraries = slices.DeleteFunc(libraries, func(path string) bool { return !strings.HasPrefix(filepath.Base(path), "libnvidia-ml") })
+			env = append(env, name+"="+strings.Join(libraries, ":"))
+		default:
+			env = append(env, entry)
+		}
+	}
+	return env
+}
+
+// print has a goroutine to itself, since stderr may be a pipe that nobody reads.
+func (c *Client) print() {
+	defer close(c.finished)
+	for remark := range c.remarks {
+		_, _ = unix.Write(unix.Stderr, []byte(text.PrintableLines(remark)+"\n")) // os.Stderr would die of a broken pipe
+	}
+}
+
+func (c *Client) say(r remark) {
+	if !c.said[r.Topic] && len(c.said) < maxRemarks {
+		c.said[r.Topic] = true
+		c.remarks <- r.Text
+	}
+}
+
+func (c *Client) keepRunning() {
+	defer close(c.remarks)
+	delay := firstRestartDelay
+	for restarts := 1; ; restarts++ {
+		done, err := c.runOnce()
+		if done {
+			return
+		}
+		if restarts > maxRestarts {
+			c.say(remark{"gave up", warning(fmt.Sprintf("the recorder cannot run (%v); the job is unaffected, but is not recorded", err))})
+			return
+		}
+		c.plan.NoDriver = restarts > restartsWithDriver
+		select {
+		case <-time.After(delay):
+			delay = min(delay*3, time.Minute)
+		case <-c.ended:
+			c.plan.NoDriver = c.plan.Facts != nil // there is only time to seal what there is
+		}
+	}
+}
+
+func (c *Client) runOnce() (done bool, err error) {
+	link, err := c.spawn()
+	if err != nil {
+		return false, err
+	}
+	gone := make(chan struct{})
+	defer func() {
+		c.running.Store(false)
+		close(gone)
+		_ = link.Close()
+	}()
+	plan := c.plan
+	go func() {
+		encoder := json.NewEncoder(link)
+		_ = encoder.Encode(plan) // a failure shows as the end of its messages
+		select {
+		case <-c.ended:
+			_ = encoder.Encode(c.end)
+		case <-gone:
+		}
+	}()
+	for decoder := json.NewDecoder(link); ; {
+		var m message
+		switch {
+		case decoder.Decode(&m) != nil:
+			return done, errors.New("it keeps dying")
+		case m.Say != nil:
+			c.say(*m.Say)
+		case m.Facts != nil:
+			c.plan.Facts = m.Facts
+		case m.Position != nil:
+			c.plan.Position = m.Position
+		case m.Done:
+			done = true
+		}
+	}
+}
+
+// spawn gives the recorder a session of its own, out of reach of the terminal and of the job's process group.
+func (c *Client) spawn() (*os.File, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = unix.Close(ends[1]) }()
+	link := os.NewFile(uintptr(ends[0]), "recorder")
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, errors.Join(err, link.Close())
+	}
+	defer func() { _ = null.Close() }()
+	files := []uintptr{null.Fd(), null.Fd(), null.Fd(), linkFD: uintptr(ends[1])}
+	if c.marks != nil {
+		files = append(files, c.marks.Fd())
+	}
+	// Not os/exec: the supervisor's one wait loop reaps every child.
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{"gpuwrap", Argument},
+		&syscall.ProcAttr{Env: c.env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+	if err != nil {
+		return nil, errors.Join(err, link.Close())
+	}
+	c.pid.Store(int64(pid))
+	c.running.Store(true)
+	return link, nil
+}

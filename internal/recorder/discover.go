@@ -1,0 +1,99 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/envdetect"
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/gpu/vendors"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+const (
+	firstRediscovery   = 500 * time.Millisecond
+	longestRediscovery = 5 * time.Minute
+)
+
+// discovery is one try at finding the task's GPUs.
+type discovery struct {
+	driver gpu.Driver // nil until it opens
+	chosen envdetect.Chosen
+	err    error
+}
+
+// discover tries again, ever more rarely, for as long as the driver or a card fails.
+func discover(task record.Task, env envdetect.Env, results chan<- discovery) {
+	var driver gpu.Driver
+	for delay := firstRediscovery; ; delay = min(delay*3/2, longestRediscovery) {
+		var cards []gpu.Device
+		var err error
+		if driver == nil {
+			driver, err = vendors.Open()
+		}
+		if err == nil {
+			cards, err = driver.Devices()
+		}
+		results <- discovery{driver, envdetect.Choose(task, env, cards), err}
+		if errors.Is(err, gpu.ErrNoDriver) || err == nil && !slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }) {
+			return
+		}
+		time.Sleep(delay)
+	}
+}
+
+// adopt starts to sample the GPUs that a discovery added.
+func (s *session) adopt(d discovery) (added bool) {
+	s.driver, s.answered = d.driver, true
+	if d.err != nil {
+		s.driverFailed(d.err)
+		return false
+	}
+	s.setChoice(d.chosen.Choice)
+	switch {
+	case len(d.chosen.Devices) == 0:
+		s.warnPerNode("no GPU", "no GPU is recorded: "+d.chosen.Reason)
+	case d.chosen.Problem != "":
+		s.warn("selection", d.chosen.Reason)
+	}
+	for _, device := range d.chosen.Devices {
+		if device.Err != nil {
+			message := fmt.Sprintf("GPU %d cannot be read: %v", device.Index, device.Err)
+			s.addEvent(record.Event{Kind: record.EventDriver, Message: message})
+			s.warn(device.Err.Error(), message+"; the others are recorded")
+		} else if !s.sampled[device.UUID] {
+			s.startSampling(device)
+			added = true
+		}
+	}
+	return added
+}
+
+func (s *session) driverFailed(err error) {
+	// A machine with no driver has no GPUs, unless its scheduler says otherwise.
+	expected := s.facts.GPUsOnNode > 0 || s.facts.Choice.Variables["CUDA_VISIBLE_DEVICES"] != ""
+	if len(s.facts.GPUs) == 0 {
+		s.setChoice(record.Choice{Reason: err.Error(), Variables: s.facts.Choice.Variables, Settled: errors.Is(err, gpu.ErrNoDriver) && !expected})
+	}
+	s.addEvent(record.Event{Kind: record.EventDriver, Message: err.Error()})
+	s.warnPerNode("driver", "no GPU is recorded: "+err.Error())
+}
+
+func (s *session) setChoice(choice record.Choice) {
+	s.changed = s.changed || choice.Reason != s.facts.Choice.Reason
+	s.facts.Choice = choice
+}
+
+// startSampling gives a GPU the position that it had under an earlier recorder, if it had one.
+func (s *session) startSampling(device gpu.Device) {
+	position := slices.IndexFunc(s.facts.GPUs, func(known record.GPU) bool { return known.UUID == device.UUID })
+	if position < 0 {
+		position = len(s.facts.GPUs)
+		s.facts.GPUs, s.changed = append(s.facts.GPUs, device.GPU), true
+	}
+	s.sampled[device.UUID] = true
+	s.sampler.Add(position, device)
+	s.owners.Add(position, device, s.now())
+}

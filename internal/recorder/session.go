@@ -1,0 +1,247 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/envdetect"
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/jobwatch"
+	"github.com/gpuwrap/gpuwrap/internal/marks"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/sampler"
+	"github.com/gpuwrap/gpuwrap/internal/store"
+	"github.com/gpuwrap/gpuwrap/internal/version"
+)
+
+const (
+	maxEvents = 200
+	// A driver without persistence mode takes seconds to start.
+	slowDriver       = 30 * time.Second
+	shutdownPatience = 500 * time.Millisecond
+)
+
+var errDriverHangs = errors.New("the GPU driver does not answer")
+
+// session is one recorder's work on a recording.
+type session struct {
+	plan     Plan
+	link     *link
+	settings config.Settings
+	env      envdetect.Env
+
+	facts   record.Facts
+	changed bool // since the facts were last stored
+	totals  record.Totals
+
+	writer   *store.Writer
+	troubles chan store.Trouble
+	spooled  bool
+	driver   gpu.Driver
+	answered bool
+	sampler  *sampler.Sampler
+	sampled  map[string]bool
+	tree     *jobwatch.Tree
+	owners   *jobwatch.Owners
+	marks    *marks.Reader
+}
+
+func newSession(plan Plan, link *link, marksFile *os.File) *session {
+	settings, warnings := config.Load()
+	settings.AddLabels(plan.Labels)
+	surroundings := envdetect.Gather(plan.WrapperPID)
+	s := &session{plan: plan, link: link, settings: settings, env: surroundings.Env, troubles: make(chan store.Trouble, 16),
+		sampler: sampler.New(settings.Interval, plan.Anchor.Now), sampled: map[string]bool{}, tree: jobwatch.NewTree(plan.JobPID),
+		owners: jobwatch.NewOwners(jobwatch.Job{PID: plan.JobPID, MarksPath: plan.MarksPath, Env: surroundings.Env})}
+	if marksFile != nil {
+		s.marks = marks.NewReader(marksFile, plan.Anchor)
+	}
+	if plan.Facts != nil {
+		s.facts = *plan.Facts
+		s.noteRestart()
+	} else {
+		s.facts = s.firstFacts(surroundings)
+		s.warnAtStart(warnings)
+	}
+	s.link.send(message{Facts: &s.facts})
+	s.writer = store.NewWriter(s.facts.Clone(), s.writerOptions())
+	s.changed = false
+	return s
+}
+
+func (s *session) firstFacts(surroundings envdetect.Surroundings) record.Facts {
+	host := store.HostOf(s.plan.WrapperPID)
+	host.MonotonicUS = s.plan.Anchor.MonotonicUS
+	return record.Facts{
+		FormatVersion: record.FormatVersion, ToolVersion: version.String(), RecordingID: s.plan.RecordingID, Source: record.SourceWrap,
+		Task:    envdetect.Detect(surroundings, envdetect.Request{Force: s.settings.Env, RunName: s.settings.Run, Unique: s.plan.RecordingID}),
+		Command: record.MaskCommand(s.plan.Command), Labels: s.settings.Labels, IntervalS: s.settings.Interval.Seconds(),
+		StartedAt: s.plan.Anchor.Wall, Host: host, GPUs: []record.GPU{},
+		Choice: record.Choice{Reason: "the driver has not answered", Variables: envdetect.Evidence(s.env)},
+	}
+}
+
+func (s *session) writerOptions() store.WriterOptions {
+	options := store.WriterOptions{Dir: s.settings.Dir, Resume: s.plan.Position,
+		OnPosition: func(position store.Position) { s.link.send(message{Position: &position}) },
+		OnTrouble: func(trouble store.Trouble) {
+			select {
+			case s.troubles <- trouble:
+			default:
+			}
+		}}
+	for _, parent := range s.settings.SpoolParents(s.facts.JobID) {
+		options.Spools = append(options.Spools, filepath.Join(parent, store.SpoolName()))
+	}
+	return options
+}
+
+func (s *session) now() record.Time { return s.plan.Anchor.Now() }
+
+func (s *session) run(ended <-chan record.End) {
+	discoveries := make(chan discovery, 1)
+	if s.answered = s.plan.NoDriver; !s.answered {
+		s.writer.AwaitStart()
+		go discover(s.facts.Task, s.env, discoveries)
+	}
+	go marks.Sweep()
+	grid := s.now()
+	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour), time.After(slowDriver)
+	for {
+		select {
+		case d := <-discoveries:
+			if first := len(s.sampled) == 0; s.adopt(d) && first {
+				grid = s.now()
+				nextTick.Reset(0)
+			}
+		case <-nextTick.C:
+			s.tick(false)
+			nextTick.Reset(sampler.Next(grid, s.now(), s.settings.Interval))
+		case <-nextListing.C:
+			s.owners.Poll(s.now())
+		case <-driverLate:
+			if !s.answered {
+				s.driverFailed(errDriverHangs)
+			}
+		case trouble := <-s.troubles:
+			s.noteTrouble(trouble)
+		case end := <-ended:
+			s.finish(end, discoveries)
+			return
+		}
+		s.storeFacts()
+		nextListing.Reset(s.owners.NextDue(s.now()))
+	}
+}
+
+func (s *session) tick(last bool) {
+	sample := s.sampler.Sample(last)
+	tick := sample.Tick
+	for _, notice := range sample.Notices {
+		s.noteFromSampler(notice)
+	}
+	s.changed = s.owners.Annotate(tick, s.facts.GPUs) || s.changed
+	for i := range tick.Rows {
+		tick.Rows[i].Values.Merge(s.tree.Values(tick.At))
+	}
+	if s.marks != nil {
+		var ignored string
+		if tick.Marks, ignored = s.marks.Read(tick.At, last); ignored != "" {
+			s.warn("marks", "ignoring a line in "+marks.Variable+", "+ignored)
+		}
+	}
+	for i := range tick.Rows {
+		s.totals.GPU(tick.Rows[i].GPU).AddRow(&tick.Rows[i])
+	}
+	s.storeFacts()
+	s.writer.Append(tick)
+}
+
+func (s *session) storeFacts() {
+	if s.changed {
+		s.changed = false
+		s.link.send(message{Facts: &s.facts})
+		s.writer.SetFacts(s.facts.Clone())
+	}
+}
+
+// addEvent drops a repeat, except of what can happen many times, and keeps to a limit.
+func (s *session) addEvent(event record.Event) {
+	repeats := event.Kind == record.EventGap || event.Kind == record.EventXid || event.Kind == record.EventRecorder
+	same := func(old record.Event) bool { return old.Message == event.Message && old.UUID == event.UUID }
+	switch {
+	case len(s.facts.Events) > maxEvents, !repeats && slices.ContainsFunc(s.facts.Events, same):
+		return
+	case len(s.facts.Events) == maxEvents:
+		event = record.Event{Kind: record.EventRecorder, Message: fmt.Sprintf("only the first %d events are kept", maxEvents)}
+	}
+	if event.At == 0 {
+		event.At = s.now()
+	}
+	s.facts.Events, s.changed = append(s.facts.Events, event), true
+}
+
+func (s *session) finish(end record.End, discoveries <-chan discovery) {
+	s.writer.Hurry()
+	// Stored at once, in case there is no time for more.
+	s.facts.End, s.changed = &end, true
+	s.storeFacts()
+	if !s.answered && end.ExitCode != nil {
+		select {
+		case d := <-discoveries:
+			s.adopt(d)
+		case <-time.After(driverPatience):
+			s.driverFailed(errDriverHangs)
+		}
+	}
+	if len(s.totals.GPUs) == 0 && len(s.sampled) > 0 {
+		s.tick(false) // even the shortest job gets a first and a last sample
+	}
+	s.tick(true)
+	s.noteTroubles()
+	s.storeFacts()
+	outcome := s.awaitOutcome()
+	s.reportOutcome(outcome)
+	s.summarize(outcome)
+	s.link.send(message{Done: true})
+	s.closeDriver()
+}
+
+func (s *session) awaitOutcome() store.Outcome {
+	for closed := s.writer.Close(); ; {
+		select {
+		case trouble := <-s.troubles:
+			s.noteTrouble(trouble)
+		case outcome := <-closed:
+			s.noteTroubles()
+			return outcome
+		}
+	}
+}
+
+func (s *session) noteTroubles() {
+	for len(s.troubles) > 0 {
+		s.noteTrouble(<-s.troubles)
+	}
+}
+
+// closeDriver comes last, since it may hang or crash. Killing a client of the driver has frozen GPUs, so it is tried.
+func (s *session) closeDriver() {
+	if s.driver == nil {
+		return
+	}
+	closed := make(chan struct{})
+	go func() {
+		s.driver.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(shutdownPatience):
+	}
+}
