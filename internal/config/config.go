@@ -34,10 +34,12 @@ type Settings struct {
 	Labels   map[string]string
 	Quiet    bool
 	Spool    string
+	// SiteDir is where the site's hooks record. Reports search it beside Dir.
+	SiteDir string
 }
 
 // Names lists the settings. Each is a key in the site's file, and with Variable a variable.
-var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool"}
+var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir"}
 
 // Variable is a setting's name in the environment.
 func Variable(name string) string { return "GPUWRAP_" + strings.ToUpper(name) }
@@ -49,6 +51,8 @@ func (s *Settings) Set(name, value string) error {
 		return setPath(&s.Dir, value)
 	case "spool":
 		return setPath(&s.Spool, value)
+	case "site_dir":
+		return setPath(&s.SiteDir, value)
 	case "run":
 		s.Run = strings.ToValidUTF8(value, "\uFFFD")
 	case "interval":
@@ -193,6 +197,14 @@ func defaultDir() string {
 		}
 	}
 	return filepath.Join(home, ".local", "share", "gpuwrap")
+}
+
+// Stores lists the directories that reports search.
+func (s *Settings) Stores() []string {
+	if s.SiteDir == "" || filepath.Clean(s.SiteDir) == filepath.Clean(s.Dir) {
+		return []string{s.Dir}
+	}
+	return []string{s.Dir, s.SiteDir}
 }
 
 // IsDefaultDir reports whether gpureport finds Dir with no flag or variable.

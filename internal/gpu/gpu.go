@@ -40,9 +40,8 @@ type Device struct {
 
 	MIGEnabled bool
 	Slices     []Device
-	// For a slice: the ids in its older name, MIG-GPU-<uuid>/<gi>/<ci>, and its profile.
+	// For a slice: the ids in its older name, MIG-GPU-<uuid>/<gi>/<ci>.
 	GPUInstance, ComputeInstance int
-	Profile                      string
 }
 
 // Process is a user of a GPU, by its PID on the host.

@@ -22,8 +22,12 @@ const (
 	Standalone Orchestrator = "standalone"
 )
 
-// SourceWrap is the source of what gpuwrap records around a command.
-const SourceWrap = "wrap"
+// The values of the source column.
+const (
+	SourceWrap   = "wrap"
+	SourceHook   = "hook"
+	SourceImport = "import"
+)
 
 // Task is who a wrapper is, as its scheduler or launcher tells. Empty and zero counts mean unknown.
 type Task struct {

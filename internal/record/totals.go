@@ -28,9 +28,7 @@ func (s *Sums) Add(other Sums) {
 	s.UtilS += other.UtilS
 	s.UtilPctS += other.UtilPctS
 	s.EnergyJ = AddKnown(s.EnergyJ, other.EnergyJ)
-	if peak := other.MemUsedPeakMiB; peak != nil && (s.MemUsedPeakMiB == nil || *peak > *s.MemUsedPeakMiB) {
-		s.MemUsedPeakMiB = new(*peak)
-	}
+	s.MemUsedPeakMiB = MaxKnown(s.MemUsedPeakMiB, other.MemUsedPeakMiB)
 }
 
 // AddRow takes in one row.
@@ -68,6 +66,14 @@ func AddKnown(a, b *float64) *float64 {
 	default:
 		return new(*a + *b)
 	}
+}
+
+// MaxKnown is SQL's max.
+func MaxKnown(a, b *float64) *float64 {
+	if a == nil || b != nil && *b > *a {
+		return b
+	}
+	return a
 }
 
 // GPUTotals sums up one GPU's rows.

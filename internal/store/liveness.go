@@ -50,6 +50,9 @@ func processStat(pid int) (procfs.ProcStat, bool) {
 }
 
 func (r *Recording) state(now time.Time, here record.Host) record.State {
+	if r.Source == record.SourceImport {
+		return record.Imported
+	}
 	if r.End != nil {
 		return r.End.State()
 	}

@@ -2,6 +2,7 @@
 package text
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -79,4 +80,26 @@ func Thousands(n int64) string {
 		digits = digits[:at] + "," + digits[at:]
 	}
 	return digits
+}
+
+// CompareNaturally orders node2 before node10.
+func CompareNaturally(a, b string) int {
+	stem := func(s string) string { return strings.TrimRight(s, "0123456789") }
+	return cmp.Or(cmp.Compare(stem(a), stem(b)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
+
+// Ranges writes sorted numbers as "0-3,7".
+func Ranges(numbers []int) string {
+	var parts []string
+	for start, end := 0, 0; start < len(numbers); start = end + 1 {
+		for end = start; end+1 < len(numbers) && numbers[end+1] == numbers[end]+1; {
+			end++
+		}
+		part := strconv.Itoa(numbers[start])
+		if end > start {
+			part += "-" + strconv.Itoa(numbers[end])
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, ",")
 }

@@ -161,9 +161,6 @@ func (d *driver) describeSlices(parent record.GPU, card nvml.Device) (slices []g
 		}
 		if name, code := handle.GetName(); code == nvml.SUCCESS {
 			slice.Name = name
-			if _, profile, ok := strings.Cut(name, "MIG "); ok {
-				slice.Profile = profile
-			}
 		}
 		slice.Sensors = d.sensors(target{card: card, self: handle, isSlice: true, instance: slice.GPUInstance})
 		slices = append(slices, slice)

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/envdetect"
+	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/render"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/store"
+)
+
+// mostRescans allows for the ranks of a large job sealing one after another.
+const mostRescans = 50
+
+func dirFlag() cli.Flag {
+	return &cli.StringFlag{Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"}
+}
+
+func reportFlags(more ...cli.Flag) []cli.Flag {
+	return append([]cli.Flag{dirFlag(), &cli.StringFlag{Name: "format", Value: "text", Usage: "text, json or csv"}}, more...)
+}
+
+func warn(message string) { cmdline.Tell("gpureport", "warning: "+message) }
+
+func output(c *cli.Context) (render.Output, error) {
+	format := render.Format(c.String("format"))
+	if !slices.Contains([]render.Format{render.Text, render.JSON, render.CSV}, format) {
+		return render.Output{}, cmdline.Usagef("--format %q: want text, json or csv", format)
+	}
+	out := render.For(os.Stdout, format)
+	out.All = c.Bool("all")
+	return out, nil
+}
+
+// loadSettings applies --dir.
+func loadSettings(c *cli.Context) (config.Settings, error) {
+	settings, warnings := config.Load()
+	for _, warning := range warnings {
+		warn(warning)
+	}
+	if c.IsSet("dir") {
+		if err := settings.Set("dir", c.String("dir")); err != nil {
+			return settings, cmdline.Usagef("--dir: %w", err)
+		}
+	}
+	return settings, nil
+}
+
+// withCatalog runs work, and runs it again whenever the store changed under it or a file proved damaged.
+// So work must print nothing until its queries have succeeded.
+func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
+	settings, err := loadSettings(c)
+	if err != nil {
+		return err
+	}
+	catalog := &runs.Catalog{Dirs: settings.Stores(), User: cmp.Or(envdetect.UserName(os.Geteuid()), os.Getenv("USER"))}
+	for range mostRescans {
+		catalog.Reset()
+		err = work(catalog)
+		if damage, ok := errors.AsType[*query.DamageError](err); ok {
+			catalog.Skip = append(catalog.Skip, damage.Problems...)
+		} else if !errors.Is(err, store.ErrChanged) {
+			break
+		}
+	}
+	for _, problem := range catalog.Problems() {
+		warn(problem.String())
+	}
+	return err
+}
+
+// withRun opens the run that the command names, or the latest.
+func withRun(c *cli.Context, work func(*runs.Run, *query.DB) error) error {
+	if c.NArg() > 1 {
+		return cmdline.Usagef("%s takes one run; to see several, use: gpureport compare RUN RUN...", c.Command.Name)
+	}
+	return withCatalog(c, func(catalog *runs.Catalog) error {
+		find := catalog.Latest
+		if c.NArg() == 1 {
+			find = func() (*runs.Run, error) { return findRun(c, catalog, c.Args().First()) }
+		}
+		run, err := find()
+		if err != nil {
+			return err
+		}
+		return withDB(c, []*runs.Run{run}, func(db *query.DB) error { return work(run, db) })
+	})
+}
+
+// findRun resolves a RUN argument.
+func findRun(_ *cli.Context, catalog *runs.Catalog, name string) (*runs.Run, error) {
+	return catalog.Find(name)
+}
+
+func withDB(c *cli.Context, selected []*runs.Run, work func(*query.DB) error) error {
+	db, err := query.Open(c.Context, selected)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return work(db)
+}

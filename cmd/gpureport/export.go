@@ -1,0 +1,98 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/render"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+)
+
+var formatOfSuffix = map[string]string{".parquet": "parquet", ".ndjson": "ndjson", ".jsonl": "ndjson", ".json": "json"}
+
+func outputFlag() cli.Flag {
+	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `FILE`, not stdout"}
+}
+
+func exportCommand() *cli.Command {
+	return &cli.Command{
+		Name: "export", Usage: "write a run's samples to one file", ArgsUsage: "[RUN]", Action: export,
+		Flags: []cli.Flag{dirFlag(), outputFlag(),
+			&cli.StringFlag{Name: "format", Usage: "csv, ndjson, json, parquet or gpu-metrics", DefaultText: "by the file's suffix, or csv"},
+			&cli.BoolFlag{Name: "raw", Usage: "every rank's rows, where the default has each GPU once", DisableDefaultText: true}},
+	}
+}
+
+func export(c *cli.Context) error {
+	path := c.String("output")
+	format := cmp.Or(c.String("format"), formatOfSuffix[filepath.Ext(path)], "csv")
+	terminal := (path == "" || path == "-") && render.For(os.Stdout, render.Text).Terminal
+	if !slices.Contains([]string{"csv", "ndjson", "json", "parquet", "gpu-metrics"}, format) {
+		return cmdline.Usagef("--format %q: want csv, ndjson, json, parquet or gpu-metrics", format)
+	} else if format == "parquet" && terminal {
+		return cmdline.Usagef("Parquet is not for a terminal; give -o FILE")
+	}
+	return withRun(c, func(run *runs.Run, db *query.DB) error {
+		return writeWhole(path, func(out io.Writer) error {
+			if format == "parquet" {
+				return db.WriteParquet(out, c.Bool("raw"))
+			}
+			samples, err := db.Samples(c.Bool("raw"))
+			switch {
+			case err != nil:
+				return err
+			case format == "csv":
+				return samples.WriteCSV(out, terminal)
+			case format == "ndjson":
+				return samples.WriteNDJSON(out)
+			case format == "json":
+				return samples.WriteJSON(out)
+			default:
+				return render.GPUMetrics(out, run, samples)
+			}
+		})
+	})
+}
+
+// writeWhole replaces a file only once all is written. An empty path, or -, is stdout.
+func writeWhole(path string, fill func(io.Writer) error) error {
+	buffered := func(file *os.File) error {
+		writer := bufio.NewWriter(file)
+		if err := fill(writer); err != nil {
+			return err
+		}
+		return writer.Flush()
+	}
+	if path == "" || path == "-" {
+		return buffered(os.Stdout)
+	}
+	temp, flags := filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp"), os.O_EXCL
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() { // a link, pipe or device must stay one
+		temp, flags = path, os.O_TRUNC
+	}
+	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|flags, 0o666)
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	if err = errors.Join(buffered(file), file.Close()); temp == path {
+		return err
+	}
+	if err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp)
+	}
+	return err
+}

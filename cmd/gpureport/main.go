@@ -1,0 +1,94 @@
+// Command gpureport merges what gpuwrap recorded, and reports on it.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/render"
+	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+)
+
+const (
+	statusFailure     = 1
+	statusUsage       = 2
+	statusInterrupted = 130
+	mostCandidates    = 20
+)
+
+func main() {
+	// Both let deferred clean-up of temporary files run.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	app := newApp()
+	os.Exit(conclude(ctx, app.RunContext(ctx, cmdline.FlagsFirst(app, os.Args))))
+}
+
+func conclude(ctx context.Context, err error) (status int) {
+	switch {
+	case err == nil, errors.Is(err, syscall.EPIPE):
+		return 0
+	case ctx.Err() != nil:
+		return statusInterrupted
+	}
+	cmdline.Tell("gpureport", err.Error())
+	if lookup, ok := errors.AsType[*runs.LookupError](err); ok {
+		listCandidates(ctx, lookup.Candidates)
+	}
+	if _, usage := errors.AsType[cmdline.UsageError](err); usage {
+		return statusUsage
+	}
+	return statusFailure
+}
+
+func listCandidates(ctx context.Context, candidates []*runs.Run) {
+	summaries, err := report.Summaries(ctx, candidates[max(0, len(candidates)-mostCandidates):])
+	if err != nil {
+		return
+	}
+	shared := slices.Clone(summaries)
+	for i, s := range shared {
+		if slices.ContainsFunc(shared, func(other report.Summary) bool { return other.RunID == s.RunID && other.User != s.User }) {
+			summaries[i].RunID = s.User + "/" + s.RunID
+		}
+	}
+	_ = render.List(render.For(os.Stderr, render.Text), summaries)
+}
+
+func newApp() *cli.App {
+	return cmdline.Prepare(&cli.App{
+		Name:      "gpureport",
+		Usage:     "report on the runs that gpuwrap recorded",
+		UsageText: "gpureport                    the latest run\ngpureport COMMAND [RUN] [FLAGS]",
+		Description: "RUN is a run id, a name, a job id, or an array element such as 4711_7.\n" +
+			"Reports only read the store, and work on running and killed jobs too.",
+		Flags: showFlags(),
+		Commands: []*cli.Command{
+			listCommand(),
+			showCommand(),
+			ranksCommand(),
+			compareCommand(),
+			exportCommand(),
+			sqlCommand(),
+		},
+		Metadata: map[string]any{"choices": cmdline.Choices{"format": "text json csv", "state": "running killed failed completed imported"}},
+		Action: func(c *cli.Context) error {
+			if c.NArg() == 0 {
+				return show(c)
+			}
+			if near := cmdline.Nearest(c.Args().First(), cmdline.CommandNames(c.App)); near != "" {
+				return cmdline.Usagef("unknown command %q; did you mean %s?", c.Args().First(), near)
+			}
+			return cmdline.Usagef("unknown command %q. For a run, use: gpureport show RUN (see gpureport --help)", c.Args().First())
+		},
+	})
+}

@@ -1,0 +1,147 @@
+// Package query answers questions about runs with an embedded, in-memory DuckDB. It alone imports DuckDB.
+package query
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	_ "github.com/duckdb/duckdb-go/v2" // registers the driver
+
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/table"
+)
+
+//go:embed sql/*.sql
+var statements embed.FS
+
+// A login node is shared, so DuckDB may not take all of it.
+const (
+	maxThreads  = 8
+	memoryLimit = "2GB"
+)
+
+// DB has the views samples and gpu_samples over some runs. Whatever it writes goes to a temporary directory.
+type DB struct {
+	ctx   context.Context
+	sql   *sql.DB
+	temp  string
+	files []source
+}
+
+// Open makes the views. Its error may be store.ErrChanged or a *DamageError, after which the caller can scan again.
+func Open(ctx context.Context, selected []*runs.Run) (*DB, error) {
+	temp, err := makeTemp()
+	if err != nil {
+		return nil, err
+	}
+	db := &DB{ctx: ctx, temp: temp}
+	if db.sql, err = sql.Open("duckdb", "?autoinstall_known_extensions=false&autoload_known_extensions=false"); err == nil {
+		db.sql.SetMaxOpenConns(1)
+		err = db.load(selected)
+	}
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
+func makeTemp() (dir string, err error) {
+	for _, parent := range []string{os.TempDir(), "/tmp", "/var/tmp", "/dev/shm"} {
+		if parent, err = filepath.Abs(parent); err != nil || !isPlainPath(parent) {
+			continue
+		}
+		if dir, err = os.MkdirTemp(parent, "gpureport-"); err == nil {
+			return dir, nil
+		}
+	}
+	return "", fmt.Errorf("cannot make a temporary directory: %w; set TMPDIR to one that you can write", err)
+}
+
+// Close removes the temporary directory.
+func (db *DB) Close() {
+	if db.sql != nil {
+		_ = db.sql.Close()
+	}
+	_ = os.RemoveAll(db.temp)
+}
+
+func (db *DB) load(selected []*runs.Run) error {
+	err := db.exec(fmt.Sprintf("SET temp_directory = %s; SET threads = %d; SET memory_limit = '%s'; SET TimeZone = 'UTC'; CREATE SCHEMA internal",
+		literal(filepath.Join(db.temp, "spill")), min(runtime.GOMAXPROCS(0), maxThreads), memoryLimit))
+	if err != nil {
+		return err
+	}
+	if err := db.gatherFiles(selected); err != nil {
+		return err
+	}
+	recordings, windows := describe(selected)
+	if err := errors.Join(db.CreateTable("internal.recordings", table.Of(recordings)), db.CreateTable("internal.windows", table.Of(windows))); err != nil {
+		return err
+	}
+	return db.explain(db.exec(db.filesView() + statement("views")))
+}
+
+func (db *DB) exec(script string) error {
+	_, err := db.sql.ExecContext(db.ctx, script)
+	return err
+}
+
+// CreateTable loads a table. Its values travel as JSON, and are never part of a statement.
+func (db *DB) CreateTable(name string, t table.Table) error {
+	file, err := os.Create(filepath.Join(db.temp, name+".json"))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(t.WriteNDJSON(file), file.Close()); err != nil {
+		return err
+	}
+	types := make([]string, len(t.Columns))
+	for i, column := range t.Columns {
+		types[i] = literal(column.Name) + ": " + literal(column.Type)
+	}
+	return db.exec(fmt.Sprintf("CREATE OR REPLACE TABLE %s AS FROM read_json(%s, format = 'newline_delimited', hive_partitioning = false, columns = {%s})",
+		name, literal(file.Name()), strings.Join(types, ", ")))
+}
+
+func statement(name string) string {
+	text, err := statements.ReadFile("sql/" + name + ".sql")
+	if err != nil {
+		panic(err) // the files are embedded, so this is a slip in the name
+	}
+	return string(text)
+}
+
+func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// each runs one of our statements. After each row has been scanned into targets, it calls visit.
+func (db *DB) each(name string, args []table.Cell, targets []table.Cell, visit func()) error {
+	rows, err := db.sql.QueryContext(db.ctx, statement(name), asAny(args)...)
+	if err != nil {
+		return db.explain(err)
+	}
+	defer func() { _ = rows.Close() }()
+	destinations := asAny(targets)
+	for rows.Next() {
+		if err := rows.Scan(destinations...); err != nil {
+			return err
+		}
+		visit()
+	}
+	return db.explain(rows.Err())
+}
+
+func asAny(cells []table.Cell) []any {
+	values := make([]any, len(cells))
+	for i, cell := range cells {
+		values[i] = cell
+	}
+	return values
+}

@@ -1,0 +1,132 @@
+package query
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/store"
+)
+
+// source is a file of the store, and the Parquet that DuckDB reads for it.
+type source struct {
+	original, readable string
+}
+
+// DamageError lists files whose footers are sound but whose rows cannot be read.
+type DamageError struct{ Problems []store.Problem }
+
+func (e *DamageError) Error() string { return e.Problems[0].String() }
+
+// isPlainPath is false for a path that DuckDB would take as a glob, or reject.
+func isPlainPath(path string) bool {
+	return utf8.ValidString(path) && !strings.ContainsAny(path, `*?[]{}\`)
+}
+
+func (db *DB) gatherFiles(selected []*runs.Run) error {
+	for _, run := range selected {
+		for _, m := range run.Members {
+			for _, file := range m.Files {
+				if len(file.Totals.GPUs) == 0 {
+					continue // it has no rows
+				}
+				readable, err := db.readablePath(m.Recording, file)
+				if err != nil {
+					return err
+				}
+				db.files = append(db.files, source{file.Path, readable})
+			}
+		}
+	}
+	return nil
+}
+
+func (db *DB) readablePath(recording *store.Recording, file *store.File) (string, error) {
+	path, err := filepath.Abs(file.Path)
+	if err != nil || file.Sealed && isPlainPath(path) {
+		return path, err
+	}
+	standIn := filepath.Join(db.temp, fmt.Sprintf("%d.parquet", len(db.files)))
+	if file.Sealed {
+		return standIn, os.Symlink(path, standIn)
+	}
+	out, err := os.Create(standIn)
+	if err != nil {
+		return "", err
+	}
+	return standIn, errors.Join(recording.Snapshot(file, out), out.Close())
+}
+
+// filesView has every column of today's schema, even over no files or older ones.
+func (db *DB) filesView() string {
+	var columns, paths []string
+	for _, column := range record.Columns() {
+		columns = append(columns, fmt.Sprintf(`NULL::%s AS "%s"`, column.Type, column.Name))
+	}
+	view := "CREATE VIEW internal.files AS (SELECT " + strings.Join(columns, ", ") + " LIMIT 0)"
+	for _, file := range db.files {
+		paths = append(paths, literal(file.readable))
+	}
+	if len(paths) > 0 {
+		view += " UNION ALL BY NAME FROM read_parquet([" + strings.Join(paths, ", ") + "], union_by_name = true, hive_partitioning = false)"
+	}
+	return view + ";\n"
+}
+
+// explain looks for the files behind a failed query, since one damaged file fails them all.
+func (db *DB) explain(err error) error {
+	if err == nil || db.ctx.Err() != nil {
+		return err
+	}
+	if cause, ok := errors.AsType[*duckdb.Error](err); ok && (cause.Type == duckdb.ErrorTypeParser || cause.Type == duckdb.ErrorTypeCatalog || cause.Type == duckdb.ErrorTypeBinder) {
+		return err
+	}
+	var damage DamageError
+	for _, file := range db.files {
+		if db.exec(fmt.Sprintf("SELECT max(COLUMNS(*)), sum(hash(COLUMNS(*))) FROM read_parquet(%s, hive_partitioning = false)", literal(file.readable))) != nil && db.exec("SELECT 1") == nil {
+			damage.Problems = append(damage.Problems, store.Problem{Path: file.original, Err: errors.New("its rows cannot be read")})
+		}
+	}
+	if len(damage.Problems) > 0 {
+		return &damage
+	}
+	return err
+}
+
+type recordingRow struct {
+	RecordingID string `json:"recording_id"`
+	RunID       string `json:"run_id"`
+	// ElapsedShift takes the recording's times to the run's elapsed time, which leaves out waits between attempts.
+	ElapsedShift int64 `json:"elapsed_shift_us"`
+}
+
+type windowRow struct {
+	RecordingID string `json:"recording_id"`
+	UUID        string `json:"uuid"`
+	From        int64  `json:"from_us"`
+	To          int64  `json:"to_us"`
+	OwnsCard    bool   `json:"owns_card"`
+}
+
+func describe(selected []*runs.Run) (recordings []recordingRow, windows []windowRow) {
+	for _, run := range selected {
+		for _, attempt := range run.Attempts() {
+			for _, m := range attempt.Members {
+				recordings = append(recordings, recordingRow{m.RecordingID, run.ID, int64(m.Shift-attempt.Span.From) + attempt.Elapsed.Microseconds()})
+			}
+		}
+		for _, share := range run.Shares() {
+			for _, w := range share.Windows {
+				windows = append(windows, windowRow{share.Member.RecordingID, share.GPU().UUID, int64(w.From), int64(w.To), w.OwnsCard})
+			}
+		}
+	}
+	return recordings, windows
+}

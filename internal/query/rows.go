@@ -1,0 +1,161 @@
+package query
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"math/big"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/table"
+)
+
+// Query runs a user's SQL. The result must be read before the next query.
+func (db *DB) Query(text string) (table.Table, error) {
+	rows, err := db.sql.QueryContext(db.ctx, text)
+	if err != nil {
+		return table.Table{}, db.explain(err)
+	}
+	types, err := rows.ColumnTypes()
+	if err != nil {
+		_ = rows.Close()
+		return table.Table{}, err
+	}
+	var result table.Table
+	for _, column := range types {
+		name := column.Name()
+		for n := 1; slices.ContainsFunc(result.Columns, func(c table.Column) bool { return c.Name == name }); n++ {
+			name = fmt.Sprintf("%s_%d", column.Name(), n) // or JSON would lose one
+		}
+		result.Columns = append(result.Columns, table.Column{Name: name, Type: column.DatabaseTypeName()})
+	}
+	result.Rows = func(yield func([]table.Cell, error) bool) {
+		defer func() { _ = rows.Close() }()
+		values, targets, cells := make([]any, len(types)), make([]any, len(types)), make([]table.Cell, len(types))
+		for i := range values {
+			targets[i] = &values[i]
+		}
+		for rows.Next() {
+			err := rows.Scan(targets...)
+			for i, value := range values {
+				cells[i] = cellOf(value, result.Columns[i].Type)
+			}
+			if !yield(cells, err) {
+				return
+			}
+		}
+		if err := rows.Err(); err != nil {
+			yield(nil, err)
+		}
+	}
+	return result, nil
+}
+
+func cellOf(value table.Cell, typeName string) table.Cell {
+	switch v := value.(type) {
+	case time.Time:
+		if layout, ok := map[string]string{"DATE": time.DateOnly, "TIME": "15:04:05.999999"}[typeName]; ok {
+			return v.Format(layout)
+		}
+		return record.TimeOf(v)
+	case []byte:
+		if typeName == "UUID" && len(v) == len(duckdb.UUID{}) {
+			return new(duckdb.UUID(v)).String()
+		}
+		return string(v)
+	}
+	switch v := plain(value).(type) {
+	case []table.Cell, map[string]table.Cell:
+		return table.Nested(v)
+	default:
+		return v
+	}
+}
+
+// plain reduces the driver's types to those that JSON has.
+func plain(value table.Cell) table.Cell {
+	switch v := value.(type) {
+	case nil, bool, string:
+		return v
+	case time.Time:
+		return record.TimeOf(v)
+	case *big.Int:
+		return json.Number(v.String())
+	case duckdb.Decimal:
+		return json.Number(v.String())
+	case duckdb.Interval:
+		return (time.Duration(v.Micros)*time.Microsecond + time.Duration(v.Days+30*v.Months)*24*time.Hour).String()
+	case duckdb.Union:
+		return plain(v.Value)
+	case duckdb.OrderedMap:
+		object, values := map[string]table.Cell{}, v.Values()
+		for i, key := range v.Keys() {
+			object[fmt.Sprint(key)] = nestedPlain(values[i])
+		}
+		return object
+	}
+	switch v := reflect.ValueOf(value); {
+	case v.CanInt():
+		return v.Int()
+	case v.CanUint():
+		return json.Number(fmt.Sprint(v.Uint()))
+	case v.CanFloat():
+		return v.Float()
+	case v.Kind() == reflect.Slice:
+		list := make([]table.Cell, v.Len())
+		for i := range list {
+			list[i] = nestedPlain(v.Index(i).Interface())
+		}
+		return list
+	case v.Kind() == reflect.Map:
+		object := map[string]table.Cell{}
+		for key, element := range v.Seq2() {
+			object[fmt.Sprint(key)] = nestedPlain(element.Interface())
+		}
+		return object
+	default:
+		return fmt.Sprint(value)
+	}
+}
+
+func nestedPlain(value table.Cell) table.Cell {
+	cell := plain(value)
+	if number, ok := cell.(float64); ok && (math.IsNaN(number) || math.IsInf(number, 0)) {
+		return nil
+	}
+	return cell
+}
+
+func samplesQuery(raw bool) string {
+	view := "gpu_samples"
+	if raw {
+		view = "samples"
+	}
+	return "FROM " + view + ` ORDER BY collected_at, recording_id, seq, "index", uuid`
+}
+
+// Samples gives the rows in order of time: each GPU once or, if raw, as every rank recorded them.
+func (db *DB) Samples(raw bool) (table.Table, error) { return db.Query(samplesQuery(raw)) }
+
+// WriteParquet writes what Samples gives.
+func (db *DB) WriteParquet(out io.Writer, raw bool) error {
+	path := filepath.Join(db.temp, "export.parquet")
+	if err := db.exec(fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, COMPRESSION zstd)", samplesQuery(raw), literal(path))); err != nil {
+		return db.explain(err)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	_, err = io.Copy(out, file)
+	return err
+}

@@ -1,0 +1,34 @@
+package render
+
+import (
+	"slices"
+
+	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/table"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+// List prints runs in the order given.
+func List(out Output, runs []report.Summary) error {
+	return write(out, runs, func() table.Table { return table.Of(runs) }, func(p *page) {
+		if len(runs) == 0 {
+			return
+		}
+		severalUsers := slices.ContainsFunc(runs, func(s report.Summary) bool { return s.User != runs[0].User })
+		g := &grid{columns: []column{{title: "RUN"}, {title: "NAME", flexible: true}, {title: "ELEMENT", hideEmpty: true, dropOrder: 1}, {title: "USER", hideEmpty: true, flexible: true},
+			{title: "STATE"}, {title: "STARTED"}, {title: "TIME", right: true}, {title: "GPUS", right: true}, {title: "GPU-H", right: true, dropOrder: 3},
+			{title: "UTIL", right: true}, {title: "ENERGY", right: true, dropOrder: 2}}}
+		for _, s := range runs {
+			var element, user cell
+			if s.ArrayJobID != nil {
+				element = say(jobOf(s))
+			}
+			if severalUsers {
+				user = say(s.User)
+			}
+			g.add(say(s.RunID), say(nameOf(s)), element, user, stateOf(s.State), say(localTime(s.StartedAt, "Jan 02 15:04")), say(text.Duration(s.DurationS)),
+				knownCount(s.GPUCount), known(s.GPUSeconds, text.Hours), utilization(s.GPUUtilPct), known(s.EnergyJ, text.Energy))
+		}
+		p.grid(g)
+	})
+}

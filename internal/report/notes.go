@@ -1,0 +1,49 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+// notes say what a reader must know to trust the figures.
+func notes(run *runs.Run, r *Run) []string {
+	all := []string{}
+	note := func(format string, args ...any) { all = append(all, fmt.Sprintf(format, args...)) }
+	if len(r.GPUs) == 0 && len(r.IgnoredGPUs) == 0 {
+		note("No GPU was recorded: %s.", run.First().Choice.Reason)
+	}
+	if at := slices.IndexFunc(run.Members, func(m *runs.Member) bool { return m.Choice.Uncertain }); at >= 0 {
+		note("The choice of GPUs is uncertain: %s.", run.Members[at].Choice.Reason)
+	}
+	if count := len(r.IgnoredGPUs); count > 0 {
+		note("Left out of the totals: %s that the job could see and never used.", text.Plural(count, "GPU"))
+	}
+	var unmatched, shared int
+	var ways, users []string
+	for _, gpu := range r.GPUs {
+		if !gpu.Allocated && gpu.UsedByJob == nil && run.First().Source == record.SourceWrap {
+			unmatched++
+		}
+		if gpu.Sharing != nil {
+			shared, ways = shared+1, insert(ways, *gpu.Sharing)
+		}
+		for _, user := range gpu.OtherUsers {
+			users = insert(users, user)
+		}
+	}
+	if unmatched > 0 {
+		note("Ownership is unknown: the driver's processes could not be matched to the job's, so every visible GPU counts.")
+	}
+	if shared > 0 {
+		note("Shared (%s): %s. Power and energy are the whole card's, counted once, and include its other tenants.", strings.Join(ways, ", "), text.Plural(shared, "GPU"))
+	}
+	if len(users) > 0 {
+		note("Other users had processes on these GPUs (%s), and the figures include their work.", strings.Join(users, ", "))
+	}
+	return all
+}

@@ -1,0 +1,129 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+)
+
+// Build reports on the one run that db was opened on. With buckets above 0, its GPUs get timelines of at most that length.
+func Build(db *query.DB, run *runs.Run, buckets int) (*Run, error) {
+	scanned, err := db.Shares()
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := db.Hosts()
+	if err != nil {
+		return nil, err
+	}
+	l := newLedger(run, scanned)
+	r := &Run{Host: meanHost(hosts), Events: events(run), Findings: []Finding{}}
+	r.Summary, r.Attempts = l.summary()
+	var all query.Figures
+	for _, share := range l.shares {
+		all.Add(l.figures(share))
+	}
+	r.Activity = activityOf(all)
+	r.GPUs, r.IgnoredGPUs = l.gpus(), l.ignoredGPUs()
+	r.Notes = notes(run, r)
+	if r.Phases, err = phases(db, run); err != nil || buckets == 0 {
+		return r, err
+	}
+	return r, addTimelines(db, run, r, buckets)
+}
+
+func activityOf(f query.Figures) Activity {
+	a := Activity{PowerW: f.Power.Value(), PowerPeakW: f.PowerPeak, PowerLimitW: f.PowerLimit, SMActivePct: f.SMActive.Value(),
+		TensorActivePct: f.TensorActive.Value(), MemTotalMiB: f.MemTotal, JobMemPeakMiB: f.JobMemPeak, TempPeakC: f.TempPeak}
+	switch {
+	case f.EnergyFromCounter && f.EnergyIntegrated:
+		a.EnergyMethod = new("mixed")
+	case f.EnergyFromCounter:
+		a.EnergyMethod = new(record.EnergyFromCounter.String())
+	case f.EnergyIntegrated:
+		a.EnergyMethod = new(record.EnergyIntegrated.String())
+	}
+	return a
+}
+
+func meanHost(hosts map[string]query.Host) (mean query.Host) {
+	average := func(get func(query.Host) *float64) *float64 {
+		var m query.Mean
+		for _, id := range slices.Sorted(maps.Keys(hosts)) { // in order, so that a report repeats exactly
+			if value := get(hosts[id]); value != nil {
+				m.Seconds, m.Weighted = m.Seconds+1, m.Weighted+*value
+			}
+		}
+		return m.Value()
+	}
+	for _, host := range hosts {
+		mean.RSSPeakMiB = record.MaxKnown(mean.RSSPeakMiB, host.RSSPeakMiB)
+	}
+	mean.CPUPct = average(func(h query.Host) *float64 { return h.CPUPct })
+	mean.ReadMBps = average(func(h query.Host) *float64 { return h.ReadMBps })
+	mean.WriteMBps = average(func(h query.Host) *float64 { return h.WriteMBps })
+	return mean
+}
+
+func events(run *runs.Run) []Event {
+	all := []Event{}
+	type xid struct {
+		uuid string
+		code int
+	}
+	lastXid := map[xid]Event{}
+	for _, m := range run.Members {
+		for _, e := range m.Events {
+			all = append(all, Event{e.At + m.Shift, e.Kind, m.Node, m.TaskRank, orNil(e.UUID), orNil(e.Code), e.Message})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
+	// Every rank that shares a GPU hears of its Xid, each at its next tick.
+	return slices.DeleteFunc(all, func(e Event) bool {
+		if e.Kind != record.EventXid || e.UUID == nil || e.Code == nil {
+			return false
+		}
+		key := xid{*e.UUID, *e.Code}
+		if last, seen := lastXid[key]; seen && last.TaskRank != e.TaskRank && e.At.Sub(last.At) < 2*max(time.Second, run.First().Interval()) {
+			return true
+		}
+		lastXid[key] = e
+		return false
+	})
+}
+
+func phases(db *query.DB, run *runs.Run) ([]Phase, error) {
+	all, times := []Phase{}, run.PhaseTimes()
+	if len(times) < 2 {
+		return all, nil
+	}
+	figures, err := db.Phases(run)
+	for _, t := range times {
+		phase := Phase{Name: orNil(t.Name), Count: t.Count, DurationS: t.Seconds, Phase: figures[t.Name], Work: t.Work}
+		if t.Work != nil && t.Seconds > 0 {
+			phase.WorkPerS = new(*t.Work / t.Seconds)
+		}
+		// The moment before a script's first mark is no phase.
+		if t.Name != "" || t.Work != nil || phase.MeasuredGPUSeconds > 0 {
+			all = append(all, phase)
+		}
+	}
+	return all, err
+}
+
+func addTimelines(db *query.DB, run *runs.Run, r *Run, buckets int) error {
+	// A bucket needs more than a tick's worth of time, or jitter would leave some empty.
+	if interval := slices.MaxFunc(run.Members, func(a, b *runs.Member) int { return cmp.Compare(a.IntervalS, b.IntervalS) }).IntervalS; interval > 0 {
+		buckets = max(1, min(buckets, int(r.DurationS/interval/1.2)))
+	}
+	timelines, err := db.Timelines(time.Duration(r.DurationS*float64(time.Second)), buckets)
+	for i := range r.GPUs {
+		r.GPUs[i].Timeline = timelines[r.GPUs[i].UUID]
+	}
+	return err
+}

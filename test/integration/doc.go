@@ -1,0 +1,2 @@
+// Package integration tests the built commands on real schedulers and other programs. Run it with make test-integration.
+package integration
