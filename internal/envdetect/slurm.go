@@ -30,9 +30,7 @@ func detectSlurm(env Env, task *record.Task) {
 	if inSlurmStep(env) {
 		task.WorldSize = env.count("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS")
 	}
-	if seconds, err := strconv.ParseUint(env["SLURM_JOB_START_TIME"], 10, 34); err == nil {
-		task.JobStartedAt = record.Time(seconds * 1e6)
-	}
+	task.JobStartedAt, task.JobEndsAt = unixTime(env["SLURM_JOB_START_TIME"]), unixTime(env["SLURM_JOB_END_TIME"])
 	// A heterogeneous job's variables describe one component.
 	if env["SLURM_HET_SIZE"] == "" {
 		task.GPUsInJob = cmp.Or(gresCount(env["SLURM_GPUS"]), gresCount(env["SLURM_GPUS_PER_NODE"])*task.NodeCount)
@@ -40,6 +38,15 @@ func detectSlurm(env Env, task *record.Task) {
 	if task.JobID != "" {
 		task.RunID = runID("slurm", task.Cluster, task.JobID)
 	}
+}
+
+// unixTime is 0 unless the text is a count of seconds.
+func unixTime(text string) record.Time {
+	seconds, err := strconv.ParseUint(text, 10, 34)
+	if err != nil {
+		return 0
+	}
+	return record.Time(seconds * 1e6)
 }
 
 func slurmStep(env Env) string {

@@ -42,6 +42,7 @@ type Task struct {
 	JobID        string       `json:"job_id,omitempty"`
 	JobName      string       `json:"job_name,omitempty"`
 	JobStartedAt Time         `json:"job_started_at,omitempty"`
+	JobEndsAt    Time         `json:"job_ends_at,omitempty"` // its time limit, as of the start
 	ArrayJobID   string       `json:"array_job_id,omitempty"`
 	ArrayTaskID  string       `json:"array_task_id,omitempty"`
 	StepID       string       `json:"step_id,omitempty"`
@@ -167,10 +168,19 @@ const (
 
 // End is how the job ended. With no ExitCode, the wrapper itself was killed.
 type End struct {
-	At       Time `json:"at"`
-	ExitCode *int `json:"exit_code"` // 128+Signal after a signal
-	Signal   int  `json:"signal,omitempty"`
+	At       Time   `json:"at"`
+	ExitCode *int   `json:"exit_code"` // 128+Signal after a signal
+	Signal   int    `json:"signal,omitempty"`
+	Reason   string `json:"reason,omitempty"` // empty unless there is evidence
 }
+
+// The reasons for which a job is stopped.
+const (
+	EndTimeLimit   = "time_limit"
+	EndPreempted   = "preempted"
+	EndOutOfMemory = "out_of_memory"
+	EndCancelled   = "cancelled"
+)
 
 // State tells a job that was stopped from outside from one that failed or crashed.
 func (e End) State() State {

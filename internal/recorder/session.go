@@ -48,6 +48,7 @@ type session struct {
 	sampled  map[string]bool
 	tree     *jobwatch.Tree
 	owners   *jobwatch.Owners
+	ending   jobwatch.Ending
 	marks    *marks.Reader
 }
 
@@ -56,7 +57,7 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 	settings.AddLabels(plan.Labels)
 	surroundings := envdetect.Gather(plan.WrapperPID)
 	s := &session{plan: plan, link: link, settings: settings, env: surroundings.Env, troubles: make(chan store.Trouble, 16),
-		sampler: sampler.New(settings.Interval, plan.Anchor.Now), sampled: map[string]bool{}, tree: jobwatch.NewTree(plan.JobPID),
+		sampler: sampler.New(settings.Interval, plan.Anchor.Now), sampled: map[string]bool{}, tree: jobwatch.NewTree(plan.JobPID), ending: jobwatch.WatchEnding("/"),
 		owners: jobwatch.NewOwners(jobwatch.Job{PID: plan.JobPID, MarksPath: plan.MarksPath, Env: surroundings.Env})}
 	if marksFile != nil {
 		s.marks = marks.NewReader(marksFile, plan.Anchor)
@@ -189,6 +190,7 @@ func (s *session) addEvent(event record.Event) {
 func (s *session) finish(end record.End, discoveries <-chan discovery) {
 	s.writer.Hurry()
 	// Stored at once, in case there is no time for more.
+	end.Reason = s.ending.Reason(s.facts.Task, end)
 	s.facts.End, s.changed = &end, true
 	s.storeFacts()
 	if !s.answered && end.ExitCode != nil {
