@@ -9,7 +9,7 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 VERSION_PACKAGE := github.com/gpuwrap/gpuwrap/internal/version
 GO_LDFLAGS := -s -w -X $(VERSION_PACKAGE).release=$(VERSION) -X $(VERSION_PACKAGE).built=$(BUILT)
 # Most tests wait more than they compute.
-GO_TEST := go test -race -count=1 -parallel 6 -timeout 15m $(TESTFLAGS)
+GO_TEST := RAPID_SEED=1 go test -race -count=1 -parallel 6 -timeout 15m $(TESTFLAGS)
 
 build:
 	go build -ldflags '$(GO_LDFLAGS)' -o bin/ ./cmd/...

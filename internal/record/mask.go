@@ -41,7 +41,7 @@ func MaskCommand(args []string) []string {
 		if i > 0 && isSecretOption(args[i-1]) && !strings.HasPrefix(arg, "--") {
 			arg = masked
 		}
-		arg = strings.ToValidUTF8(maskArgument(arg), "\uFFFD")
+		arg = strings.ToValidUTF8(maskArgument(arg, i > 0 && args[i-1] == "-c"), "\uFFFD")
 		if len(arg) >= room {
 			return append(out, strings.ToValidUTF8(arg[:room], "")+"…")
 		}
@@ -73,9 +73,10 @@ func isSecretName(name string) bool {
 }
 
 // maskArgument also looks inside the argument, which may be a whole script for sh -c.
-func maskArgument(arg string) string {
+func maskArgument(arg string, isScript bool) string {
 	patterns := secrets()
-	if name, _, ok := strings.Cut(arg, "="); ok && !strings.ContainsAny(name, " \t\n?:") && strings.HasPrefix(name, "-") && isSecretName(name) {
+	// The whole rest is the value, unless this is a script that starts with an assignment.
+	if name, _, ok := strings.Cut(arg, "="); ok && !strings.ContainsAny(name, " \t\n?:") && !isScript && isSecretName(name) {
 		return name + "=" + masked
 	}
 	for _, pattern := range patterns.values {

@@ -50,9 +50,9 @@ func Columns() []Column {
 		}
 	}
 	return append(columns,
-		flag("allocated", "True if the GPU was given to the task, false if it was merely visible.", func(s *Sample) bool { return s.GPU.Allocated }),
+		boolean("allocated", "True if the GPU was given to the task, false if it was merely visible.", func(s *Sample) bool { return s.GPU.Allocated }),
 		text("sharing", "`mig`, `partition` (AMD), `shard`, `mps` or `time-slice`, where the card is known to be shared.", func(s *Sample) string { return s.GPU.Sharing }),
-		flag("power_shared", "True if power and energy include other tenants of the card.", func(s *Sample) bool { return s.GPU.Sharing != "" }),
+		boolean("power_shared", "True if power and energy include other tenants of the card.", func(s *Sample) bool { return s.GPU.Sharing != "" }),
 	)
 }
 
@@ -94,7 +94,7 @@ func number(name string, columnType ColumnType, meaning string, get func(*Sample
 	return Column{Name: name, Type: columnType, Meaning: meaning, Number: func(s *Sample) (float64, bool) { return get(s), true }}
 }
 
-func flag(name, meaning string, get func(*Sample) bool) Column {
+func boolean(name, meaning string, get func(*Sample) bool) Column {
 	return number(name, Boolean, meaning, func(s *Sample) float64 {
 		if get(s) {
 			return 1

@@ -123,3 +123,12 @@ func (l *Lab) Number(aggregateAndSource string) float64 {
 	}
 	return *value
 }
+
+// WantEveryTickOnce fails the test unless the store's one recording of one GPU has each seq from 0, once.
+func WantEveryTickOnce(l *Lab) {
+	l.T.Helper()
+	got := l.Numbers("SELECT count(*) AS rows, count(DISTINCT seq) AS ticks, max(seq) + 1 AS due FROM samples")
+	if got["due"] == nil || *got["rows"] != *got["due"] || *got["ticks"] != *got["due"] {
+		l.T.Errorf("%g rows of %g ticks; files: %v", *got["rows"], *got["ticks"], l.Files(""))
+	}
+}
