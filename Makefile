@@ -41,8 +41,8 @@ fuzz:
 
 lint:
 	scripts/install-tools lint
-	go vet -tags integration ./...
-	'$(GPUWRAP_TOOLS)/lint/bin/golangci-lint' run --build-tags integration
+	go vet -tags integration,dist ./...
+	'$(GPUWRAP_TOOLS)/lint/bin/golangci-lint' run --build-tags integration,dist
 	git ls-files -z --cached --others --exclude-standard | xargs -0 awk 'FNR == 1 && /^#!.*[\/ ](ba)?sh( |$$)/ { print FILENAME } { nextfile }' | xargs shellcheck
 
 clean:

@@ -71,7 +71,7 @@ func newApp() *cli.App {
 		Description: "Samples the GPUs that the scheduler gave this task, and writes Parquet to a store.\n" +
 			"The job keeps its signals, descriptors and exit status. Read the result with gpureport.",
 		Flags:    wrapFlags(),
-		Commands: []*cli.Command{doctorCommand(), markCommand(), unspoolCommand()},
+		Commands: []*cli.Command{doctorCommand(), markCommand(), unspoolCommand(), hookCommand()},
 		Metadata: map[string]any{"choices": cmdline.Choices{"env": "auto slurm flux k8s standalone", "format": "text json"}},
 		Action: func(c *cli.Context) error {
 			if c.NArg() == 0 {

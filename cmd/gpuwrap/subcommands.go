@@ -108,7 +108,7 @@ func unspoolCommand() *cli.Command {
 func unspool(spools []string, dir string) error {
 	moved := 0
 	for _, spool := range spools {
-		result, err := store.Unspool(spool, dir)
+		result, err := store.Unspool(spool, dir, nil)
 		for _, problem := range result.Problems {
 			cmdline.Tell("gpuwrap", "warning: "+problem.String())
 		}

@@ -36,6 +36,7 @@ type Settings struct {
 	Spool    string
 	// SiteDir is where the site's hooks record. Reports search it beside Dir.
 	SiteDir string
+	Hook    Hook
 }
 
 // Names lists the settings. Each is a key in the site's file, and with Variable a variable.
@@ -83,6 +84,9 @@ func (s *Settings) Set(name, value string) error {
 		}
 		s.Quiet = quiet
 	default:
+		if strings.HasPrefix(name, "hook_") {
+			return s.Hook.set(name, value)
+		}
 		return fmt.Errorf("no such setting; there are %s", strings.Join(Names, ", "))
 	}
 	return nil
@@ -121,7 +125,7 @@ func ParseLabel(label string) (key, value string, err error) {
 
 // Load reads the site's file and the variables. A bad value there must not fail a job, so it only gives a warning.
 func Load() (settings Settings, warnings []string) {
-	settings = Settings{Interval: time.Second}
+	settings = Settings{Interval: time.Second, Hook: defaultHook()}
 	path := cmp.Or(os.Getenv("GPUWRAP_CONFIG"), siteFile)
 	if data, err := os.ReadFile(path); err == nil {
 		warnings = settings.applyFile(path, string(data))

@@ -202,6 +202,7 @@ type Facts struct {
 	RecordingID   string `json:"recording_id"`
 	Source        string `json:"source"`
 	Task
+	OwnerUID  *int              `json:"owner_uid,omitempty"` // set where the writer is not the owner
 	Command   []string          `json:"command"`
 	Labels    map[string]string `json:"labels,omitempty"`
 	IntervalS float64           `json:"interval_s"`

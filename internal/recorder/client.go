@@ -36,6 +36,7 @@ type Client struct {
 	ended    chan struct{}
 	pid      atomic.Int64
 	running  atomic.Bool
+	summary  atomic.Value // string
 	said     map[string]bool
 	remarks  chan string
 	finished chan struct{}
@@ -90,7 +91,17 @@ func (c *Client) print() {
 	}
 }
 
+// Summary is a hook's line about the whole job, if it was asked for one. Call it after Finish.
+func (c *Client) Summary() string {
+	summary, _ := c.summary.Load().(string)
+	return summary
+}
+
 func (c *Client) say(r remark) {
+	if c.plan.Hook != nil && r.Topic == summaryTopic {
+		c.summary.Store(r.Text)
+		return
+	}
 	if !c.said[r.Topic] && len(c.said) < maxRemarks {
 		c.said[r.Topic] = true
 		c.remarks <- r.Text

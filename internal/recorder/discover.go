@@ -25,7 +25,7 @@ type discovery struct {
 }
 
 // discover tries again, ever more rarely, for as long as the driver or a card fails.
-func discover(task record.Task, env envdetect.Env, results chan<- discovery) {
+func discover(choose func([]gpu.Device) envdetect.Chosen, results chan<- discovery) {
 	var driver gpu.Driver
 	for delay := firstRediscovery; ; delay = min(delay*3/2, longestRediscovery) {
 		var cards []gpu.Device
@@ -36,11 +36,22 @@ func discover(task record.Task, env envdetect.Env, results chan<- discovery) {
 		if err == nil {
 			cards, err = driver.Devices()
 		}
-		results <- discovery{driver, envdetect.Choose(task, env, cards), err}
+		results <- discovery{driver, choose(cards), err}
 		if errors.Is(err, gpu.ErrNoDriver) || err == nil && !slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }) {
 			return
 		}
 		time.Sleep(delay)
+	}
+}
+
+// chooser returns a function that is safe to call beside the session.
+func (s *session) chooser() func([]gpu.Device) envdetect.Chosen {
+	task, env, hook := s.facts.Task, s.env, s.plan.Hook
+	return func(cards []gpu.Device) envdetect.Chosen {
+		if hook != nil {
+			return envdetect.ChooseForHook(env, hook.Gres, cards)
+		}
+		return envdetect.Choose(task, env, cards)
 	}
 }
 
@@ -95,5 +106,7 @@ func (s *session) startSampling(device gpu.Device) {
 	}
 	s.sampled[device.UUID] = true
 	s.sampler.Add(position, device)
-	s.owners.Add(position, device, s.now())
+	if s.plan.JobPID != 0 { // a hook cannot tell the job's processes
+		s.owners.Add(position, device, s.now())
+	}
 }

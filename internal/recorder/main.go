@@ -27,6 +27,11 @@ func Main() error {
 	if err := decoder.Decode(&plan); err != nil {
 		return errors.New(Argument + " is for gpuwrap's own use")
 	}
+	if plan.Hook != nil {
+		if err := plan.Hook.becomeServiceAccount(); err != nil {
+			return err
+		}
+	}
 	ended := make(chan record.End, 1)
 	go func() {
 		var end record.End

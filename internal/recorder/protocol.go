@@ -37,6 +37,7 @@ type Plan struct {
 	JobPID      int
 	MarksPath   string
 	HasMarks    bool
+	Hook        *HookPlan // nil in a wrapper
 
 	// Set when an earlier recorder died.
 	Facts    *record.Facts

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -67,8 +68,11 @@ func (s *session) noteTrouble(trouble store.Trouble) {
 		s.link.say("nowhere", warning(cause+"\n  No spool on this node works either. Set GPUWRAP_SPOOL to a directory that does."))
 		return
 	}
-	s.link.say("spool", warning(fmt.Sprintf("%s\n  Recording to %s on %s, and moving it if the store recovers. If not, run there:\n  %s",
-		cause, trouble.Spool, s.facts.Node, text.ShellJoin("gpuwrap", "unspool", "--dir", s.settings.Dir, trouble.Spool))))
+	cure := "run there:\n  " + text.ShellJoin("gpuwrap", "unspool", "--dir", s.settings.Dir, trouble.Spool)
+	if s.plan.Hook != nil {
+		cure = "the next GPU job there brings it in."
+	}
+	s.link.say("spool", warning(fmt.Sprintf("%s\n  Recording to %s on %s, and moving it if the store recovers. If not, %s", cause, trouble.Spool, s.facts.Node, cure)))
 	s.spooled = true
 }
 
@@ -88,6 +92,10 @@ func (s *session) reportOutcome(outcome store.Outcome) {
 
 // summarize speaks for the first rank only.
 func (s *session) summarize(outcome store.Outcome) {
+	if s.plan.Hook != nil {
+		s.summarizeJob()
+		return
+	}
 	if s.settings.Quiet || s.facts.TaskRank != 0 || outcome.Lost != nil || len(s.facts.GPUs) == 0 && s.facts.WorldSize < 2 {
 		return
 	}
@@ -100,7 +108,7 @@ func (s *session) summarize(outcome store.Outcome) {
 		command = append(command, "--dir", cmp.Or(outcome.Spool, s.settings.Dir))
 	}
 	lines = append(lines, "report: "+text.ShellJoin(command...))
-	s.link.say("summary", "gpuwrap: "+strings.Join(lines, "\ngpuwrap: "))
+	s.link.say(summaryTopic, "gpuwrap: "+strings.Join(lines, "\ngpuwrap: "))
 }
 
 func (s *session) figures() string {
@@ -112,10 +120,15 @@ func (s *session) figures() string {
 			sums.Add(s.totals.GPU(position).Sums)
 		}
 	}
-	line := fmt.Sprintf("%s for %s", text.Plural(count, "GPU"), text.Duration(s.facts.End.At.Sub(s.facts.StartedAt).Seconds()))
+	line := describeSums(count, s.facts.End.At.Sub(s.facts.StartedAt), sums)
 	if s.facts.WorldSize > 1 {
-		line = fmt.Sprintf("rank 0 of %d had %s", s.facts.WorldSize, line)
+		return fmt.Sprintf("rank 0 of %d had %s", s.facts.WorldSize, line)
 	}
+	return line
+}
+
+func describeSums(gpus int, elapsed time.Duration, sums record.Sums) string {
+	line := fmt.Sprintf("%s for %s", text.Plural(gpus, "GPU"), text.Duration(elapsed.Seconds()))
 	var figures []string
 	if util := sums.UtilPct(); util != nil {
 		figures = append(figures, text.Percent(*util)+" utilization")

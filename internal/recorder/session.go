@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -57,8 +58,11 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 	settings.AddLabels(plan.Labels)
 	surroundings := envdetect.Gather(plan.WrapperPID)
 	s := &session{plan: plan, link: link, settings: settings, env: surroundings.Env, troubles: make(chan store.Trouble, 16),
-		sampler: sampler.New(settings.Interval, plan.Anchor.Now), sampled: map[string]bool{}, tree: jobwatch.NewTree(plan.JobPID), ending: jobwatch.WatchEnding("/"),
+		sampler: sampler.New(settings.Interval, plan.Anchor.Now), sampled: map[string]bool{}, tree: jobwatch.NewTree(plan.JobPID),
 		owners: jobwatch.NewOwners(jobwatch.Job{PID: plan.JobPID, MarksPath: plan.MarksPath, Env: surroundings.Env})}
+	if plan.Hook == nil { // a hook is outside the job's cgroup
+		s.ending = jobwatch.WatchEnding("/")
+	}
 	if marksFile != nil {
 		s.marks = marks.NewReader(marksFile, plan.Anchor)
 	}
@@ -67,7 +71,11 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 		s.noteRestart()
 	} else {
 		s.facts = s.firstFacts(surroundings)
-		s.warnAtStart(warnings)
+		if plan.Hook != nil {
+			plan.Hook.adjust(&s.facts, s.env)
+		} else {
+			s.warnAtStart(warnings)
+		}
 	}
 	s.link.send(message{Facts: &s.facts})
 	s.writer = store.NewWriter(s.facts.Clone(), s.writerOptions())
@@ -96,6 +104,10 @@ func (s *session) writerOptions() store.WriterOptions {
 			default:
 			}
 		}}
+	if hook := s.plan.Hook; hook != nil {
+		options.Access, options.Spools = &hook.Access, []string{hook.Spool}
+		return options
+	}
 	for _, parent := range s.settings.SpoolParents(s.facts.JobID) {
 		options.Spools = append(options.Spools, filepath.Join(parent, store.SpoolName()))
 	}
@@ -108,9 +120,13 @@ func (s *session) run(ended <-chan record.End) {
 	discoveries := make(chan discovery, 1)
 	if s.answered = s.plan.NoDriver; !s.answered {
 		s.writer.AwaitStart()
-		go discover(s.facts.Task, s.env, discoveries)
+		go discover(s.chooser(), discoveries)
 	}
-	go marks.Sweep()
+	if s.plan.Hook != nil {
+		go s.moveLeftovers()
+	} else {
+		go marks.Sweep()
+	}
 	grid := s.now()
 	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour), time.After(slowDriver)
 	for {
@@ -147,8 +163,10 @@ func (s *session) tick(last bool) {
 		s.noteFromSampler(notice)
 	}
 	s.changed = s.owners.Annotate(tick, s.facts.GPUs) || s.changed
-	for i := range tick.Rows {
-		tick.Rows[i].Values.Merge(s.tree.Values(tick.At))
+	if s.plan.JobPID != 0 {
+		for i := range tick.Rows {
+			tick.Rows[i].Values.Merge(s.tree.Values(tick.At))
+		}
 	}
 	if s.marks != nil {
 		var ignored string
@@ -190,7 +208,7 @@ func (s *session) addEvent(event record.Event) {
 func (s *session) finish(end record.End, discoveries <-chan discovery) {
 	s.writer.Hurry()
 	// Stored at once, in case there is no time for more.
-	end.Reason = s.ending.Reason(s.facts.Task, end)
+	end.Reason = cmp.Or(end.Reason, s.ending.Reason(s.facts.Task, end))
 	s.facts.End, s.changed = &end, true
 	s.storeFacts()
 	if !s.answered && end.ExitCode != nil {

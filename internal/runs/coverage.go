@@ -19,7 +19,7 @@ type Coverage struct {
 func (a Attempt) Coverage(ignored map[string]bool) Coverage {
 	var c Coverage
 	var widest []*Member
-	for _, step := range groupBy(a.Members, func(m *Member) string { return m.StepID }) {
+	for _, step := range groupBy(withoutHooks(a.Members), func(m *Member) string { return m.StepID }) {
 		ranks := len(groupBy(step, func(m *Member) rankKey { return rankKey{m.TaskRank, m.Node, m.PodName} }))
 		worldSize := slices.MaxFunc(step, func(a, b *Member) int { return cmp.Compare(a.WorldSize, b.WorldSize) }).WorldSize
 		if worldSize > 0 { // a pod that is retried elsewhere is still one rank
@@ -49,6 +49,14 @@ func (a Attempt) Coverage(ignored map[string]bool) Coverage {
 		c.JobGPUs = max(c.JobGPUs, c.GPUs)
 	}
 	return c
+}
+
+// withoutHooks leaves out the hooks' recordings, which are of nodes and not of ranks, unless there are no others.
+func withoutHooks(members []*Member) []*Member {
+	if ranks := slices.DeleteFunc(slices.Clone(members), func(m *Member) bool { return m.Source == record.SourceHook }); len(ranks) > 0 {
+		return ranks
+	}
+	return members
 }
 
 type rankKey struct {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 // Phases gives a recording's phases on the run's timeline, the first from the recording's start.
@@ -39,7 +40,31 @@ func (r *Run) Leaders() map[*Member]*Member {
 			}
 		}
 	}
+	for _, attempt := range r.Attempts() {
+		if leader := joinLeaders(attempt.Members, leaders); leader != nil {
+			for _, m := range attempt.Members {
+				if m.Source == record.SourceHook {
+					leaders[m] = leader
+				}
+			}
+		}
+	}
 	return leaders
+}
+
+// joinLeaders makes one leader of all an attempt's, for a hook, whose recording spans the steps.
+func joinLeaders(members []*Member, leaders map[*Member]*Member) *Member {
+	joined := &store.Recording{Facts: record.Facts{StartedAt: spanOf(members).From}}
+	for _, m := range members {
+		if leaders[m] == m {
+			joined.Totals.Phases = append(joined.Totals.Phases, m.Phases(nil)[1:]...)
+		}
+	}
+	if len(joined.Totals.Phases) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(joined.Totals.Phases, func(a, b record.Phase) int { return cmp.Compare(a.StartedAt, b.StartedAt) })
+	return &Member{Recording: joined}
 }
 
 // PhaseTime is how long any rank was in a phase, over all its occurrences, and the work that all ranks reported in it.

@@ -21,7 +21,8 @@ type runDir struct {
 // place is a store or a spool.
 type place struct {
 	root    string
-	private bool // a spool: only its owner may look in, and the root too must be the owner's
+	access  *Access // set in a site's store
+	private bool    // a spool: only its owner may look in, and the root too must be the owner's
 }
 
 // openRun creates what is missing. Below the root it follows no link and enters no other user's directory.
@@ -37,8 +38,8 @@ func (p place) openRun(user, runID string) (*runDir, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range names {
-		child, err := enterOwnDir(dir, name, mode)
+	for depth, name := range names {
+		child, err := p.enter(dir, name, mode, depth == 0)
 		_ = dir.Close()
 		if err != nil {
 			return nil, err
@@ -46,6 +47,21 @@ func (p place) openRun(user, runID string) (*runDir, error) {
 		dir = child
 	}
 	return &runDir{dir: dir, fileMode: mode &^ 0o111}, nil
+}
+
+func (p place) enter(parent *os.File, name string, mode uint32, topmost bool) (*os.File, error) {
+	if p.access == nil || !topmost {
+		return enterOwnDir(parent, name, mode)
+	}
+	dir, err := enterOwnDir(parent, name, 0o700)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.access.grant(dir); err != nil {
+		_ = dir.Close()
+		return nil, err
+	}
+	return dir, nil
 }
 
 func enterOwnDir(parent *os.File, name string, mode uint32) (*os.File, error) {

@@ -31,7 +31,8 @@ type Unspooled struct {
 }
 
 // Unspool moves the files of finished and killed recordings from a spool into a store. It can be repeated.
-func Unspool(spool, dir string) (Unspooled, error) {
+// With an admin group, the store is a site's.
+func Unspool(spool, dir string, adminGID *int) (Unspooled, error) {
 	var result Unspooled
 	if same(spool, dir) {
 		return result, fmt.Errorf("%s is the store itself; name the spool, and give the store with --dir", spool)
@@ -44,8 +45,14 @@ func Unspool(spool, dir string) (Unspooled, error) {
 			result.Running++
 			continue
 		}
+		to := place{root: dir}
+		if recording.OwnerUID != nil && adminGID == nil {
+			return result, fmt.Errorf("%s is the Slurm hooks' spool, which the next GPU job on this node brings in", spool)
+		} else if recording.OwnerUID != nil {
+			to.access = &Access{*recording.OwnerUID, *adminGID}
+		}
 		for _, file := range recording.Files {
-			if err := moveInto(place{root: dir}, recording, file.Path); err != nil {
+			if err := moveInto(to, recording, file.Path); err != nil {
 				return result, fmt.Errorf("cannot move %s to %s: %w", file.Path, dir, err)
 			}
 			result.Moved++

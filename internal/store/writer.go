@@ -22,6 +22,7 @@ const (
 type WriterOptions struct {
 	Dir    string
 	Spools []string // private node-local directories, tried in order when Dir fails
+	Access *Access  // set when a service account records for a user
 	Resume *Position
 	// SegmentAge overrides the day after which a segment is sealed.
 	SegmentAge time.Duration
@@ -114,7 +115,7 @@ func (w *Writer) Close() <-chan Outcome {
 	return w.outcome
 }
 
-func (w *Writer) store() place { return place{root: w.options.Dir} }
+func (w *Writer) store() place { return place{root: w.options.Dir, access: w.options.Access} }
 
 func (w *Writer) run() {
 	w.begin()

@@ -120,6 +120,7 @@ func (l *Lab) Number(aggregateAndSource string) float64 {
 	value := l.Numbers("SELECT (SELECT " + aggregateAndSource + ") AS value")["value"]
 	if value == nil {
 		l.T.Fatalf("%s is NULL", aggregateAndSource)
+		return 0
 	}
 	return *value
 }

@@ -54,7 +54,9 @@ func (s *sickFS) Create(cancel <-chan struct{}, in *fuse.CreateIn, name string, 
 	if status := s.gate(cancel); !status.Ok() {
 		return status
 	}
-	return s.RawFileSystem.Create(cancel, in, name, out)
+	status := s.RawFileSystem.Create(cancel, in, name, out)
+	out.OpenFlags, out.BackingID = out.OpenFlags&^fuse.FOPEN_PASSTHROUGH, 0 // or the kernel would write past us
+	return status
 }
 
 func (s *sickFS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
@@ -71,7 +73,7 @@ func mountSickStore(lab *harness.Lab) (*harness.Lab, *sickFS) {
 	lab.Run("mkdir", mount, lab.Store)
 	root, err := fs.NewLoopbackRoot(lab.Store)
 	harness.Must(lab.T, err)
-	options := fuse.MountOptions{DirectMountStrict: true, DisabledCapabilities: fuse.CAP_PASSTHROUGH}
+	options := fuse.MountOptions{DirectMountStrict: true}
 	sick := &sickFS{RawFileSystem: fs.NewNodeFS(root, &fs.Options{MountOptions: options})}
 	server, err := fuse.NewServer(sick, mount, &options)
 	harness.Must(lab.T, err)

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -145,7 +146,7 @@ func (d *driver) describeCard(index int) gpu.Device {
 	return device
 }
 
-func (d *driver) describeSlices(parent record.GPU, card nvml.Device) (slices []gpu.Device) {
+func (d *driver) describeSlices(parent record.GPU, card nvml.Device) (found []gpu.Device) {
 	count, _ := card.GetMaxMigDeviceCount()
 	for position := range count {
 		handle, code := card.GetMigDeviceHandleByIndex(position)
@@ -163,9 +164,9 @@ func (d *driver) describeSlices(parent record.GPU, card nvml.Device) (slices []g
 			slice.Name = name
 		}
 		slice.Sensors = d.sensors(target{card: card, self: handle, isSlice: true, instance: slice.GPUInstance})
-		slices = append(slices, slice)
+		found = append(found, slice)
 	}
-	return slices
+	return found
 }
 
 func processLister(handle nvml.Device) func() ([]gpu.Process, error) {
@@ -181,6 +182,12 @@ func processLister(handle nvml.Device) func() ([]gpu.Process, error) {
 				clients, _ := handle.GetMPSComputeRunningProcesses()
 				infos = append(infos, clients...)
 				break
+			}
+		}
+		graphics, _ := handle.GetGraphicsRunningProcesses()
+		for _, info := range graphics {
+			if !slices.ContainsFunc(infos, func(known nvml.ProcessInfo) bool { return known.Pid == info.Pid }) {
+				infos = append(infos, info)
 			}
 		}
 		processes := make([]gpu.Process, len(infos))

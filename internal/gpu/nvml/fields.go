@@ -39,7 +39,7 @@ var nvlinkFields = []field{
 }
 
 func fieldReader(card nvml.Device, fields []field) func(*gpu.Reading) error {
-	batch := make([]nvml.FieldValue, len(fields))
+	batch, answered := make([]nvml.FieldValue, len(fields)), make([]bool, len(fields))
 	return func(r *gpu.Reading) error {
 		for i, f := range fields {
 			batch[i] = nvml.FieldValue{FieldId: f.id, ScopeId: f.scope, NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
@@ -48,9 +48,13 @@ func fieldReader(card nvml.Device, fields []field) func(*gpu.Reading) error {
 			return err
 		}
 		var failure error
+		var partial []record.Metric
 		for i, f := range fields {
 			value, err := fieldValue(batch[i])
-			switch {
+			if answered[i] && err != nil {
+				partial = append(partial, f.metric)
+			}
+			switch answered[i] = answered[i] || err == nil; {
 			case err != nil:
 				failure = err
 			case !f.isLevel:
@@ -59,6 +63,8 @@ func fieldReader(card nvml.Device, fields []field) func(*gpu.Reading) error {
 				r.Level(f.metric, value/f.perUnit)
 			}
 		}
+		// A sum that lacks a part for once would look like a reset, and then like a leap.
+		r.Totals = slices.DeleteFunc(r.Totals, func(total gpu.Value) bool { return slices.Contains(partial, total.Metric) })
 		if len(r.Levels)+len(r.Totals) == 0 {
 			return failure
 		}

@@ -65,7 +65,7 @@ func (p *profiler) measure(r *gpu.Reading) error {
 	}
 	p.request.NumMetrics, p.request.Sample1, p.request.Sample2 = uint32(len(gpmMetrics)), first, second
 	for i, wanted := range gpmMetrics {
-		p.request.Metrics[i] = nvml.GpmMetric{MetricId: uint32(wanted.id)}
+		p.request.Metrics[i] = nvml.GpmMetric{MetricId: uint32(wanted.id), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
 	}
 	if err := check(nvml.GpmMetricsGet(p.request)); err != nil {
 		return err

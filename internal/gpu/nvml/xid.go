@@ -19,13 +19,12 @@ const (
 type xidWatch struct {
 	driver *driver
 	target
-	set        nvml.EventSet
-	registered bool
-	count      float64
+	set   nvml.EventSet
+	count float64
 }
 
 func (w *xidWatch) read(r *gpu.Reading) error {
-	if !w.registered {
+	if w.set == nil {
 		r.Total(record.XidErrors, 0) // the count starts here
 		return w.register()
 	}
@@ -48,17 +47,17 @@ func (w *xidWatch) read(r *gpu.Reading) error {
 }
 
 func (w *xidWatch) register() error {
-	if w.set == nil {
-		set, code := nvml.EventSetCreate()
-		if err := check(code); err != nil {
-			return err
-		}
-		w.set = set
-		w.driver.atClose(func() { _ = set.Free() })
+	set, code := nvml.EventSetCreate()
+	if err := check(code); err != nil {
+		return err
 	}
-	err := check(w.card.RegisterEvents(nvml.EventTypeXidCriticalError, w.set))
-	w.registered = err == nil
-	return err
+	if err := check(w.card.RegisterEvents(nvml.EventTypeXidCriticalError, set)); err != nil {
+		_ = set.Free() // its state is undefined now
+		return err
+	}
+	w.set = set
+	w.driver.atClose(func() { _ = set.Free() })
+	return nil
 }
 
 func xidClass(xid uint64) string {

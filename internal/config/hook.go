@@ -1,0 +1,52 @@
+package config
+
+import (
+	"errors"
+	"strings"
+	"time"
+)
+
+// Hook is the site's settings for the Slurm hooks. Each is hook_NAME in its file.
+type Hook struct {
+	User, Group string // the service account that writes, and the admin group that reads
+	Interval    time.Duration
+	// CheckPeriod is how often a recorder makes sure that its job still exists.
+	CheckPeriod time.Duration
+	Comment     bool
+	Spool       string
+	SlurmBin    string
+}
+
+func defaultHook() Hook {
+	return Hook{User: "gpuwrap", Interval: 5 * time.Second, CheckPeriod: 2 * time.Minute, Spool: "/var/spool/gpuwrap"}
+}
+
+// set parses a value as the wrapper's setting of the same kind is parsed.
+func (h *Hook) set(name, value string) (err error) {
+	var like Settings
+	switch strings.TrimPrefix(name, "hook_") {
+	case "user":
+		h.User = value
+	case "group":
+		h.Group = value
+	case "interval":
+		if err = like.Set("interval", value); err == nil {
+			h.Interval = like.Interval
+		}
+	case "check_period":
+		if err = like.Set("interval", value); err == nil {
+			h.CheckPeriod = like.Interval
+		}
+	case "comment":
+		if err = like.Set("quiet", value); err == nil {
+			h.Comment = like.Quiet
+		}
+	case "spool":
+		err = setPath(&h.Spool, value)
+	case "slurm_bin":
+		err = setPath(&h.SlurmBin, value)
+	default:
+		err = errors.New("no such setting; there are hook_user, hook_group, hook_interval, hook_check_period, hook_comment, hook_spool and hook_slurm_bin")
+	}
+	return err
+}

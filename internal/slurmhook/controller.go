@@ -1,0 +1,101 @@
+package slurmhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// controllerPatience keeps a busy controller from holding up a recording or an Epilog.
+const controllerPatience = 1500 * time.Millisecond
+
+// controller asks slurmctld about one job, through Slurm's own commands.
+type controller struct {
+	bin, job string
+}
+
+func (c controller) run(patience time.Duration, program string, args ...string) (string, error) {
+	dirs := []string{c.bin, "/usr/bin", "/usr/local/bin", "/opt/slurm/bin"}
+	at := slices.IndexFunc(dirs, func(dir string) bool {
+		_, err := os.Stat(filepath.Join(dir, program))
+		return dir != "" && err == nil
+	})
+	if at < 0 {
+		return "", fmt.Errorf("%s was not found; set hook_slurm_bin", program)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	output, err := exec.CommandContext(ctx, filepath.Join(dirs[at], program), args...).Output()
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%s: %w: %s", program, err, strings.TrimSpace(string(failure.Stderr)))
+	}
+	return string(output), err
+}
+
+// describe gives squeue's fields for the job, or none if it has left the queue. Only the last may hold a "|".
+func (c controller) describe(patience time.Duration, fields ...string) ([]string, error) {
+	output, err := c.run(patience, "squeue", "--noheader", "--jobs", c.job, "--format", "%A|"+strings.Join(fields, "|"))
+	if err != nil && !strings.Contains(err.Error(), "Invalid job id") {
+		return nil, err
+	}
+	// An array's id selects all its elements.
+	for line := range strings.SplitSeq(output, "\n") {
+		if values := strings.SplitN(line, "|", 1+len(fields)); values[0] == c.job && len(values) == 1+len(fields) {
+			return values[1:], nil
+		}
+	}
+	return nil, nil
+}
+
+// missingVariables gives what a task is told but a Prolog is not.
+func (c controller) missingVariables() (variables []string) {
+	values, _ := c.describe(controllerPatience, "%F", "%K", "%a", "%j")
+	if values == nil {
+		return nil
+	}
+	if values[1] != "N/A" {
+		variables = append(variables, "SLURM_ARRAY_JOB_ID="+values[0], "SLURM_ARRAY_TASK_ID="+values[1])
+	}
+	if values[2] != "(null)" {
+		variables = append(variables, "SLURM_JOB_ACCOUNT="+values[2])
+	}
+	return append(variables, "SLURM_JOB_NAME="+values[3])
+}
+
+func (c controller) jobExists() (bool, error) {
+	values, err := c.describe(time.Minute, "%T")
+	return values != nil && values[0] != "PENDING", err
+}
+
+// refine corrects the Epilog's status, which is 0 for a job that Slurm stopped. One node's word settles the run's state.
+func (c controller) refine(end record.End, ask bool) record.End {
+	return end
+}
+
+func (c controller) setComment(comment string) error {
+	_, err := c.run(controllerPatience, "scontrol", "update", "JobId="+c.job, "Comment="+comment)
+	return err
+}
+
+// hasStepHere looks for the job's slurmstepd, whose title is "slurmstepd: [JOB.STEP]".
+func hasStepHere(job string) bool {
+	processes, _ := procfs.AllProcs()
+	return slices.ContainsFunc(processes, func(process procfs.Proc) bool {
+		if name, _ := process.Comm(); name != "slurmstepd" {
+			return false
+		}
+		status, err := process.NewStatus()
+		title, _ := process.CmdLine()
+		return err == nil && status.UIDs[0] == 0 && strings.Contains(strings.Join(title, " "), "["+job+".")
+	})
+}
