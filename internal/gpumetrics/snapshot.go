@@ -2,6 +2,7 @@
 package gpumetrics
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"strings"
@@ -29,9 +30,11 @@ type Environment struct {
 	Namespace    string              `json:"namespace,omitempty"`
 	Partition    string              `json:"partition,omitempty"`
 	FluxURI      string              `json:"flux_uri,omitempty"`
+	hasRank      bool
 }
 
 // Device has gpu-metrics' keys as its field names. Numbers are truncated to whole ones.
+// A MIG slice's Index is its place on the card that ParentIndex names.
 type Device struct {
 	Index              int
 	UUID               string
@@ -55,10 +58,11 @@ type Device struct {
 // NewSnapshot starts one with no devices.
 func NewSnapshot(task record.Task, at record.Time) *Snapshot {
 	return &Snapshot{CollectedAt: at.UTC(), Devices: []Device{},
-		Environment: Environment{task.Orchestrator, task.Node, task.JobID, task.TaskRank, task.PodName, task.Namespace, task.Partition, task.FluxURI}}
+		Environment: Environment{task.Orchestrator, task.Node, task.JobID, task.TaskRank, task.PodName, task.Namespace, task.Partition, task.FluxURI,
+			task.JobID != "" || task.Launcher != "" || task.TaskRank != 0}}
 }
 
-// Add appends a GPU's readings.
+// Add appends a GPU's readings. A card's slices are numbered as they are added.
 func (s *Snapshot) Add(gpu record.GPU, values *record.Values) {
 	whole := func(metric record.Metric) *int64 {
 		if value, ok := values.Get(metric); ok {
@@ -71,10 +75,15 @@ func (s *Snapshot) Add(gpu record.GPU, values *record.Values) {
 		TemperatureCelsius: whole(record.Temp), PowerDrawWatts: whole(record.Power), PowerLimitWatts: whole(record.PowerLimit),
 		PCIeTxKBps: whole(record.PCIeTx), PCIeRxKBps: whole(record.PCIeRx), NVLinkTxMBps: whole(record.NVLinkTx), NVLinkRxMBps: whole(record.NVLinkRx)}
 	if gpu.Sharing == record.SharedMIG {
-		device.IsMIGInstance, device.ParentIndex = true, gpu.Index
+		device.IsMIGInstance, device.ParentIndex, device.Index = true, gpu.Index, 0
+		for _, other := range s.Devices {
+			if other.IsMIGInstance && other.ParentIndex == gpu.Index {
+				device.Index++
+			}
+		}
 		_, device.MigProfile, _ = strings.Cut(gpu.Name, "MIG ")
 	}
-	s.DriverVersion, s.Devices = gpu.DriverVersion, append(s.Devices, device)
+	s.DriverVersion, s.Devices = cmp.Or(gpu.DriverVersion, s.DriverVersion), append(s.Devices, device)
 }
 
 // WriteJSON writes one indented object.
