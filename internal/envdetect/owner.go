@@ -1,0 +1,45 @@
+package envdetect
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// Owner names the user whose job this is. In a container that need not be the process's own user.
+func Owner(env Env) string {
+	uidMap, _ := os.ReadFile("/proc/self/uid_map")
+	return owner(env, os.Geteuid(), string(uidMap), UserName)
+}
+
+func owner(env Env, uid int, uidMap string, nameOf func(int) string) string {
+	login, hostUID := env.first("USER", "LOGNAME"), uid
+	// A pod's uid on the host is nobody's; it is a batch system's containers that make a user root.
+	if inApptainer(env) || env.first("SLURM_JOB_ID", "SLURM_JOBID", "FLUX_JOB_ID", "FLUX_ENCLOSING_ID") != "" {
+		hostUID = outerUID(uid, uidMap)
+	}
+	remapped := hostUID != uid
+	if told, ok := env.lookupCount("SLURM_JOB_UID", "FLUX_JOB_USERID"); ok {
+		hostUID = told
+	}
+	if hostUID != uid && login == "root" {
+		login = ""
+	}
+	// The image's passwd may give the host's uid to someone else, whereas USER came with the job.
+	if remapped && login != "" {
+		return login
+	}
+	return cmp.Or(nameOf(hostUID), login, fmt.Sprint(hostUID))
+}
+
+// outerUID is a uid as the parent user namespace sees it.
+func outerUID(uid int, uidMap string) int {
+	for line := range strings.Lines(uidMap) {
+		var inner, outer, count int
+		if _, err := fmt.Sscan(line, &inner, &outer, &count); err == nil && uid >= inner && uid-inner < count {
+			return outer + uid - inner
+		}
+	}
+	return uid
+}
