@@ -27,7 +27,7 @@ func Prepare(app *cli.App) *cli.App {
 	app.DisableSliceFlagSeparator = true
 	app.ExitErrHandler = func(*cli.Context, error) {}
 	app.OnUsageError = onUsageError
-	app.Commands = append(app.Commands, completionCommand())
+	app.Commands = append(app.Commands, completionCommand(), manCommand())
 	for _, command := range app.Commands {
 		command.OnUsageError, command.HideHelpCommand = onUsageError, true
 	}

@@ -2,6 +2,7 @@ package cmdline
 
 import (
 	_ "embed"
+	"fmt"
 	"io"
 	"strings"
 	"text/template"
@@ -18,8 +19,7 @@ func completionCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			switch c.Args().First() {
 			case "zsh":
-				_, _ = io.WriteString(c.App.Writer, "(( $+functions[compdef] )) || { autoload -U compinit && compinit -u; }\nautoload -U bashcompinit && bashcompinit\n")
-				fallthrough
+				return writeZsh(c.App)
 			case "bash":
 				return writeBash(c.App)
 			case "fish":
@@ -54,6 +54,16 @@ func writeBash(app *cli.App) error {
 		Commands    []completedCommand
 		Choices     Choices
 	}{app.Name, flagWords(app.VisibleFlags()), commands, choices})
+}
+
+// writeZsh gives a script that works both sourced and as a file in fpath, where it must also make the first completion.
+func writeZsh(app *cli.App) error {
+	_, _ = fmt.Fprintf(app.Writer, "#compdef %s\n(( $+functions[compdef] )) || { autoload -U compinit && compinit -u; }\nautoload -U bashcompinit && bashcompinit\n", app.Name)
+	if err := writeBash(app); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(app.Writer, "[[ $zsh_eval_context[-1] != loadautofunc ]] || _bash_complete -o default -F _%s\n", app.Name)
+	return err
 }
 
 func flagWords(flags []cli.Flag) string {
