@@ -52,7 +52,7 @@ end
 
 -- Flux reads a value as JSON where it can, so 5 arrives as a number.
 local function word(value)
-    if type(value) ~= "table" then return tostring(value) end
+    if type(value) ~= "table" and value ~= "" then return tostring(value) end
 end
 
 local function directory(value)

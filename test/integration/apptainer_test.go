@@ -97,10 +97,11 @@ func TestApptainerUnderSlurm(t *testing.T) {
 
 	t.Log("what the warnings advise")
 	const name = "a \"b\" $(id) `id` \\ 'c'"
-	cured := apptainerExec(lab, "--containall --bind "+lab.Store+" --bind /dev/shm --env NVMLSIM_DEV=/dev/shm/cards gpuwrap.sif",
+	// With no /dev the simulator shows all four cards, so only the variable can narrow them.
+	cured := apptainerExec(lab, "--containall --bind "+lab.Store+" gpuwrap.sif",
 		"gpuwrap", "--", "sh", "-c", `printf '%s\n' "$SLURM_JOB_NAME"; sleep 2`)
-	result := srun("-w n1 -n2 --gpus-per-task=1", []string{"-J", name, "keep-job-env"}, cured)
-	if wantRecorded(result, "n1:2 n1:3", 2); result.Stdout != strings.Repeat(name+"\n", 2) {
+	result := srun("-w n2 -n2 --gpus-per-node=2", []string{"-J", name, "keep-job-env"}, cured)
+	if wantRecorded(result, "n2:0 n2:1", 2); result.Stdout != strings.Repeat(name+"\n", 2) {
 		t.Errorf("the job's name became %q", result.Stdout)
 	}
 }
