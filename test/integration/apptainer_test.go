@@ -73,6 +73,14 @@ func TestApptainerUnderSlurm(t *testing.T) {
 	inImage := wantRecorded(srun("-N2 --ntasks-per-node=1 --gpus-per-node=2", apptainerExec(lab, "gpuwrap.sif", job...)), "n1:2 n1:3 n2:0 n2:1", 2)
 	harness.Contains(t, lab.Run(apptainerExec(lab, "gpuwrap.sif", "gpureport", "show")...).Stdout, inImage.RunID, "4 of 4 allocated GPUs")
 
+	t.Log("gpu-metrics in the image")
+	readings := harness.JSON[struct {
+		Devices []struct{ GPUUtilization int }
+	}](lab, append([]string{"srun", "-w", "n1", "--gpus=1"}, apptainerExec(lab, "gpuwrap.sif", "gpu-metrics", "--format", "json")...)...)
+	if len(readings.Devices) != 1 || readings.Devices[0].GPUUtilization != 30 {
+		t.Errorf("want card 2 alone, at 30%%, got %+v", readings.Devices)
+	}
+
 	t.Log("gpuwrap outside it")
 	wantRecorded(srun("-w n1 --gpus=1", job[:2], apptainerExec(lab, "base.sif", job[2:]...)), "n1:2", 1)
 
