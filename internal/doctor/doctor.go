@@ -59,6 +59,13 @@ func Examine(settings config.Settings, settingWarnings []string) *Report {
 	if warning := envdetect.ReachWarning(r.Environment, surroundings.Env, nil); warning != "" {
 		r.warn("a wrapper started here would measure only this node", "Put gpuwrap after the launcher: srun gpuwrap -- COMMAND")
 	}
+	for _, caution := range envdetect.GatherContainer(surroundings.Env, settings.Dir).Cautions(surroundings, r.Environment, settings.Env) {
+		if caution.LosesData {
+			r.fail(caution.Message, caution.Advice)
+		} else {
+			r.warn(caution.Message, caution.Advice)
+		}
+	}
 	r.examineGPUs(surroundings.Env)
 	r.examineStore(settings.Dir)
 	return r

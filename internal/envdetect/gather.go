@@ -1,7 +1,6 @@
 package envdetect
 
 import (
-	"cmp"
 	"os"
 	"os/user"
 	"strconv"
@@ -22,7 +21,7 @@ const (
 func Gather(pid int) Surroundings {
 	s := Surroundings{Env: ParseEnv(os.Environ())}
 	s.Hostname, _ = os.Hostname()
-	s.User = cmp.Or(UserName(os.Geteuid()), s.Env.first("USER", "LOGNAME"), strconv.Itoa(os.Geteuid()))
+	s.User = Owner(s.Env)
 	if s.Env["KUBERNETES_SERVICE_HOST"] != "" {
 		namespace, _ := os.ReadFile(namespaceFile)
 		s.ServiceAccountNamespace = strings.TrimSpace(string(namespace))

@@ -95,11 +95,12 @@ func (c classifier) sameJob(env envdetect.Env) bool {
 }
 
 // workerRank is the rank that a launcher inside the job, such as torchrun, gave the process.
-// A value that the wrapper has too was only inherited.
+// A value that the wrapper has too was only inherited, unless torchrun started the wrapper itself.
 func (c classifier) workerRank(env envdetect.Env) *int {
 	for _, names := range [][2]string{{"RANK", "LOCAL_RANK"}, {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"}, {"PMI_RANK", "MPI_LOCALRANKID"}} {
 		rank, err := strconv.Atoi(env[names[0]])
-		if err == nil && rank >= 0 && (env[names[0]] != c.job.Env[names[0]] || env[names[1]] != c.job.Env[names[1]]) {
+		inherited := env[names[0]] == c.job.Env[names[0]] && env[names[1]] == c.job.Env[names[1]]
+		if err == nil && rank >= 0 && (!inherited || c.job.Env["TORCHELASTIC_RUN_ID"] != "") {
 			return &rank
 		}
 	}

@@ -28,7 +28,7 @@ func (s *session) warnPerNode(cause, message string) {
 	}
 }
 
-func (s *session) warnAtStart(aboutSettings []string) {
+func (s *session) warnAtStart(aboutSettings []string, surroundings envdetect.Surroundings) {
 	for _, message := range aboutSettings {
 		s.warnPerNode(message, message)
 	}
@@ -37,6 +37,11 @@ func (s *session) warnAtStart(aboutSettings []string) {
 	}
 	if message := envdetect.ReachWarning(s.facts.Task, s.env, s.plan.Command); message != "" {
 		s.warn("reach", message)
+	}
+	for _, caution := range envdetect.GatherContainer(s.env, s.settings.Dir).Cautions(surroundings, s.facts.Task, s.settings.Env) {
+		if s.facts.LocalRank == 0 && (caution.LosesData || !s.settings.Quiet) {
+			s.link.say(caution.Message, warning(caution.Message+"\n"+strings.TrimSuffix(text.Hang("  ", caution.Advice, 100), "\n")))
+		}
 	}
 }
 

@@ -74,7 +74,7 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 		if plan.Hook != nil {
 			plan.Hook.adjust(&s.facts, s.env)
 		} else {
-			s.warnAtStart(warnings)
+			s.warnAtStart(warnings, surroundings)
 		}
 	}
 	s.link.send(message{Facts: &s.facts})
