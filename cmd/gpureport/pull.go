@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/pull"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+const defaultTerminalWidth = 80
+
+func pullCommand() *cli.Command {
+	return &cli.Command{
+		Name: "pull", Usage: "copy new runs from other hosts over SSH", ArgsUsage: "[USER@]HOST:DIR...",
+		Description: "DIR is the store on that host. HOST: alone means ~/.local/share/gpuwrap there, and\n" +
+			"ssh://[USER@]HOST:PORT/DIR gives a port. Your own ssh makes the connection, with its\n" +
+			"config, agent, jump hosts and known_hosts. Run it again to resume, or to follow a running job.",
+		Flags: []cli.Flag{
+			dirFlag(),
+			&cli.StringSliceFlag{Name: "ssh-option", Aliases: []string{"o"}, Usage: "an `OPTION` for ssh -o, such as ProxyJump=login1; repeatable", KeepSpace: true},
+			&cli.StringFlag{Name: "ssh", Usage: "the `COMMAND` to run for ssh, such as 'ssh -F lab.conf' [$GPUWRAP_SSH]", DefaultText: "ssh"},
+			&cli.DurationFlag{Name: "timeout", Value: 2 * time.Minute, Usage: "give up on a connected host after this `TIME` of silence; 0 never does"},
+			&cli.BoolFlag{Name: "quiet", Usage: "print only warnings and errors", DisableDefaultText: true},
+		},
+		Action: pullAll,
+	}
+}
+
+func pullAll(c *cli.Context) error {
+	sources := c.Args().Slice()
+	if len(sources) == 0 {
+		return cmdline.Usagef("pull needs a source: gpureport pull [USER@]HOST:DIR...")
+	}
+	if c.Duration("timeout") < 0 {
+		return cmdline.Usagef("--timeout %s: want a time such as 30s, or 0", c.Duration("timeout"))
+	}
+	addresses := make([]pull.Address, len(sources))
+	for i, source := range sources {
+		var err error
+		if addresses[i], err = pull.ParseAddress(source); err != nil {
+			return cmdline.Usagef("%q: %w", source, err)
+		}
+	}
+	settings, err := loadSettings(c)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(settings.Dir, 0o777); err != nil {
+		return fmt.Errorf("cannot make the store: %w; choose another with --dir", err)
+	}
+	// One at a time, since each may ask for a password.
+	var failed []string
+	for i, address := range addresses {
+		label := text.Printable(strings.TrimSuffix(sources[i], ":"))
+		err := pullOne(c, address, label, settings.Dir)
+		if errors.Is(err, pull.ErrDisconnected) {
+			err = fmt.Errorf("%w; pull again to resume", err)
+		}
+		switch {
+		case err == nil:
+		case c.Err() != nil:
+			return c.Err()
+		case len(sources) == 1:
+			return fmt.Errorf("%s: %w", label, err)
+		default:
+			cmdline.Tell("gpureport", label+": "+err.Error())
+			failed = append(failed, label)
+		}
+	}
+	if len(failed) > 0 {
+		return fmt.Errorf("%d of %d sources failed: %s", len(failed), len(sources), strings.Join(failed, " "))
+	}
+	return nil
+}
+
+func pullOne(c *cli.Context, address pull.Address, label, dir string) error {
+	meter := &pull.Meter{Out: os.Stderr, Label: label}
+	if c.Bool("quiet") {
+		meter.Out = io.Discard
+	} else if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && os.Getenv("TERM") != "dumb" {
+		meter.Width = cmp.Or(width, defaultTerminalWidth)
+	}
+	source, err := address.Connect(c.Context, pull.ConnectOptions{
+		SSHCommand: cmp.Or(c.String("ssh"), os.Getenv("GPUWRAP_SSH")), SSHOptions: c.StringSlice("ssh-option"), Timeout: c.Duration("timeout"),
+		Relay: func(line string) { meter.Aside(func() { cmdline.Tell(label, line) }) },
+	})
+	if err != nil {
+		return err
+	}
+	tally, err := pull.Pull(c.Context, source, pull.Options{
+		Dir: dir, Progress: meter.Show,
+		Warn: func(message string) { meter.Aside(func() { warn(label + ": " + message) }) },
+	})
+	_ = source.Close() // how ssh ends says nothing about the files
+	meter.Aside(func() {
+		if !c.Bool("quiet") && (err == nil || tally.Wanted > 0) {
+			fmt.Printf("%s: %s\n", label, tally.Summary())
+		}
+	})
+	return err
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const lockRetry = 50 * time.Millisecond
+
+// Partial is a copy in progress, under a name that readers pass over. It outlives the process, so that another can finish it.
+// Writes append.
+type Partial struct {
+	*os.File
+	run   *runDir
+	name  string // once it is whole
+	ended bool
+}
+
+func partialName(name string) string { return "." + name + ".part" }
+
+// PartialSize is how much of a file has come so far. It creates nothing.
+func PartialSize(dir, user, run, name string) int64 {
+	if info := lstatIn(dir, user, run, partialName(safeFileName(name))); info != nil {
+		return info.Size()
+	}
+	return 0
+}
+
+// Begin starts or takes over the copy of a data file, and waits while another process is at it.
+func (in *Inbox) Begin(ctx context.Context, name string) (*Partial, error) {
+	name = safeFileName(name)
+	for {
+		file, info, err := in.openFile(partialName(name), unix.O_RDWR|unix.O_APPEND|unix.O_CREAT)
+		if err != nil {
+			return nil, err
+		}
+		// Any other error is a file system with no locks.
+		busy := errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+		// The last holder may have published it between our open and our lock.
+		if now, err := os.Lstat(file.Name()); !busy && err == nil && os.SameFile(info, now) {
+			return &Partial{File: file, run: in.run, name: name}, nil
+		}
+		_ = file.Close()
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(lockRetry):
+		}
+	}
+}
+
+// Publish gives the copy its own name and its source's time, by which readers tell a running job from a killed one.
+func (p *Partial) Publish(modified time.Time) error {
+	dir := int(p.run.dir.Fd())
+	times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(modified.UnixNano())}
+	if err := syncFile(p.File); err != nil { // first, since NFS sets the time when it writes
+		return err
+	}
+	if err := unix.UtimesNanoAt(dir, partialName(p.name), times, unix.AT_SYMLINK_NOFOLLOW); err != nil && IsJournal(p.name) {
+		return &fs.PathError{Op: "set the time of", Path: p.Name(), Err: err}
+	}
+	if err := unix.Renameat(dir, partialName(p.name), dir, p.name); err != nil {
+		return &fs.PathError{Op: "replace", Path: p.run.path(p.name), Err: err}
+	}
+	p.ended = true
+	return syncFile(p.run.dir)
+}
+
+// Discard removes the copy.
+func (p *Partial) Discard() {
+	p.run.remove(partialName(p.name))
+	p.ended = true
+}
+
+// Leave keeps an unfinished copy for later, unless it is empty.
+func (p *Partial) Leave() {
+	if info, err := p.Stat(); !p.ended && err == nil && info.Size() == 0 {
+		p.Discard()
+	}
+	_ = p.Close()
+}
