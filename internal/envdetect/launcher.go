@@ -33,13 +33,13 @@ func detectLauncher(s Surroundings, task *record.Task) launch {
 	case env["OMPI_COMM_WORLD_RANK"] != "":
 		take("openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE")
 		if id := env.first("OMPI_MCA_orte_precondition_transports", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"); id != "" {
-			return launch{id: id, reusable: true}
+			return launch{id: id, reusable: true, instance: daemonID(s)}
 		}
 		return localLaunch(s, "OMPI_COMM_WORLD_LOCAL_SIZE", task.WorldSize)
 	case env["PMI_RANK"] != "" && (!scheduled || env["MPI_LOCALNRANKS"] != ""):
 		take("pmi", "PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE")
 		if id := cmp.Or(env.first("PMI_JOBID", "PMI_KVSNAME"), hydraControlPort(s.Lineage)); id != "" {
-			return launch{id: id, reusable: true}
+			return launch{id: id, reusable: true, instance: daemonID(s)}
 		}
 		return localLaunch(s, "MPI_LOCALNRANKS", task.WorldSize)
 	case env["PMIX_RANK"] != "" && !scheduled:
@@ -68,6 +68,9 @@ func torchLaunch(s Surroundings) launch {
 	// The agent's log directory is new for each launch, and the same across its restarts.
 	if errorFile := env["TORCHELASTIC_ERROR_FILE"]; strings.Contains(errorFile, "/attempt_") {
 		l.instance = digest(errorFile[:strings.LastIndex(errorFile, "/attempt_")])
+		if env["GROUP_WORLD_SIZE"] == "1" { // every rank has this agent
+			l.id, l.reusable = l.id+" "+l.instance, false
+		}
 	} else if env["TORCHELASTIC_RUN_ID"] != "" {
 		l.instance = parentID(s)
 	}
@@ -86,7 +89,23 @@ func parentID(s Surroundings) string {
 	if len(s.Lineage) < 2 {
 		return ""
 	}
-	return digest(s.Hostname, fmt.Sprint(s.Lineage[1].PID, s.Lineage[1].StartTicks))
+	return processID(s, s.Lineage[1])
+}
+
+// daemonID names the launcher's process on this node. It tells launches apart when their id comes again:
+// MPICH's holds a port, which a firewall may fix, and Open MPI's a PID, which a container repeats.
+func daemonID(s Surroundings) string {
+	for _, process := range s.Lineage {
+		name, _, _ := strings.Cut(process.Name, ".")
+		if strings.HasPrefix(name, "hydra_") || slices.Contains([]string{"prted", "prterun", "orted", "orterun", "mpirun", "mpiexec"}, name) {
+			return processID(s, process)
+		}
+	}
+	return ""
+}
+
+func processID(s Surroundings, process Process) string {
+	return digest(s.Hostname, fmt.Sprint(process.PID, process.StartTicks))
 }
 
 // hydraControlPort is the address of MPICH's mpiexec, which its proxy on every node is given.

@@ -16,8 +16,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SSHUser is the one account that the test hosts know.
-const SSHUser = "ada"
+const (
+	// SSHUser is the one account that the test hosts know.
+	SSHUser = "ada"
+	// SSHClusterAddress reaches any host of a cluster, as loopback does.
+	SSHClusterAddress = "192.0.2.1"
+	// resolveOnlySelf keeps launchers from waiting for DNS, and from taking another host for this one.
+	resolveOnlySelf = `echo "127.0.0.1 localhost $(hostname)" >etc-hosts; mount --bind etc-hosts /etc/hosts; ` +
+		`printf 'passwd: files\ngroup: files\nhosts: files\n' >etc-nsswitch; mount --bind etc-nsswitch /etc/nsswitch.conf`
+)
 
 // SSHCluster is some hosts on the loopback of a network namespace of its own.
 // Its Lab is the user's workstation, where ssh is the real client with only the lab's files:
@@ -34,7 +41,9 @@ func StartSSH(t *testing.T) *SSHCluster {
 	NeedRoot(t)
 	client := Tool(t, "", "ssh")
 	lab := New(t, "")
-	holder := lab.hold("network", "ip link set lo up", "--net")
+	// Open MPI's daemons will not call home over loopback, so there is one more address, on a link that leads nowhere.
+	holder := lab.hold("network", "ip link set lo up; ip link add near type veth peer far; ip addr add "+SSHClusterAddress+"/24 dev near; "+
+		"ip link set near up; ip link set far up; "+resolveOnlySelf, "--net", "--mount")
 	c := &SSHCluster{network: fmt.Sprintf("/proc/%d/ns/net", holder.PID)}
 
 	private, signer := newKey(t)
@@ -46,7 +55,7 @@ func StartSSH(t *testing.T) *SSHCluster {
 		"KexAlgorithms curve25519-sha256\n", lab.Write("ssh/known_hosts", ""), lab.Path("ssh/id")))
 	lab.Write("ssh/bin/ssh", fmt.Sprintf("#!/bin/sh\nexec '%s' -F '%s' \"$@\"\n", client, config))
 	c.Lab, c.userKey = lab.With("PATH="+lab.Path("ssh/bin")+":"+lab.Getenv("PATH")), signer.PublicKey()
-	c.Prefix = []string{"nsenter", "--net=" + c.network, "--"}
+	c.Prefix = []string{"nsenter", "--net=" + c.network, fmt.Sprintf("--mount=/proc/%d/ns/mnt", holder.PID), "--", "env", "-C", lab.Dir}
 	return c
 }
 
@@ -78,7 +87,7 @@ func (c *SSHCluster) AddHost(name, scenario string) *SSHHost {
 	lab.Store = lab.Path(".local/share/gpuwrap")
 	lab = lab.With("GPUWRAP_DIR="+lab.Store, "PATH="+c.Getenv("PATH"))
 	// In a PID namespace of its own, the workstation cannot see whether a job still runs.
-	holder := lab.hold(name, "hostname "+name, "--uts", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child")
+	holder := lab.hold(name, "hostname "+name+"; "+resolveOnlySelf, "--uts", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child")
 	spaces := fmt.Sprintf("/proc/%d/ns/", holder.PID)
 	lab.Prefix = []string{"nsenter", "--net=" + c.network, "--uts=" + spaces + "uts", "--mount=" + spaces + "mnt", "--pid=" + spaces + "pid_for_children", "--", "env", "-C", lab.Dir}
 
