@@ -79,6 +79,7 @@ func newApp() *cli.App {
 			compareCommand(),
 			exportCommand(),
 			sqlCommand(),
+			pullCommand(),
 		},
 		Metadata: map[string]any{"choices": cmdline.Choices{"format": "text json csv", "state": "running killed failed completed imported"}},
 		Action: func(c *cli.Context) error {

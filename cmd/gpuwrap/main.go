@@ -32,6 +32,7 @@ func run(args []string) (supervise.Status, error) {
 		return statusOf(recorder.Main())
 	}
 	app := newApp()
+	restoreSeparator(app, args)
 	separator := slices.Index(args, "--")
 	if separator < 0 || !strings.HasPrefix(args[1], "-") {
 		return statusOf(app.Run(cmdline.FlagsFirst(app, args)))

@@ -104,6 +104,7 @@ func Group(recordings []*store.Recording) (all []*Run) {
 	for _, sameID := range groupBy(members, func(m *Member) [2]string { return [2]string{m.User, m.RunID} }) {
 		alignWithinHosts(sameID)
 		sortByStart(sameID)
+		numberRounds(sameID)
 		for i, part := range splitReuse(sameID) {
 			alignAcrossHosts(part.members)
 			sortByStart(part.members)
@@ -162,6 +163,8 @@ func (u *use) admits(m *Member) bool {
 	instance, filled := u.slots[slotOf(m)]
 	gap := m.Span().From.Sub(u.end)
 	switch start := u.starts[m.Attempt]; {
+	case u.precedes(m):
+		return false
 	case filled && instance != "" && m.Instance != "" && instance != m.Instance:
 		return false
 	case start != 0 && m.JobStartedAt != 0:
