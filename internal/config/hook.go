@@ -12,7 +12,7 @@ type Hook struct {
 	Interval    time.Duration
 	// CheckPeriod is how often a recorder makes sure that its job still exists.
 	CheckPeriod time.Duration
-	Comment     bool
+	Summary     bool
 	Spool       string
 	SlurmBin    string
 }
@@ -37,16 +37,16 @@ func (h *Hook) set(name, value string) (err error) {
 		if err = like.Set("interval", value); err == nil {
 			h.CheckPeriod = like.Interval
 		}
-	case "comment":
+	case "summary":
 		if err = like.Set("quiet", value); err == nil {
-			h.Comment = like.Quiet
+			h.Summary = like.Quiet
 		}
 	case "spool":
 		err = setPath(&h.Spool, value)
 	case "slurm_bin":
 		err = setPath(&h.SlurmBin, value)
 	default:
-		err = errors.New("no such setting; there are hook_user, hook_group, hook_interval, hook_check_period, hook_comment, hook_spool and hook_slurm_bin")
+		err = errors.New("no such setting; there are hook_user, hook_group, hook_interval, hook_check_period, hook_summary, hook_spool and hook_slurm_bin")
 	}
 	return err
 }

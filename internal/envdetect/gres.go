@@ -16,14 +16,14 @@ const maxHosts = 1 << 18
 
 // Gres is how gres.conf numbers a node's GPUs.
 type Gres struct {
-	Minors []int // of the device files, in Slurm's order; empty if it names none
+	Minors []int // of the device files, in the order listed; empty if it names none
 	// AutoDetect makes Slurm number them in the driver's order instead.
 	AutoDetect bool
-	HasLinks   bool
 }
 
 // ParseGres reads the lines of gres.conf that apply to a node.
 func ParseGres(contents, node string) (gres Gres) {
+	seen := map[int]bool{}
 	for line := range strings.Lines(strings.ReplaceAll(contents, "\\\n", " ")) {
 		line, _, _ = strings.Cut(line, "#")
 		fields := map[string]string{}
@@ -40,16 +40,14 @@ func ParseGres(contents, node string) (gres Gres) {
 		if !strings.EqualFold(fields["name"], "gpu") {
 			continue
 		}
-		gres.HasLinks = gres.HasLinks || fields["links"] != ""
 		for _, file := range ExpandHostlist(cmp.Or(fields["file"], fields["files"])) {
 			// /dev/nvidia3 and /dev/dri/renderD131 both end in their minor.
-			if minor, err := strconv.Atoi(file[len(strings.TrimRight(file, "0123456789")):]); err == nil {
+			if minor, err := strconv.Atoi(file[len(strings.TrimRight(file, "0123456789")):]); err == nil && !seen[minor] {
+				seen[minor] = true
 				gres.Minors = append(gres.Minors, minor)
 			}
 		}
 	}
-	slices.Sort(gres.Minors)
-	gres.Minors = slices.Compact(gres.Minors)
 	return gres
 }
 
@@ -109,9 +107,6 @@ func ChooseForHook(env Env, gres Gres, cards []gpu.Device) Chosen {
 		Choice: record.Choice{Settled: true, Variables: Evidence(env), Reason: fmt.Sprintf("Slurm's Prolog gave %.1024s, %s", list, order)}}
 	if r.problem != "" {
 		chosen.Reason += " (" + r.problem + ")"
-	}
-	if r.byIndex && gres.HasLinks && !gres.AutoDetect && len(r.devices) < len(cards) {
-		chosen.doubt("its Links may reorder them")
 	}
 	for i := range chosen.Devices {
 		chosen.Devices[i].Allocated = true

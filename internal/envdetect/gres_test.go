@@ -12,6 +12,7 @@ func TestHookChoice(t *testing.T) {
 		{"AutoDetect=nvml", "SLURM_JOB_GPUS=0", "[2]"},
 		{"Name=gpu File=/dev/nvidia[0-3]", "SLURM_JOB_GPUS=0,1", "[0 1]"},
 		{"Name=gpu File=/dev/nvidia[1,3] # not nvidia0", "SLURM_JOB_GPUS=1", "[3]"},
+		{"Name=gpu File=/dev/nvidia3\nName=gpu File=/dev/nvidia0", "SLURM_JOB_GPUS=0", "[3]"},
 		{"AutoDetect=nvml\nName=gpu File=/dev/nvidia[1,3]", "SLURM_JOB_GPUS=0", "[3]"},
 		{"NodeName=gpu[01-04] Name=gpu File=/dev/nvidia0\nnodename=a,gpu[05-12] name=gpu \\\n file=/dev/nvidia[1-2]\nName=shard File=/dev/nvidia0", "SLURM_JOB_GPUS=0", "[1]"},
 		{"Name=gpu File=/dev/nvidia[1,3]", "SLURM_JOB_GPUS=0 CUDA_VISIBLE_DEVICES=GPU-22", "[2]"},

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-
-	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 // controllerPatience keeps a busy controller from holding up a recording or an Epilog.
@@ -75,16 +73,6 @@ func (c controller) missingVariables() (variables []string) {
 func (c controller) jobExists() (bool, error) {
 	values, err := c.describe(time.Minute, "%T")
 	return values != nil && values[0] != "PENDING", err
-}
-
-// refine corrects the Epilog's status, which is 0 for a job that Slurm stopped. One node's word settles the run's state.
-func (c controller) refine(end record.End, ask bool) record.End {
-	return end
-}
-
-func (c controller) setComment(comment string) error {
-	_, err := c.run(controllerPatience, "scontrol", "update", "JobId="+c.job, "Comment="+comment)
-	return err
 }
 
 // hasStepHere looks for the job's slurmstepd, whose title is "slurmstepd: [JOB.STEP]".

@@ -58,13 +58,18 @@ func Daemon(warn func(string)) error {
 
 	end, epilog := awaitEnd(listener, slurm, settings.Hook.CheckPeriod)
 	end.At = anchor.Now()
+	var final jobRecord
 	if epilog != nil {
 		defer func() { _ = epilog.Close() }()
-		end = slurm.refine(end, j.isFirstNode())
+		// One node's word settles the run's state, which spares the controller a question from each.
+		if j.isFirstNode() && end.ExitCode != nil {
+			final = slurm.show()
+			end = final.correct(end, j.env["SLURM_JOB_RESTART_COUNT"])
+		}
 	}
 	client.Finish(end)
-	if summary := client.Summary(); summary != "" {
-		return slurm.setComment(strings.TrimSpace(j.env["SLURM_JOB_COMMENT"] + " " + summary))
+	if summary := client.Summary(); summary != "" && final["StdOut"] != "" {
+		return j.appendAsOwner(final["StdOut"], summary)
 	}
 	return nil
 }
@@ -97,7 +102,7 @@ func (j job) plan(settings config.Hook) (*recorder.HookPlan, error) {
 		ids = append(ids, id)
 	}
 	plan := &recorder.HookPlan{UID: ids[0], GID: ids[1], Access: store.Access{OwnerUID: ids[2], AdminGID: ids[3]}, Groups: ids[3:],
-		Spool: settings.Spool, Gres: envdetect.ParseGres(readGresConf(j.env), j.node), Summarize: settings.Comment && j.isFirstNode()}
+		Spool: settings.Spool, Gres: envdetect.ParseGres(readGresConf(j.env), j.node), Summarize: settings.Summary && j.isFirstNode()}
 	if os.MkdirAll(filepath.Dir(plan.Spool), 0o755) == nil && os.Mkdir(plan.Spool, 0o700) == nil {
 		_ = os.Lchown(plan.Spool, plan.UID, plan.GID) // without a spool there is still the store
 	}

@@ -7,13 +7,10 @@ package slurmhook
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -26,8 +23,8 @@ import (
 const (
 	// StateDir holds the sockets and the log. It is root's alone, and empty after a reboot.
 	StateDir = "/run/gpuwrap"
-	// epilogPatience covers the recorder's own deadline, and setting the job's comment.
-	epilogPatience = 5 * time.Second
+	// epilogPatience covers a question to the controller, the recorder's own deadline, and the summary.
+	epilogPatience = 6 * time.Second
 	maxLogBytes    = 1 << 20
 	listenerFD     = 3
 )
@@ -130,20 +127,4 @@ func tell(socket string, r request, wait time.Duration) {
 	if json.NewEncoder(connection).Encode(r) == nil && connection.SetReadDeadline(time.Now().Add(wait)) == nil {
 		_, _ = connection.Read(make([]byte, 1))
 	}
-}
-
-// endOf reads the Epilog's wait status. There is none when Slurm ends a job before the job itself does.
-func endOf(env envdetect.Env) *record.End {
-	var code, signal int
-	if _, err := fmt.Sscanf(env["SLURM_JOB_EXIT_CODE2"], "%d:%d", &code, &signal); err != nil {
-		status, err := strconv.ParseUint(strings.TrimSpace(env["SLURM_JOB_EXIT_CODE"]), 10, 16)
-		if err != nil {
-			return &record.End{}
-		}
-		code, signal = int(status>>8), int(status&0x7f)
-	}
-	if signal != 0 {
-		code = 128 + signal
-	}
-	return &record.End{ExitCode: &code, Signal: signal}
 }

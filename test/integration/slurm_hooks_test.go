@@ -26,7 +26,7 @@ func hookedSlurm(t *testing.T, gres string, extra ...string) *harness.Slurm {
 		lab.Run("install", "-d", "-o", hookUser, "site")
 		lab.Run("make", "-C", filepath.Join(harness.Root(), "contrib/slurm-prolog"), "install", "BINDIR="+lab.Path("shim"), "PROLOG_DIR="+lab.Path("prolog.d"),
 			"EPILOG_DIR="+lab.Path("epilog.d"), "CONFIG="+lab.Path("site.conf"), "SITE_DIR="+lab.Path("site"), "HOOK_USER="+hookUser, "HOOK_GROUP="+hookGroup)
-		lab.Write("site.conf", lab.Read("site.conf")+"hook_interval = 100ms\nhook_check_period = 1s\nhook_comment = true\nhook_spool = "+lab.Path("hook-spool")+"\n")
+		lab.Write("site.conf", lab.Read("site.conf")+"hook_interval = 100ms\nhook_check_period = 1s\nhook_summary = true\nhook_spool = "+lab.Path("hook-spool")+"\n")
 		if gres != "" {
 			lab.Write("slurm/extra-gres.conf", strings.ReplaceAll(gres, "/dev/", lab.Path("slurm/dev")+"/"))
 		}
@@ -58,13 +58,13 @@ func TestHooksRecordEveryJob(t *testing.T) {
 	slurm := hookedSlurm(t, "", "PrologFlags=Alloc")
 	holder := slurm.Submit("-w", "n1", "--gres=gpu:2", "--wrap", "echo up > holder; "+harness.Until("release"))
 	slurm.AwaitFile("holder")
-	job := runBatch(slurm, "-N2", "--gres=gpu:2", "-A", "physics", "-J", "sim|1", "--comment", "mine", "--wrap", "sleep 2; exit 3")
+	job := runBatch(slurm, "-N2", "--gres=gpu:2", "-A", "physics", "-J", "sim|1", "-o", "job.out", "--wrap", "echo mine; sleep 2; exit 3")
 	report := slurm.Show("sim|1")
 	wantCards(t, report, "n1:2 n1:3 n2:0 n2:1")
 	if report.State != "failed" || *report.ExitCode != 3 || report.User != harness.JobUser || report.Account != "physics" || slurm.Show(holder).State != "running" {
 		t.Errorf("%+v", report)
 	}
-	harness.Contains(t, slurm.Run("scontrol", "show", "job", job).Stdout, "Comment=mine gpuwrap: 4 GPUs for", "25% utilization", "gpureport show "+job)
+	harness.Contains(t, slurm.Read("job.out"), "mine\ngpuwrap: 4 GPUs for", "25% utilization", "gpureport show "+job)
 
 	slurm.Run("scancel", holder)
 	slurm.AwaitEnd(holder)
@@ -73,6 +73,12 @@ func TestHooksRecordEveryJob(t *testing.T) {
 	}
 	if noGPUs := runBatch(slurm, "--wrap", "true"); slurm.Try("gpureport", "show", noGPUs).Code == 0 || !strings.Contains(slurm.Read("site-hook-ran"), noGPUs) {
 		t.Error("a job with no GPUs must leave no record, and the site's hook must still run")
+	}
+	// The summary is written as the job's owner, so a link gains nothing.
+	slurm.Write("roots", "")
+	runBatch(slurm, "--gres=gpu:1", "-o", "link.out", "--wrap", "sleep 0.5; ln -sf roots link.out")
+	if got := slurm.Read("roots"); got != "" {
+		t.Errorf("root's file was written: %s", got)
 	}
 	array := runBatch(slurm, "-a", "4-5", "-w", "n2", "--gres=gpu:1", "--wrap", "sleep 1")
 	if len(slurm.Show(array+"_4").GPUs) != 1 || slurm.Show(array+"_5").State != "completed" {
@@ -106,10 +112,18 @@ func TestHooksRecordEveryJob(t *testing.T) {
 func TestHooksFollowGresNumbering(t *testing.T) {
 	// With no PrologFlags=Alloc, a node that runs no step gets an Epilog and no Prolog.
 	slurm := hookedSlurm(t, "NodeName=n1 Name=gpu File=/dev/nvidia[3,1]\nNodeName=n1 Name=gpu File=/dev/nvidia[0,2]\nNodeName=n2 Name=gpu File=/dev/nvidia[0-3]\n")
-	job := runBatch(slurm, "-N2", "--gres=gpu:1", "--wrap", "gpuwrap doctor --format json > allowed; sleep 1")
-	report := slurm.Show(job)
-	if len(report.GPUs) != 1 || !strings.Contains(slurm.Read("allowed"), report.GPUs[0].UUID) {
-		t.Fatalf("the hook recorded %v, but the cgroup allowed:\n%s", report.Cards(), slurm.Read("allowed"))
+	var jobs []string
+	for position := range 4 {
+		jobs = append(jobs, slurm.Submit("-N2", "--gres=gpu:1", "--wrap", fmt.Sprintf("gpuwrap doctor --format json > allowed%d; %s", position, harness.Until("release"))))
+		slurm.AwaitFile(fmt.Sprint("allowed", position))
+	}
+	slurm.Write("release", "")
+	for position, job := range jobs {
+		slurm.AwaitEnd(job)
+		report, allowed := slurm.Show(job), slurm.Read(fmt.Sprint("allowed", position))
+		if len(report.GPUs) != 1 || !strings.Contains(allowed, report.GPUs[0].UUID) {
+			t.Errorf("the hook recorded %v, but the cgroup allowed:\n%s", report.Cards(), allowed)
+		}
 	}
 
 	// Newer Slurms name the GPUs by UUID.
@@ -145,17 +159,16 @@ func TestHooksSurviveFaults(t *testing.T) {
 	wantCards(t, slurm.Show(missed), "n1:0")
 	wantCards(t, slurm.Show(spooled), "n1:0")
 
-	// A reboot kills everything and empties /run. Slurm then requeues the job.
+	// A reboot kills everything and empties /run. Then comes an ordinary requeue.
 	harness.Must(t, os.Remove(slurm.Path("meddle")))
-	job := slurm.Submit("--requeue", "-w", "n2", "--gres=gpu:1", "--wrap", `sleep 2; [ -n "$SLURM_RESTART_COUNT" ] || sleep 600`)
-	slurm.AwaitRows(10, "job_id = '"+job+"'")
-	slurm.Admin.Run("sh", "-c", "pkill -STOP -f '^gpuwrap (hook|__record)'; pkill -KILL -f '^gpuwrap (hook|__record)'; rm -r /run/gpuwrap; scontrol requeue "+job)
-	slurm.Await("the requeue", func() bool {
-		return strings.Contains(slurm.Run("squeue", "-h", "-j", job, "-o", "%T").Stdout, "PENDING")
-	})
-	slurm.Admin.Run("scontrol", "update", "jobid="+job, "StartTime=now")
+	job := slurm.Submit("--requeue", "-w", "n2", "--gres=gpu:1", "--wrap", `sleep 1; [ "$SLURM_RESTART_COUNT" = 2 ] || sleep 600`)
+	for attempt, before := range []string{"for s in STOP KILL; do pkill -$s -f '^gpuwrap (hook|__record)'; done; rm -r /run/gpuwrap", "true"} {
+		slurm.AwaitRows(12, fmt.Sprintf("job_id = '%s' AND attempt = %d", job, attempt))
+		slurm.Admin.Run("sh", "-c", before)
+		requeue(slurm, job)
+	}
 	slurm.AwaitEnd(job)
-	if report := slurm.Show(job); len(report.Attempts) != 2 || report.Attempts[0].State != "killed" || report.Attempts[0].DurationS < 0.9 || report.State != "completed" {
+	if report := slurm.Show(job); len(report.Attempts) != 3 || report.Attempts[1].State != "killed" || report.Attempts[0].State != "killed" || report.Attempts[0].DurationS < 0.9 || report.State != "completed" {
 		t.Errorf("%+v", report)
 	}
 	awaitNoRecorder(slurm)

@@ -44,6 +44,15 @@ func wantCards(t *testing.T, report harness.Report, cards string) {
 	harness.Near(t, "energy", report.EnergyJ, energy, 0.15)
 }
 
+func requeue(slurm *harness.Slurm, job string) {
+	slurm.Admin.Run("scontrol", "requeue", job)
+	slurm.Await("the requeue", func() bool {
+		return strings.Contains(slurm.Run("squeue", "-h", "-j", job, "-o", "%T").Stdout, "PENDING")
+	})
+	slurm.Admin.Run("sleep", "2") // a wait between attempts, which must not count
+	slurm.Admin.Run("scontrol", "update", "jobid="+job, "StartTime=now")
+}
+
 const allCards = "n1:0 n1:1 n1:2 n1:3 n2:0 n2:1 n2:2 n2:3"
 
 func TestSlurmLayouts(t *testing.T) {
@@ -104,12 +113,7 @@ func TestSlurmArraysAndRequeues(t *testing.T) {
 
 		job := slurm.Submit("--requeue", "-w", "n2", "--gres=gpu:2", "--wrap", `srun gpuwrap -- sh -c 'sleep 2; echo up > attempt; [ -n "$SLURM_RESTART_COUNT" ] || sleep 60'`)
 		slurm.AwaitFile("attempt")
-		slurm.Admin.Run("scontrol", "requeue", job)
-		slurm.Await("the requeue", func() bool {
-			return strings.Contains(slurm.Run("squeue", "-h", "-j", job, "-o", "%T").Stdout, "PENDING")
-		})
-		slurm.Admin.Run("sleep", "2") // a wait that must not count
-		slurm.Admin.Run("scontrol", "update", "jobid="+job, "StartTime=now")
+		requeue(slurm, job)
 		slurm.AwaitEnd(job)
 		report := slurm.Show(job)
 		wantCards(t, report, "n2:0 n2:1")

@@ -59,11 +59,11 @@ func (s *sickFS) Create(cancel <-chan struct{}, in *fuse.CreateIn, name string, 
 	return status
 }
 
-func (s *sickFS) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+func (s *sickFS) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte) (uint32, fuse.Status) {
 	if status := s.gate(cancel); !status.Ok() {
 		return 0, status
 	}
-	return s.RawFileSystem.Write(cancel, in, data)
+	return s.RawFileSystem.Writev(cancel, in, data)
 }
 
 // mountSickStore returns a lab whose wrappers write through the mount. The given lab reads what got through.
@@ -137,6 +137,7 @@ func TestAStoreThatHangsAsTheJobEnds(t *testing.T) {
 	lab.Write("stop", "")
 	result := wrapper.Wait()
 	sick.set(healthy)
+	harness.Contains(t, result.Stderr, "does not answer")
 	mounted.Run("gpuwrap", "unspool", lab.Path("gpuwrap-spool-0"))
 	if report := lab.Show(); result.Code != 7 || report.State != "failed" || report.GPUs[0].Samples != 2 {
 		t.Errorf("%v\n%+v", result, report)
