@@ -11,8 +11,11 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
-// A wait that ended is a hang only if it was this many times Thresholds.HangMin.
-const recoveredFactor = 2.5
+// A wait that ended is a hang only if it was this many times Thresholds.HangMin, and a tenth of the run or longWait.
+const (
+	recoveredFactor = 2.5
+	longWait        = 15 * time.Minute
+)
 
 // stuck is one GPU's part in a hang.
 type stuck struct {
@@ -34,7 +37,7 @@ func Hung(s *series.Series, job Job, limits Thresholds) (Finding, bool) {
 	return e.result.Findings[0], true
 }
 
-// hangs finds GPUs that stopped working together and went on reading as busy. Shorter waits become quiet time.
+// hangs finds GPUs that stopped working and went on reading as busy. Shorter waits become quiet time.
 func (e *exam) hangs() {
 	var hung []stuck
 	var others []spin
@@ -50,23 +53,46 @@ func (e *exam) hangs() {
 		return
 	}
 	common := stretch{int(medianOf(hung, func(s stuck) float64 { return float64(s.during.from) })), int(medianOf(hung, func(s stuck) float64 { return float64(s.during.to) }))}
+	spinning, working := len(hung), 0
 	for _, sp := range others {
-		for _, during := range stretches(sp.held, 1, func(b int) bool { return sp.quiet[b] > 0.9 }) {
-			if 2*(min(during.to, common.to)-max(during.from, common.from)) > common.len() {
-				hung = append(hung, stuck{spin: sp, during: stretch{during.from, min(during.to, common.to)}, idle: sp.Mean(series.Util, during.from, during.to) < pinnedPct/2})
-			}
+		quiet := stretches(sp.held, 1, func(b int) bool { return sp.quiet[b] > 0.9 })
+		at := slices.IndexFunc(quiet, func(q stretch) bool { return 2*(min(q.to, common.to)-max(q.from, common.from)) > common.len() })
+		if at >= 0 {
+			during := stretch{quiet[at].from, min(quiet[at].to, common.to)}
+			hung = append(hung, stuck{spin: sp, during: during, idle: sp.Mean(series.Util, during.from, during.to) < pinnedPct/2})
+		} else if sp.Step == hung[0].Step && sp.Mean(series.Power, common.from, common.to) > confirmedPower*sp.working[series.Power] {
+			working++
 		}
 	}
-	if 2*len(hung) >= len(e.used) {
+	// Many GPUs that spin while a few work are waiting for those, which is an imbalance.
+	if first := hung[0]; working == 0 && 2*len(hung) >= len(e.used) || spinning <= max(working, len(e.used)-len(hung)) && first.mostlySure(first.during) && e.endsTheWork(first.profile, first.during) {
 		e.reportHang(hung, common)
+		return
 	}
+	for _, s := range hung[:spinning] {
+		clear(s.quiet[s.during.from:s.during.to])
+	}
+}
+
+func (sp *spin) mostlySure(within stretch) bool {
+	return 2*countTrue(sp.sure[within.from:within.to]) > within.len()
+}
+
+func countTrue(flags []bool) (count int) {
+	for _, flag := range flags {
+		if flag {
+			count++
+		}
+	}
+	return count
 }
 
 // longSpin gives the GPU's last wait that is too long to be a part of its routine.
 func (e *exam) longSpin(sp *spin) (hang stretch, found bool) {
-	likely, sure := make([]bool, e.Len), make([]bool, e.Len)
+	likely := make([]bool, e.Len)
+	sp.sure = make([]bool, e.Len)
 	for b := sp.held.from; b < sp.held.to; b++ {
-		if likely[b], sure[b] = sp.spinning(b); sure[b] {
+		if likely[b], sp.sure[b] = sp.spinning(b); sp.sure[b] {
 			sp.quiet[b] = 1
 		}
 	}
@@ -80,26 +106,29 @@ func (e *exam) longSpin(sp *spin) (hang stretch, found bool) {
 	}
 	slices.Sort(lengths)
 	for _, wait := range waits {
-		seconds, certain, steady := e.Seconds(wait.len()), 0, 0
-		for b := wait.from; b < wait.to; b++ {
-			if likely[b] {
-				steady++
-			}
-			if sure[b] {
-				certain++
-			}
-		}
-		long := seconds >= max(e.limits.HangMin, 3*e.Interval).Seconds()
-		if !e.endsTheWork(sp.profile, wait) || e.job.State == record.Completed {
-			long = long && seconds >= recoveredFactor*e.limits.HangMin.Seconds() && seconds >= min(0.02*sp.seconds, (15*time.Minute).Seconds()) &&
-				(2*certain > wait.len() || e.endsTheWork(sp.profile, wait))
-		}
 		routine := len(waits) >= 3 && wait.len() < 2*lengths[len(lengths)-3]
-		if long && !routine && 4*steady >= 3*wait.len() && sp.flat(wait) {
+		if !routine && 4*countTrue(likely[wait.from:wait.to]) >= 3*wait.len() && e.isHang(sp, wait) {
 			hang, found = wait, true
 		}
 	}
 	return hang, found
+}
+
+// isHang asks more of a wait that the job came out of.
+func (e *exam) isHang(sp *spin, wait stretch) bool {
+	seconds := e.Seconds(wait.len())
+	if seconds < max(e.limits.HangMin, 3*e.Interval).Seconds() || !sp.flat(wait) {
+		return false
+	}
+	low := sp.Mean(series.Power, wait.from, wait.to) <= e.limits.HangPowerPct/100*sp.working[series.Power]
+	switch sure := sp.mostlySure(wait); {
+	case !e.endsTheWork(sp.profile, wait):
+		return sure && seconds >= max(recoveredFactor*e.limits.HangMin.Seconds(), min(0.1*sp.seconds, longWait.Seconds()))
+	case e.job.State == record.Completed:
+		return (sure || sp.flatter(wait)) && seconds >= min(0.1*sp.seconds, longWait.Seconds())
+	default:
+		return sure || low || sp.flatter(wait)
+	}
 }
 
 // endsTheWork reports whether the GPU did next to nothing after a stretch.

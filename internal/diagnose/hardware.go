@@ -16,6 +16,9 @@ var programXids = []int{8, 11, 13, 25, 31, 43, 45, 68, 69, 109}
 var xidMeanings = map[int]string{48: "a double-bit ECC error", 63: "a memory row was remapped", 64: "a row remapping failed", 74: "an NVLink error",
 	79: "fell off the bus", 92: "many single-bit ECC errors", 94: "a contained ECC error", 95: "an uncontained ECC error", 119: "the GSP timed out", 120: "a GSP error"}
 
+// lostGPU is how package nvml words that error.
+const lostGPU = "the GPU is lost"
+
 // faults are what a card reported of itself, from when.
 type faults struct {
 	what  []string
@@ -35,7 +38,12 @@ func (e *exam) faultsOf(p *profile) *faults {
 	var found faults
 	coded := false
 	for _, event := range e.job.Events {
-		if event.UUID != p.UUID && event.UUID != p.Card() || event.Kind != record.EventXid {
+		own := event.UUID == p.UUID || event.UUID == p.Card()
+		// A card can fall off the bus with no Xid.
+		if own && event.Kind == record.EventGap && strings.Contains(event.Message, lostGPU) {
+			found.add(event.At, "that it was lost to the driver")
+		}
+		if !own || event.Kind != record.EventXid {
 			continue
 		}
 		if coded = true; slices.Contains(programXids, event.Code) {

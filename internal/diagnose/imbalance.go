@@ -29,9 +29,9 @@ type comparedSignal struct {
 
 // Waiting ranks spin at 100%, so utilization alone would miss most stragglers.
 var comparedSignals = []comparedSignal{
-	{series.Clock, "clock", func(mhz float64) string { return text.Number(mhz) + " MHz" }, 0.75, 100},
-	{series.SMActive, "SM activity", text.Percent, 1, 10},
-	{series.Util, "utilization", text.Percent, 1, 12},
+	{series.Clock, "clock", func(mhz float64) string { return text.Number(mhz) + " MHz" }, 1, 100},
+	{series.SMActive, "SM activity", text.Percent, 1.25, 10},
+	{series.Util, "utilization", text.Percent, 1.25, 12},
 	{series.Power, "power", text.Watts, 1, 10},
 }
 
@@ -48,6 +48,12 @@ func (o outlier) gap() float64 { return math.Abs(o.own-o.usual) / max(o.own, o.u
 
 // holdsUpPeers tells a straggler, which is slower or has more to do, from a GPU that has less to do.
 func (o outlier) holdsUpPeers() bool { return o.by.signal == series.Clock || o.own > o.usual }
+
+// slowCard is false of a low clock at the power limit, which heavier work explains as well.
+func (o outlier) slowCard() bool {
+	atLimit := o.atWork(series.PowerCap) > 0.5 || o.atWork(series.Power) >= 0.93*o.atWork(series.PowerLimit)
+	return o.slowed || o.by.signal == series.Clock && !atLimit
+}
 
 // imbalance finds GPUs that are unlike the others of their model and step.
 func (e *exam) imbalance() {
@@ -69,7 +75,7 @@ func (e *exam) imbalance() {
 	var gpus []*profile
 	for _, o := range outliers {
 		evidence := e.evidence(o.profile, o.parts[0].from, fmt.Sprintf("%s %s against %s", o.by.name, o.by.format(o.own), o.by.format(o.usual)))
-		evidence.Hardware = o.slowed || o.by.signal == series.Clock || e.faultsOf(o.profile) != nil
+		evidence.Hardware = o.slowCard() || e.faultsOf(o.profile) != nil
 		if gpus, f.Evidence = append(gpus, o.profile), append(f.Evidence, evidence); !o.holdsUpPeers() {
 			f.Losses = append(f.Losses, o.lose(o.profile))
 		}
@@ -117,20 +123,21 @@ func (e *exam) outliersAmong(peers []*profile) (outliers []outlier) {
 	found := map[*profile]bool{}
 	for _, by := range comparedSignals {
 		usual := e.usualOf(peers, by.signal)
+		if len(peers) < 4 { // so few say less about what is usual
+			by.scale *= 4.0 / 3
+		}
 		var unlike []outlier
 		for i, p := range peers {
 			if len(peers) == 2 { // the median of two is like neither
 				usual = e.usualOf(peers[1-i:2-i], by.signal)
 			}
 			if o, is := e.unlike(p, by, usual); is && !found[p] && (by.signal != series.Clock || o.own < o.usual) {
-				o.peers, unlike = peers, append(unlike, o)
+				o.peers = peers
+				unlike = append(unlike, o)
 			}
 		}
 		if len(peers) == 2 && len(unlike)+len(outliers) > 1 {
-			// Either could be the odd one. A throttled card is; else the busier if the other spins; else the less busy.
-			unlike = slices.DeleteFunc(unlike, func(o outlier) bool {
-				return len(outliers) > 0 || o.holdsUpPeers() != (o.atWork(series.Util) >= pinnedPct && by.signal != series.Util && !peers[0].slowed && !peers[1].slowed)
-			})
+			unlike = slices.DeleteFunc(unlike, func(o outlier) bool { return len(outliers) > 0 || !o.oddOfTwo() })
 		}
 		for _, o := range unlike {
 			found[o.profile], outliers = true, append(outliers, o)
@@ -195,4 +202,13 @@ func (e *exam) unlike(p *profile, by comparedSignal, usual []float64) (outlier, 
 		}
 	}
 	return outlier{}, false
+}
+
+// oddOfTwo picks one of two GPUs that differ: a throttled one; else the busier, if the other spins; else the less busy.
+func (o outlier) oddOfTwo() bool {
+	if o.peers[0].slowed != o.peers[1].slowed {
+		return o.slowed
+	}
+	spins := min(o.peers[0].atWork(series.Util), o.peers[1].atWork(series.Util)) >= pinnedPct
+	return o.holdsUpPeers() == spins
 }

@@ -33,6 +33,8 @@ type profile struct {
 	hung stretch
 	// pauses is much quiet time between start-up and the idle tail that did not recur.
 	pauses Loss
+	// bursty is set if its stalls keep to no period that the readings show.
+	bursty bool
 	// spared is the share of its working time that a smaller allocation would have saved.
 	spared float64
 	// slowed is set once the card is known to have been throttled.
@@ -59,8 +61,15 @@ func newProfile(s *series.Series, track *series.Track, limits Thresholds) *profi
 	if p.usuallyBusy {
 		quiet = series.Lull
 	}
+	// A GPU whose work reads only a few percent is not quiet at that level.
+	var level mean
 	for b := range p.quiet {
-		p.quiet[b] = clamp(p.at(quiet, b))
+		level.add(p.at(series.Util, b), p.at(series.Util, b))
+	}
+	for b := range p.quiet {
+		if p.usuallyBusy || level.value() >= series.LullPct || !(p.at(series.Util, b) > level.value()/4) {
+			p.quiet[b] = clamp(p.at(quiet, b))
+		}
 	}
 	return p
 }

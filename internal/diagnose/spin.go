@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/series"
@@ -12,6 +13,8 @@ const (
 	sustainedS = 20
 	// Where activity confirms that a GPU only spins, its power need fall no further than to this share.
 	confirmedPower = 0.8
+	// Where it has also become much flatter, it may stay this many times higher than Thresholds.HangPowerPct.
+	flatterPower = 1.3
 	// No real work draws under this share of the working power, whatever else the card reads.
 	deepPower = 0.33
 	// A spinning card draws at most this share of its limit.
@@ -33,6 +36,8 @@ type spin struct {
 	// working is each signal's level at work, and firstWork the first bucket of that.
 	working   [series.SignalCount]float64
 	firstWork int
+	// sure marks the buckets in which it certainly only spun.
+	sure []bool
 }
 
 func newSpin(s *series.Series, p *profile, limits Thresholds) spin {
@@ -95,8 +100,21 @@ func (sp *spin) spinning(b int) (likely, sure bool) {
 	case goesOn > 0:
 		return low && share <= deepPower, false
 	default:
-		return low, low && share <= deepPower
+		return low || share <= flatterPower*sp.limits.HangPowerPct/100, low && share <= deepPower
 	}
+}
+
+// flatter reports whether power wavered much less in a stretch than in the work before it, each for its level.
+func (sp *spin) flatter(within stretch) bool {
+	wavering := func(within stretch) float64 {
+		var steps []float64
+		powers := known(sp.Values[series.Power], within)
+		for i := 1; i < len(powers); i++ {
+			steps = append(steps, math.Abs(powers[i]-powers[i-1]))
+		}
+		return median(steps) / median(powers)
+	}
+	return within.len() >= fewestReadings && wavering(within) < 0.4*wavering(stretch{sp.firstWork, within.from})
 }
 
 // flat reports whether power stayed level through a stretch.

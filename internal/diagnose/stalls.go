@@ -39,14 +39,17 @@ func (e *exam) stalls() {
 	share := median(shares)
 	s, p := e.closestLook(gpus)
 	period, regular := periodOf(s, p)
+	f.Figures = map[string]float64{"stalled_pct": 100 * share}
 	rhythm := "again and again, faster than the readings can time"
 	if regular {
 		rhythm = fmt.Sprintf("for about %s every %s", text.Duration(share*period), text.Duration(period))
-		f.Figures = map[string]float64{"period_s": period, "stall_s": share * period}
-	} else if f.Figures = (map[string]float64{}); period >= 6*s.Step.Seconds() {
-		rhythm = "at uneven intervals, about every " + text.Duration(period)
+		f.Figures["period_s"], f.Figures["stall_s"] = period, share*period
+	} else if period >= 6*s.Step.Seconds() {
+		rhythm, f.Figures["period_s"] = "at uneven intervals, about every "+text.Duration(period), period
 	}
-	f.Figures["stalled_pct"] = 100 * share
+	for _, stalled := range gpus {
+		stalled.bursty = !regular
+	}
 	cause, advice := e.explainStalls(p)
 	f.Message, f.Advice = fmt.Sprintf("%s stalled %s: %s of the working time. %s", e.who(gpus), rhythm, percent(share), cause), advice
 	e.report(f)
@@ -100,7 +103,7 @@ func periodOf(s *series.Series, p *profile) (seconds float64, regular bool) {
 	}
 	// Stalls that are shorter than a bucket leave none wholly quiet, and beat against the buckets.
 	resolved := slices.ContainsFunc(p.quiet[p.work.from:p.work.to], func(quiet float64) bool { return quiet > 0.9 })
-	if resolved && usual >= 3 && near.weight >= 0.75*float64(len(gaps)) {
+	if resolved && near.value() > 2.95 && near.weight >= 0.75*float64(len(gaps)) {
 		return near.value() * s.Step.Seconds(), true
 	}
 	return s.Seconds(p.work.len()) / float64(max(1, len(spells))), false

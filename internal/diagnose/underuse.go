@@ -47,10 +47,15 @@ func (e *exam) lowUtilization() {
 		case paused >= longPauses*p.seconds && e.limits.notableIdle(paused, p.seconds):
 			effort = p.atWork(series.Util)
 			detail = text.Percent(effort) + " utilization, with " + text.Duration(paused) + " of pauses between spells of work"
+		case p.bursty && p.atWork(series.Util) < e.limits.LowUtilizationPct: // the stalls have the time between the bursts
+			effort = p.atWork(series.Util)
+			detail = text.Percent(effort) + " utilization, in bursts"
 		default:
 			continue
 		}
-		gpus, efforts, f.Losses, f.Evidence = append(gpus, p), append(efforts, effort), append(f.Losses, loss), append(f.Evidence, e.evidence(p, p.work.from, detail))
+		if gpus, efforts, f.Evidence = append(gpus, p), append(efforts, effort), append(f.Evidence, e.evidence(p, p.work.from, detail)); loss.Track != nil {
+			f.Losses = append(f.Losses, loss)
+		}
 	}
 	if len(gpus) == 0 {
 		return

@@ -87,11 +87,8 @@ func UUID(node string, index int) string { return fmt.Sprintf("GPU-%s-%d", node,
 
 // Write stores the run. The same run always gives the same readings.
 func (r Run) Write(dir string) error {
-	seed := fnv.New64()
-	_, _ = seed.Write([]byte(r.RunID))
 	for rank := range r.Nodes {
-		facts, random := r.facts(rank), rand.New(rand.NewPCG(seed.Sum64(), uint64(rank)))
-		if _, err := store.WriteSealed(dir, facts, func(add func(*record.Tick) error) error { return r.ticks(rank, random, add) }); err != nil {
+		if _, err := store.WriteSealed(dir, r.facts(rank), func(add func(*record.Tick) error) error { return r.ticks(rank, add) }); err != nil {
 			return err
 		}
 	}
@@ -119,7 +116,10 @@ func (r Run) facts(rank int) *record.Facts {
 	return facts
 }
 
-func (r Run) ticks(rank int, random *rand.Rand, add func(*record.Tick) error) error {
+func (r Run) ticks(rank int, add func(*record.Tick) error) error {
+	seed := fnv.New64()
+	_, _ = seed.Write([]byte(r.RunID))
+	random := rand.New(rand.NewPCG(seed.Sum64(), uint64(rank)))
 	var tick record.Tick
 	for elapsed, step := time.Duration(0), time.Duration(0); ; elapsed += step {
 		tick.At, tick.Rows, tick.Marks = record.TimeOf(r.Start.Add(elapsed)), tick.Rows[:0], nil

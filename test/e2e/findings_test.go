@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/test/harness"
+	"github.com/gpuwrap/gpuwrap/test/synth"
+)
+
+type findingsReport struct {
+	Verdict struct {
+		Startup    *float64 `json:"startup_gpu_seconds"`
+		Work       *float64 `json:"work_gpu_seconds"`
+		Hang       *float64 `json:"hang_gpu_seconds"`
+		IdleTail   *float64 `json:"idle_tail_gpu_seconds"`
+		Lost       *float64 `json:"lost_gpu_seconds"`
+		Unmeasured *float64 `json:"unmeasured_gpu_seconds"`
+		EndReason  string   `json:"end_reason"`
+		Inferred   bool     `json:"end_reason_inferred"`
+	}
+	Findings []struct {
+		Kind, Message string
+		GPUs          []string
+		Attempt       int
+		Figures       map[string]*float64
+	}
+}
+
+func findingsLab(t *testing.T, all ...synth.Run) *harness.Lab {
+	t.Parallel()
+	lab := harness.New(t, "cards 2 h100\nphase 0 1000 util=95 mem=9000 power=600\n").With("GPUWRAP_REPORT_CONFIG=/dev/null")
+	for _, run := range all {
+		harness.Must(t, run.Write(lab.Store))
+	}
+	return lab
+}
+
+func findingsOf(lab *harness.Lab, args ...string) (report findingsReport, kinds string) {
+	report = harness.JSON[findingsReport](lab, append([]string{"gpureport", "show", "--format", "json"}, args...)...)
+	for _, finding := range report.Findings {
+		kinds += fmt.Sprintf("%s@%d ", finding.Kind, finding.Attempt)
+	}
+	return report, strings.TrimSpace(kinds)
+}
+
+// findingsBusy works between two times, and has another load after that.
+func findingsBusy(from, to float64, after synth.Load) func(int, float64) synth.Load {
+	return func(_ int, t float64) synth.Load {
+		switch {
+		case t < from:
+			return synth.Idle
+		case t < to:
+			return synth.Busy
+		default:
+			return after
+		}
+	}
+}
+
+func findingsText(t *testing.T, lab *harness.Lab, args ...string) string {
+	t.Helper()
+	output := lab.Run(append([]string{"gpureport"}, args...)...).Stdout
+	for line := range strings.Lines(output) {
+		if text.Width(line) > 80 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+	return strings.Join(strings.Fields(output), " ")
+}
+
+func TestVerdictOverAttempts(t *testing.T) {
+	first, second := synth.Steady("job", 4, time.Hour), synth.Steady("job", 4, time.Hour)
+	first.Load, first.End = findingsBusy(900, 3600, synth.Idle), record.End{ExitCode: new(143), Signal: 15, Reason: record.EndPreempted}
+	second.Attempt, second.Start, second.Load, second.End = 1, first.Start.Add(5*time.Hour), findingsBusy(0, 1200, synth.Spinning), record.End{ExitCode: new(143), Signal: 15}
+	second.JobStartedAt, second.JobEndsAt = record.TimeOf(second.Start.Add(-10*time.Minute)), record.TimeOf(second.Start.Add(59*time.Minute))
+	lab := findingsLab(t, first, second)
+	report, kinds := findingsOf(lab)
+	if v := report.Verdict; kinds != "hang@1 slow_start@0" || v.EndReason != "time_limit" || !v.Inferred {
+		t.Errorf("found %q, with the verdict %+v", kinds, v)
+	}
+	harness.Near(t, "start-up", report.Verdict.Startup, 4*900, 1e-3)
+	harness.Near(t, "work", report.Verdict.Work, 4*(2700+1200), 1e-3)
+	harness.Near(t, "hang", report.Verdict.Hang, 4*2400, 1e-3)
+	harness.Near(t, "lost", report.Verdict.Lost, 4*3300, 1e-3)
+	harness.Near(t, "unmeasured", report.Verdict.Unmeasured, 4*600, 1e-3)
+	harness.Contains(t, findingsText(t, lab, "show", "--all"), "Verdict 3.67 of 8.00 GPU-hours lost (46%), the most to hang", "Ended at its time limit (inferred)",
+		"Unmeasured 0.67 more GPU-hours", "(GPUs only", "hang: 2.67 GPU-hours lost attempt 1", "n1 GPU 3 (rank 3), from Mar 02 14:20:00")
+}
+
+func TestVerdictCountsAHookedGPUOnce(t *testing.T) {
+	hook, step := synth.Steady("job", 2, time.Hour), synth.Steady("job", 2, 30*time.Minute)
+	hook.Source, hook.Interval, hook.Load = record.SourceHook, 30*time.Second, findingsBusy(60, 1860, synth.Idle)
+	step.StepID, step.Start, step.Interval = "0", hook.Start.Add(time.Minute), time.Second
+	report, kinds := findingsOf(findingsLab(t, hook, step))
+	if kinds != "idle_tail@0" {
+		t.Errorf("found %q", kinds)
+	}
+	harness.Near(t, "work", report.Verdict.Work, 2*1800, 1e-3)
+	harness.Near(t, "idle tail", report.Verdict.IdleTail, 2*1740, 1e-3)
+}
+
+func TestShortStallsInALongRun(t *testing.T) {
+	run := synth.Steady("job", 1, 18*time.Hour)
+	run.Interval, run.Load = time.Second, func(gpu int, t float64) synth.Load { return findingsBusy(0, 7, synth.Idle)(gpu, math.Mod(t, 10)) }
+	report, kinds := findingsOf(findingsLab(t, run))
+	if kinds != "periodic_stalls@0" {
+		t.Fatalf("found %q", kinds)
+	}
+	harness.Near(t, "period", report.Findings[0].Figures["period_s"], 10, 0.01)
+	harness.Near(t, "stalled", report.Findings[0].Figures["stalled_pct"], 30, 0.01)
+}
+
+func TestVerdictOnManyGPUs(t *testing.T) {
+	run := synth.Steady("job", 8, 40*time.Minute)
+	run.Nodes, run.Interval, run.End = nil, time.Minute, record.End{ExitCode: new(137), Signal: 9}
+	for node := range 32 {
+		run.Nodes = append(run.Nodes, fmt.Sprintf("node%03d", node))
+	}
+	run.Load = func(gpu int, t float64) synth.Load {
+		if gpu == 203 {
+			t += 120
+		}
+		return findingsBusy(0, 1200, synth.Spinning)(gpu, t)
+	}
+	harness.Contains(t, findingsText(t, findingsLab(t, run), "show"), "All 256 GPUs hung for 20m00s", "node025 GPU 3 (rank 203) changed first", "--exclude=node025")
+}
+
+func TestSiteThresholdsOnARecordedRun(t *testing.T) {
+	lab := findingsLab(t)
+	lab.Run("gpuwrap", "--interval", "50ms", "--", "sleep", "4")
+	if report, _ := findingsOf(lab); strings.Contains(fmt.Sprint(report.Findings), "unused_gpu") {
+		t.Errorf("a short run was judged: %+v", report.Findings)
+	}
+	config := lab.Write("report.conf", "min_run = 500ms\nstall_pct = lots\n")
+	harness.Contains(t, lab.Run("gpureport", "--report-config", config).Stderr, "warning", "line 2")
+	if _, kinds := findingsOf(lab.With("GPUWRAP_REPORT_CONFIG=" + config)); !strings.Contains(kinds, "unused_gpu") {
+		t.Errorf("found %q", kinds)
+	}
+}
