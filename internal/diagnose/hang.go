@@ -204,7 +204,7 @@ func (e *exam) reportHang(hung []stuck, common stretch) {
 // together reports whether nothing marks out the first GPU of a hang.
 func (e *exam) together(hung []stuck) bool {
 	lead := hung[len(hung)/2].onset - hung[0].onset
-	return !(hung[0].idle && !hung[len(hung)-1].idle) && lead*e.Step.Seconds() < max(0.7*e.Interval.Seconds(), 0.2*e.Step.Seconds())
+	return (!hung[0].idle || hung[len(hung)-1].idle) && lead*e.Step.Seconds() < max(0.7*e.Interval.Seconds(), 0.2*e.Step.Seconds())
 }
 
 // suspect is a sentence on the GPU that changed first. If none did, it moves one that went idle to the front.

@@ -59,7 +59,7 @@ func (e *exam) faultsOf(p *profile) *faults {
 		signal series.Signal
 		noun   string
 	}{{series.ECCErrors, "uncorrected ECC error"}, {series.Remaps, "remapped memory row"}, {series.Xids, "Xid error"}} {
-		if count := int(p.Total(counter.signal)); count > 0 && !(counter.signal == series.Xids && coded) {
+		if count := int(p.Total(counter.signal)); count > 0 && (counter.signal != series.Xids || !coded) {
 			found.add(e.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })), text.Plural(count, counter.noun))
 		}
 	}

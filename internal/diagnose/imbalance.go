@@ -115,8 +115,8 @@ func (o outlier) lose(p *profile) Loss {
 
 func (p *profile) comparable(signal series.Signal, b int) bool {
 	// A slice's power is its card's, and an idle card lowers its clock.
-	return p.work.has(b) && !p.hung.has(b) && series.Known(p.at(signal, b)) &&
-		!(signal == series.Power && p.ParentUUID != "") && !(signal == series.Clock && (p.quiet[b] > 0.1 || p.at(series.Util, b) < usuallyBusyPct))
+	misleads := signal == series.Power && p.ParentUUID != "" || signal == series.Clock && (p.quiet[b] > 0.1 || p.at(series.Util, b) < usuallyBusyPct)
+	return p.work.has(b) && !p.hung.has(b) && series.Known(p.at(signal, b)) && !misleads
 }
 
 func (e *exam) outliersAmong(peers []*profile) (outliers []outlier) {

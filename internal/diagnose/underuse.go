@@ -37,7 +37,8 @@ func (e *exam) lowUtilization() {
 	var efforts []float64
 	for _, p := range e.used {
 		effort, smallKernels := p.effort()
-		detail, loss := "", p.pauses
+		var detail string
+		loss := p.pauses
 		switch paused := lostIn(p.pauses); {
 		case effort < e.limits.LowUtilizationPct && e.Seconds(p.work.len()) >= e.limits.MinRun.Seconds()/2:
 			if detail = text.Percent(effort) + " utilization while at work"; smallKernels {

@@ -64,13 +64,16 @@ func Read(input io.Reader, now time.Time) (all []Allocation, err error) {
 var dashes = regexp.MustCompile(`-+`)
 
 type layout struct {
-	header  string
-	columns []string
-	widths  [][]int
+	header, separator string
+	columns           []string
+	widths            [][]int
 }
 
 func (l *layout) readHeader(line string) error {
-	l.header, l.columns = line, strings.FieldsFunc(strings.ToLower(line), func(r rune) bool { return r == '|' || r == ' ' || r == '\t' })
+	l.header, l.columns = line, strings.FieldsFunc(strings.ToLower(line), func(r rune) bool { return strings.ContainsRune("|;\t ", r) })
+	if l.separator = "|"; !strings.Contains(line, "|") && strings.ContainsAny(line, ";\t") { // sacct --delimiter
+		l.separator = string(line[strings.IndexAny(line, ";\t")])
+	}
 	for _, needed := range [][]string{{"JobID", "JobIDRaw"}, {"Start"}, {"End", "Elapsed", "ElapsedRaw"}, {"AllocTRES"}} {
 		if !slices.ContainsFunc(needed, func(name string) bool { return slices.Contains(l.columns, strings.ToLower(name)) }) {
 			return fmt.Errorf("the header has no %s column", needed[0])
@@ -80,13 +83,13 @@ func (l *layout) readHeader(line string) error {
 }
 
 func (l *layout) fields(line string) (map[string]string, error) {
-	values := strings.Split(line, "|")
+	values := strings.Split(line, l.separator)
 	if l.widths != nil {
 		values = nil
 		for _, at := range l.widths {
 			values = append(values, line[min(at[0], len(line)):min(at[1], len(line))])
 		}
-	} else if strings.HasSuffix(l.header, "|") {
+	} else if strings.HasSuffix(l.header, l.separator) {
 		values = values[:len(values)-1]
 	}
 	// Only a job's name is likely to hold the separator.

@@ -13,6 +13,7 @@ func TestRead(t *testing.T) {
 		"parsable": "JobID|Start|End|AllocTRES\n7|2026-03-02T09:00:00|2026-03-02T10:00:00|cpu=8,gres/gpu:a100=4,gres/gpu=4,gres/gpumem=9G\n" +
 			"7.batch|2026-03-02T09:00:00|2026-03-02T10:00:00|gres/gpu=4\n8|Unknown|Unknown|\n9|2026-03-02T09:00:00|Unknown|cpu=1\n",
 		"trailing bars, from Windows": "\uFEFFJobID|JobName|Start|Elapsed|AllocTRES|\r\n7|a|b|2026-03-02T09:00:00|01:00:00|gres/gpu:a100=1,gres/gpu:h100=3|\r\n",
+		"another delimiter":           "JobID;Start;End;AllocTRES\n7;2026-03-02T09:00:00;2026-03-02T10:00:00;cpu=8,gres/gpu=4\n",
 		"still running":               "JobIDRaw|Start|End|AllocTRES\n7|1772449200|Unknown|gres/gpu=4",
 		"fixed widths":                "JobID               Start ElapsedRaw        AllocTRES\n----- ------------------- ---------- ----------------\n7     2026-03-02T09:00:00       3600 cpu=8,gres/gpu=4\n",
 		"twice over":                  strings.Repeat("JobID|Start|Elapsed|AllocTRES\n7|2026-03-02T09:00:00|0-01:00:00|gres/gpu=4\n", 2),

@@ -1,12 +1,12 @@
 // Command score runs the rules on generated runs, from the store up, and prints how they did as a Markdown table.
-// It lists each miss on stderr.
+// It lists the tuning set's misses on stderr, and never the held-out set's, which must not be tuned on.
 package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -15,13 +15,14 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/test/heldout"
 	"github.com/gpuwrap/gpuwrap/test/synth"
 )
 
 // trial is a run with its known causes.
 type trial struct {
-	name  string
-	kinds []string
+	name, runID string
+	kinds       []string
 	// culprit, if there is one, must be the first GPU of the finding.
 	culprit string
 	write   func(dir string) error
@@ -30,32 +31,39 @@ type trial struct {
 func tuningSet(seed uint64) (trials []trial) {
 	for _, c := range synth.Cases(seed) {
 		name := fmt.Sprintf("%s (%s; %d GPUs, %v at %v, columns %d)", c.RunID, c.Story, c.GPUsPerNode*len(c.Nodes), c.Length, c.Interval, c.Columns)
-		trials = append(trials, trial{name, strings.Fields(c.Kind), c.Culprit, c.Write})
+		trials = append(trials, trial{name, c.RunID, strings.Fields(c.Kind), c.Culprit, c.Write})
+	}
+	return trials
+}
+
+func heldOutSet() (trials []trial) {
+	for _, c := range heldout.Cases() {
+		trials = append(trials, trial{name: c.Name, runID: c.RunID, kinds: c.Want, write: c.Write})
 	}
 	return trials
 }
 
 func main() {
 	seed := flag.Uint64("seed", 1, "the seed of the tuning set")
-	keep := flag.String("keep", "", "also write the runs to this store")
+	heldOut := flag.Bool("held-out", false, "score the held-out set")
 	flag.Parse()
-	if err := score(tuningSet(*seed), *keep); err != nil {
+	trials, misses := tuningSet(*seed), io.Writer(os.Stderr)
+	if *heldOut {
+		trials, misses = heldOutSet(), io.Discard
+	}
+	findings, err := examine(trials)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "score:", err)
 		os.Exit(1)
 	}
+	score(trials, findings, misses)
 }
 
-func score(trials []trial, keep string) error {
-	cases, found, besides := map[string]int{}, map[string]int{}, map[string]int{}
+func score(trials []trial, byRun map[string][]report.Finding, misses io.Writer) {
+	cases, found := map[string]int{}, map[string]int{}
 	var healthy, alarmed int
 	for _, t := range trials {
-		findings, err := examine(t)
-		if keep != "" {
-			err = errors.Join(err, t.write(keep))
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", t.name, err)
-		}
+		findings := byRun[t.runID]
 		for _, kind := range t.kinds {
 			cases[kind]++
 			if slices.ContainsFunc(findings, func(f report.Finding) bool {
@@ -63,12 +71,7 @@ func score(trials []trial, keep string) error {
 			}) {
 				found[kind]++
 			} else {
-				fmt.Fprintf(os.Stderr, "missed %s in %s\n", kind, t.name)
-			}
-		}
-		for _, kind := range diagnose.Kinds {
-			if len(t.kinds) > 0 && !slices.Contains(t.kinds, string(kind)) && slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Kind == kind }) {
-				besides[string(kind)]++
+				_, _ = fmt.Fprintf(misses, "missed %s in %s\n", kind, t.name)
 			}
 		}
 		if len(t.kinds) > 0 {
@@ -76,39 +79,45 @@ func score(trials []trial, keep string) error {
 		}
 		if healthy++; len(findings) > 0 {
 			alarmed++
-			fmt.Fprintf(os.Stderr, "false %s in %s\n", findings[0].Kind, t.name)
+			_, _ = fmt.Fprintf(misses, "false %s in %s\n", findings[0].Kind, t.name)
 		}
 	}
-	fmt.Println("| Kind | Runs | Found | Recall | Also given to runs with another fault |\n|---|---|---|---|---|")
+	fmt.Println("| Kind | Runs | Found | Recall |\n|---|---|---|---|")
 	for _, kind := range diagnose.Kinds {
 		k := string(kind)
-		fmt.Printf("| `%s` | %d | %d | %.1f%% | %d |\n", k, cases[k], found[k], 100*float64(found[k])/float64(cases[k]), besides[k])
+		fmt.Printf("| `%s` | %d | %d | %.1f%% |\n", k, cases[k], found[k], 100*float64(found[k])/float64(cases[k]))
 	}
 	fmt.Printf("\n%d of %d healthy runs (%.1f%%) got a finding.\n", alarmed, healthy, 100*float64(alarmed)/float64(healthy))
-	return nil
 }
 
-func examine(t trial) ([]report.Finding, error) {
+// examine gives each run's findings, at show's resolution.
+func examine(trials []trial) (map[string][]report.Finding, error) {
 	dir, err := os.MkdirTemp("", "gpuwrap-score-")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	if err := t.write(dir); err != nil {
-		return nil, err
+	for _, t := range trials {
+		if err := t.write(dir); err != nil {
+			return nil, fmt.Errorf("%s: %w", t.name, err)
+		}
 	}
-	run, err := (&runs.Catalog{Dirs: []string{dir}}).Latest()
-	if err != nil {
-		return nil, err
+	byRun := map[string][]report.Finding{}
+	for batch := range slices.Chunk((&runs.Catalog{Dirs: []string{dir}}).All(), 30) {
+		db, err := query.Open(context.Background(), batch)
+		if err != nil {
+			return nil, err
+		}
+		readings, err := db.Series(batch, query.Fine)
+		if db.Close(); err != nil {
+			return nil, err
+		}
+		for i, run := range batch {
+			byRun[run.ID] = report.Examine(run, run.Attempts()[0], readings[i][0], diagnose.Defaults()).Findings
+		}
 	}
-	db, err := query.Open(context.Background(), []*runs.Run{run})
-	if err != nil {
-		return nil, err
+	if at := slices.IndexFunc(trials, func(t trial) bool { _, read := byRun[t.runID]; return !read }); at >= 0 {
+		return nil, fmt.Errorf("%s is not in the store", trials[at].name)
 	}
-	defer db.Close()
-	result, err := report.Build(db, run, 0, diagnose.Defaults())
-	if err != nil {
-		return nil, err
-	}
-	return result.Findings, nil
+	return byRun, nil
 }

@@ -1,0 +1,5 @@
+score:
+	go run ./test/score
+	go run ./test/score -held-out
+
+.PHONY: score
