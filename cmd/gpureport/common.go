@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"slices"
@@ -24,9 +25,16 @@ func dirFlag() cli.Flag {
 	return &cli.StringFlag{Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"}
 }
 
+// reportFlags has the flags for logs too, except in a command that picks its runs by filters and so takes no RUN.
 func reportFlags(more ...cli.Flag) []cli.Flag {
-	return append([]cli.Flag{dirFlag(), &cli.StringFlag{Name: "format", Value: "text", Usage: "text, json or csv"}}, more...)
+	flags := append([]cli.Flag{dirFlag(), &cli.StringFlag{Name: "format", Value: "text", Usage: "text, json or csv"}}, more...)
+	if slices.ContainsFunc(more, func(flag cli.Flag) bool { return flag.Names()[0] == "since" }) {
+		return flags
+	}
+	return append(flags, logFlags()...)
 }
+
+func userName() string { return cmp.Or(envdetect.UserName(os.Geteuid()), os.Getenv("USER")) }
 
 func warn(message string) { cmdline.Tell("gpureport", "warning: "+message) }
 
@@ -61,7 +69,10 @@ func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
 	if err != nil {
 		return err
 	}
-	catalog := &runs.Catalog{Dirs: settings.Stores(), User: cmp.Or(envdetect.UserName(os.Geteuid()), os.Getenv("USER"))}
+	catalog := &runs.Catalog{Dirs: settings.Stores(), User: userName()}
+	logs := &openLogs{}
+	defer logs.close()
+	c.Context = context.WithValue(c.Context, openLogsKey{}, logs)
 	for range mostRescans {
 		catalog.Reset()
 		err = work(catalog)
@@ -95,8 +106,11 @@ func withRun(c *cli.Context, work func(*runs.Run, *query.DB) error) error {
 	})
 }
 
-// findRun resolves a RUN argument.
-func findRun(_ *cli.Context, catalog *runs.Catalog, name string) (*runs.Run, error) {
+// findRun resolves a RUN argument, which may be a log. Its run lasts until withCatalog returns.
+func findRun(c *cli.Context, catalog *runs.Catalog, name string) (*runs.Run, error) {
+	if logs, ok := c.Context.Value(openLogsKey{}).(*openLogs); ok && isLog(catalog, name) {
+		return logs.open(c, name)
+	}
 	return catalog.Find(name)
 }
 

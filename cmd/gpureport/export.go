@@ -28,9 +28,9 @@ func outputFlag() cli.Flag {
 func exportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "export", Usage: "write a run's samples to one file", ArgsUsage: "[RUN]", Action: export,
-		Flags: []cli.Flag{dirFlag(), outputFlag(),
+		Flags: append([]cli.Flag{dirFlag(), outputFlag(),
 			&cli.StringFlag{Name: "format", Usage: "csv, ndjson, json, parquet or gpu-metrics", DefaultText: "by the file's suffix, or csv"},
-			&cli.BoolFlag{Name: "raw", Usage: "every rank's rows, where the default has each GPU once", DisableDefaultText: true}},
+			&cli.BoolFlag{Name: "raw", Usage: "every rank's rows, where the default has each GPU once", DisableDefaultText: true}}, logFlags()...),
 	}
 }
 

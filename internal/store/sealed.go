@@ -1,35 +1,142 @@
 package store
 
 import (
+	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
+// Producer hands a recording's ticks to add in order of time, and may reuse them. It may append GPUs and events
+// to the facts, and set their End, as it goes.
+type Producer func(add func(*record.Tick) error) error
+
 // WriteSealed stores a finished recording as one Parquet file, with no journal, and returns its path.
-// produce hands its ticks to add in order of time, and may reuse them. It may append GPUs and events to facts,
-// and set its End, as it goes. After an error no file is left.
-func WriteSealed(dir string, facts *record.Facts, produce func(add func(*record.Tick) error) error) (string, error) {
-	run, err := place{root: dir}.openRun(facts.User, facts.RunID)
-	if err != nil {
+// After an error nothing is left.
+func WriteSealed(dir string, facts *record.Facts, produce Producer) (string, error) {
+	batch := NewBatch(dir)
+	defer batch.Close()
+	if err := batch.Write(facts, produce); err != nil {
 		return "", err
 	}
-	defer run.close()
-	name := segmentName(facts, 0) + parquetSuffix
-	return run.path(name), run.publish(name, func(out *os.File) error {
-		writer, err := newParquetWriter(out, facts)
-		if err != nil {
-			return err
+	file := batch.files[0]
+	return file.run.path(file.name), batch.Commit(nil)
+}
+
+// Batch stores finished recordings, which readers see only once all are written.
+type Batch struct {
+	root  string
+	runs  map[string]*runDir
+	made  []string // the directories that were missing, parents first
+	files []pendingFile
+}
+
+type pendingFile struct {
+	run        *runDir
+	temp, name string
+}
+
+// NewBatch touches nothing yet. Close the batch, whether or not it was committed.
+func NewBatch(dir string) *Batch { return &Batch{root: dir, runs: map[string]*runDir{}} }
+
+func (b *Batch) openRun(facts *record.Facts) (*runDir, error) {
+	path := filepath.Join(b.root, SafeName(facts.User), SafeName(facts.RunID))
+	if run := b.runs[path]; run != nil {
+		return run, nil
+	}
+	known := len(b.made)
+	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+			b.made = slices.Insert(b.made, known, dir)
 		}
-		var totals record.Totals
-		err = produce(func(tick *record.Tick) error {
-			tick.Seq = totals.NextSeq
-			totals.AddTick(tick)
-			return writer.add(tick)
-		})
-		if err != nil {
-			return err
-		}
-		return writer.finish(&Footer{Facts: *facts, Totals: totals})
+	}
+	run, err := place{root: b.root}.openRun(facts.User, facts.RunID)
+	if err == nil {
+		b.runs[path] = run
+	}
+	return run, err
+}
+
+// Write adds a recording, under a temporary name.
+func (b *Batch) Write(facts *record.Facts, produce Producer) error {
+	run, err := b.openRun(facts)
+	if err != nil {
+		return err
+	}
+	out, temp, err := run.createTemp()
+	if err != nil {
+		return withoutPath(err)
+	}
+	b.files = append(b.files, pendingFile{run, temp, segmentName(facts, 0) + parquetSuffix})
+	if err = writeTicks(out, facts, produce); err == nil {
+		err = syncFile(out)
+	}
+	return errors.Join(withoutPath(err), withoutPath(out.Close()))
+}
+
+func writeTicks(out *os.File, facts *record.Facts, produce Producer) error {
+	writer, err := newParquetWriter(out, facts)
+	if err != nil {
+		return err
+	}
+	var totals record.Totals
+	err = produce(func(tick *record.Tick) error {
+		tick.Seq = totals.NextSeq
+		totals.AddTick(tick)
+		return writer.add(tick)
 	})
+	if err != nil {
+		return err
+	}
+	return writer.finish(&Footer{Facts: *facts, Totals: totals})
+}
+
+// Commit gives the files their names, and then removes the recordings that they replace.
+func (b *Batch) Commit(replaced []*Recording) error {
+	existed, written := map[string]bool{}, map[string]bool{}
+	for _, recording := range replaced {
+		for _, file := range recording.Files {
+			existed[file.Path] = true
+		}
+	}
+	for i, file := range b.files {
+		dir, path := int(file.run.dir.Fd()), file.run.path(file.name)
+		if err := unix.Renameat(dir, file.temp, dir, file.name); err != nil {
+			return &fs.PathError{Op: "rename", Path: path, Err: err}
+		}
+		if written[path] = true; !existed[path] {
+			b.files[i].temp = file.name // for Close to remove, if a later one fails
+		}
+	}
+	b.files, b.made = nil, nil
+	var problems []error
+	for path := range existed {
+		if !written[path] {
+			if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+				problems = append(problems, err)
+			}
+		}
+	}
+	for _, run := range b.runs {
+		problems = append(problems, syncFile(run.dir))
+	}
+	return errors.Join(problems...)
+}
+
+// Close removes what was not committed, with the directories that were made for it.
+func (b *Batch) Close() {
+	for _, file := range b.files {
+		file.run.remove(file.temp)
+	}
+	for _, run := range b.runs {
+		run.close()
+	}
+	for _, dir := range slices.Backward(b.made) {
+		_ = unix.Rmdir(dir)
+	}
 }
