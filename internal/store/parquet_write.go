@@ -2,66 +2,81 @@ package store
 
 import (
 	"bufio"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 const (
-	footerKey = "gpuwrap"
-	// rowGroupRows bounds the memory that sealing takes.
-	rowGroupRows = 16 << 10
+	footerKey    = "gpuwrap"
+	parquetMagic = "PAR1"
+	// rowGroupRows lets 16 bits index a dictionary, and rowGroupCells bounds the memory that sealing takes.
+	rowGroupRows  = math.MaxUint16
+	rowGroupCells = 512 << 10
 )
 
-// parquetWriter writes one recording's ticks in the unified schema.
+// parquetWriter writes one recording's ticks in the unified schema. Arrow's column writers spend time on every cell,
+// and most of ours are NULL or never change, so this fills the pages itself and leaves the rest of the format to Arrow.
 type parquetWriter struct {
-	out     *bufio.Writer
-	file    *file.Writer
-	facts   *record.Facts
-	columns []record.Column
-	samples []record.Sample
+	pages    pageWriter
+	metadata *metadata.FileMetaDataBuilder
+	facts    *record.Facts
+	groups   int16
 
-	// Reused from column to column.
-	levels  []int16
-	doubles []float64
-	int64s  []int64
-	int32s  []int32
-	bools   []bool
-	texts   []parquet.ByteArray
+	columns []*columnBuffer
+	metrics [record.MetricCount]*columnBuffer
+	ofRow   []*columnBuffer // the others that vary from row to row
+	gpus    []int32         // each row's
+	cells   int
+	sample  record.Sample
 }
 
 func newParquetWriter(out io.Writer, facts *record.Facts) (*parquetWriter, error) {
-	w := &parquetWriter{out: bufio.NewWriterSize(out, 256<<10), facts: facts, columns: record.Columns()}
-	fields := make(schema.FieldList, len(w.columns))
-	for i, column := range w.columns {
+	w := &parquetWriter{facts: facts}
+	var fields schema.FieldList
+	for _, column := range record.Columns() {
 		physical, logical := parquetType(column.Type)
 		node, err := schema.NewPrimitiveNodeLogical(column.Name, parquet.Repetitions.Optional, logical, physical, -1, -1)
 		if err != nil {
 			return nil, err
 		}
-		fields[i] = node
+		buffer := &columnBuffer{Column: column}
+		if metric, ok := record.MetricNamed(column.Name); ok {
+			w.metrics[metric] = buffer
+		} else if buffer.ofGPU = !variesByRow(column); !buffer.ofGPU {
+			w.ofRow = append(w.ofRow, buffer)
+		}
+		fields, w.columns = append(fields, node), append(w.columns, buffer)
 	}
 	root, err := schema.NewGroupNode("schema", parquet.Repetitions.Required, fields, -1)
 	if err != nil {
 		return nil, err
 	}
-	w.file, err = file.NewParquetWriterWithError(w.out, root, file.WithWriterProps(parquet.NewWriterProperties(
-		parquet.WithCompression(compress.Codecs.Zstd),
-		parquet.WithCompressionLevel(1),
-		parquet.WithDictionaryFor("collected_at", false),
-		parquet.WithEncodingFor("collected_at", parquet.Encodings.DeltaBinaryPacked),
-		parquet.WithDictionaryFor("seq", false),
-		parquet.WithEncodingFor("seq", parquet.Encodings.DeltaBinaryPacked),
-	)))
+	w.pages = pageWriter{out: &tellingWriter{Writer: bufio.NewWriterSize(out, 256<<10)}, properties: parquet.NewWriterProperties(
+		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1))}
+	w.metadata = metadata.NewFileMetadataBuilder(schema.NewSchema(root), w.pages.properties, nil)
+	_, err = w.pages.out.Write([]byte(parquetMagic))
 	return w, err
+}
+
+// variesByRow tries a column on two rows of one GPU that differ in everything.
+func variesByRow(column record.Column) bool {
+	a := record.Sample{Facts: &record.Facts{}, GPU: &record.GPU{}}
+	b := record.Sample{Facts: a.Facts, GPU: a.GPU, Seq: 1, At: 1, Row: record.Row{Duration: 1e9, EnergyMethod: record.EnergyFromCounter}}
+	for metric := range record.MetricCount {
+		b.Row.Values.Set(metric, 1)
+	}
+	return cellOf(column, &a) != cellOf(column, &b)
 }
 
 func parquetType(columnType record.ColumnType) (parquet.Type, schema.LogicalType) {
@@ -82,106 +97,93 @@ func parquetType(columnType record.ColumnType) (parquet.Type, schema.LogicalType
 }
 
 func (w *parquetWriter) add(tick *record.Tick) error {
-	if len(w.samples)+len(tick.Rows) > rowGroupRows {
-		if err := w.flush(); err != nil {
-			return err
-		}
-	}
 	for i := range tick.Rows {
-		row := &tick.Rows[i]
+		row, number := &tick.Rows[i], len(w.gpus)
 		if row.GPU >= len(w.facts.GPUs) {
 			return errBadTick
 		}
-		w.samples = append(w.samples, record.Sample{Facts: w.facts, GPU: &w.facts.GPUs[row.GPU], Seq: tick.Seq, At: tick.At, Row: *row})
+		w.sample.Facts, w.sample.GPU, w.sample.Seq, w.sample.At, w.sample.Row = w.facts, &w.facts.GPUs[row.GPU], tick.Seq, tick.At, *row
+		for _, column := range w.ofRow {
+			column.add(number, cellOf(column.Column, &w.sample))
+		}
+		for metric := range record.MetricCount {
+			if value, known := row.Values.Get(metric); known {
+				w.metrics[metric].addNumber(number, value)
+				w.cells++
+			}
+		}
+		w.gpus, w.cells = append(w.gpus, int32(row.GPU)), w.cells+len(w.ofRow)
+		if len(w.gpus) == rowGroupRows || w.cells >= rowGroupCells {
+			if err := w.flush(); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
-func (w *parquetWriter) finish(footer *Footer) error {
+func (w *parquetWriter) finish(footer *Footer) (err error) {
+	defer recoverAsError(&err)
 	encoded, err := json.Marshal(footer)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(w.flush(), w.file.AppendKeyValueMetadata(footerKey, string(encoded)), w.file.Close()); err != nil {
+	if err := errors.Join(w.flush(), w.metadata.AppendKeyValueMetadata(footerKey, string(encoded))); err != nil {
 		return err
 	}
-	return w.out.Flush()
-}
-
-func (w *parquetWriter) flush() (err error) {
-	if len(w.samples) == 0 {
-		return nil
-	}
-	defer recoverAsError(&err)
-	group, err := w.file.AppendRowGroupChecked()
+	whole, err := w.metadata.Finish()
 	if err != nil {
 		return err
 	}
+	out := w.pages.out
+	size, err := whole.WriteTo(out, nil)
+	if err != nil {
+		return err
+	}
+	_, _ = out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(size)), parquetMagic...)) // Flush reports a failure
+	return out.Flush()
+}
+
+func (w *parquetWriter) flush() (err error) {
+	if len(w.gpus) == 0 {
+		return nil
+	}
+	defer recoverAsError(&err)
+	group := w.metadata.AppendRowGroup()
 	for _, column := range w.columns {
-		chunk, err := group.NextColumn()
-		if err != nil {
+		if column.ofGPU {
+			w.fillFromGPUs(column)
+		}
+		if err := w.pages.writeChunk(group.NextColumnChunk(), column, len(w.gpus)); err != nil {
 			return err
 		}
-		if err := w.writeColumn(chunk, column); err != nil {
-			return err
+		if column.reset(); column.ofGPU {
+			column.numbers, column.indexes = nil, nil
 		}
 	}
-	w.samples = w.samples[:0]
-	return group.Close()
+	group.SetNumRows(len(w.gpus))
+	w.gpus, w.cells, w.groups = w.gpus[:0], 0, w.groups+1
+	return group.Finish(0, w.groups-1)
 }
 
-func (w *parquetWriter) writeColumn(chunk file.ColumnChunkWriter, column record.Column) (err error) {
-	w.levels = w.levels[:0]
-	switch chunk := chunk.(type) {
-	case *file.Float64ColumnChunkWriter:
-		w.doubles = gather(w, column, w.doubles, func(v float64) float64 { return v })
-		_, err = chunk.WriteBatch(w.doubles, w.levels, nil)
-	case *file.Int64ColumnChunkWriter:
-		w.int64s = gather(w, column, w.int64s, func(v float64) int64 { return int64(v) })
-		_, err = chunk.WriteBatch(w.int64s, w.levels, nil)
-	case *file.Int32ColumnChunkWriter:
-		w.int32s = gather(w, column, w.int32s, func(v float64) int32 { return int32(v) })
-		_, err = chunk.WriteBatch(w.int32s, w.levels, nil)
-	case *file.BooleanColumnChunkWriter:
-		w.bools = gather(w, column, w.bools, func(v float64) bool { return v != 0 })
-		_, err = chunk.WriteBatch(w.bools, w.levels, nil)
-	case *file.ByteArrayColumnChunkWriter:
-		w.gatherText(column)
-		_, err = chunk.WriteBatch(w.texts, w.levels, nil)
+func (w *parquetWriter) fillFromGPUs(column *columnBuffer) {
+	cells, constant := make([]cell, len(w.facts.GPUs)), true
+	for i := range cells {
+		w.sample.GPU = &w.facts.GPUs[i]
+		cells[i] = cellOf(column.Column, &w.sample)
+		constant = constant && cells[i] == cells[0]
 	}
-	return err
-}
-
-// gather collects a column's known values, and notes in w.levels which rows have one.
-func gather[T float64 | int64 | int32 | bool](w *parquetWriter, column record.Column, values []T, convert func(float64) T) []T {
-	values = values[:0]
-	for i := range w.samples {
-		level := int16(0)
-		if value, known := column.Number(&w.samples[i]); known {
-			level, values = 1, append(values, convert(value))
-		}
-		w.levels = append(w.levels, level)
+	if constant {
+		column.fill(len(w.gpus), cells[0])
+		return
 	}
-	return values
-}
-
-func (w *parquetWriter) gatherText(column record.Column) {
-	w.texts = w.texts[:0]
-	converted := map[string]parquet.ByteArray{}
-	var last parquet.ByteArray
-	for i := range w.samples {
-		value := column.Text(&w.samples[i])
-		if value == "" {
-			w.levels = append(w.levels, 0)
-			continue
+	indexes := make([]uint16, len(cells)) // 1 more than each GPU's place in the dictionary, once it has one
+	for row, gpu := range w.gpus {
+		if indexes[gpu] > 0 {
+			column.addIndex(row, indexes[gpu]-1)
+		} else if column.add(row, cells[gpu]); cells[gpu].text != "" {
+			indexes[gpu] = column.indexes[len(column.indexes)-1] + 1
 		}
-		if value != string(last) {
-			if last = converted[value]; last == nil {
-				last = parquet.ByteArray(value)
-				converted[value] = last
-			}
-		}
-		w.levels, w.texts = append(w.levels, 1), append(w.texts, last)
 	}
 }
 
