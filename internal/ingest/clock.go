@@ -68,7 +68,7 @@ func (l *log) timeOf(cell []byte, scale float64) (moment, bool) {
 const serialDays = 86400
 
 func (l *log) parseTime(cell []byte, scale float64) (moment, bool) {
-	compact := len(cell) == len("20060102150405") && cell[0] == '2' && bytes.IndexAny(cell, ".,") < 0
+	compact := len(cell) == len("20060102150405") && cell[0] == '2' && !bytes.ContainsAny(cell, ".,") || len(cell) == len("20060102_150405") && (cell[8] == '_' || cell[8] == ' ')
 	if !compact && (len(cell) < 5 || cell[4] != '/' && cell[4] != '-') && bytes.IndexByte(cell, ':') < 0 {
 		if value, unit, ok := parseNumber(cell, unknownMark, false); ok && (len(unit) == 0 || elapsed.units[string(unit)] != 0) {
 			return l.timeOfNumber(value, cmp.Or(elapsed.units[string(unit)], scale))

@@ -122,7 +122,7 @@ func lookUp(name string, own vocabulary) column {
 	}
 	unit := ""
 	if parts := bracketedUnit.FindStringSubmatch(name); parts != nil {
-		name, unit = parts[1], strings.ToLower(parts[2])
+		name, unit = parts[1], unitIn([]byte(parts[2]))
 	}
 	words := wordsOfName.FindAllString(name, -1)
 	for i, word := range words {
@@ -216,7 +216,7 @@ func unknownColumn(name string) error {
 func (c Columns) meaningOf(name string, position int, own vocabulary) column {
 	bare, unit := name, ""
 	if parts := bracketedUnit.FindStringSubmatch(name); parts != nil {
-		bare, unit = parts[1], strings.ToLower(parts[2])
+		bare, unit = parts[1], unitIn([]byte(parts[2]))
 	}
 	for _, key := range []string{renameKey(name), renameKey(bare), strconv.Itoa(position + 1)} {
 		if given, found := c.renamed[key]; found {

@@ -11,6 +11,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
+const handMadeFormat = "CSV"
+
 var separators = []byte{',', ';', '\t', '|', blanks}
 
 // dialect is a tool that writes CSV, known by the names in its header.
@@ -39,7 +41,7 @@ func readCSV(l *log) {
 
 func (l *log) beginsWithHeader() bool {
 	for line := range linesOf(l.sample) {
-		if isCSVHeader(l, line) {
+		if y := l.csvHeader(line); y != nil && y.width == len(l.Columns.inOrder) {
 			return true
 		} else if cells, _ := likelyCells(line); len(cells) == len(l.Columns.inOrder) && numbersIn(cells)*2 >= len(cells) {
 			return false
@@ -59,7 +61,7 @@ func numbersIn(cells [][]byte) (count int) {
 
 // csvHeader tries each separator, and keeps the one that gives the most known names.
 func (l *log) csvHeader(line []byte) (best *layout) {
-	if line = bytes.TrimLeft(line, "# "); len(line) == 0 || line[0] == '{' {
+	if line = bytes.TrimLeft(line, "# "); len(line) == 0 || line[0] == '{' || bytes.Contains(line, []byte(`":`)) {
 		return nil
 	}
 	for _, separator := range separators {
@@ -81,7 +83,10 @@ func (l *log) csvHeader(line []byte) (best *layout) {
 			names[i] = string(cell)
 		}
 		y := l.layoutOf(names, separator)
-		if y != nil && (separator != blanks || y.recognised()*3 >= y.width*2) && (best == nil || y.recognised() > best.recognised()) {
+		if y != nil && y.width == 1 && line[0] == '"' && bytes.HasSuffix(line, []byte(",")) {
+			continue // an element of a JSON array
+		}
+		if y != nil && (separator != blanks || y.recognised()*3 >= y.width*2 && (y.width > 2 || y.time >= 0)) && (best == nil || y.recognised() > best.recognised()) {
 			best = y
 		}
 	}
@@ -98,12 +103,14 @@ func (l *log) mayBeHeader(line []byte) bool {
 
 func (l *log) layoutOf(names []string, separator byte) *layout {
 	has := func(wanted string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return hasPrefixFold([]byte(name), wanted) })
+		return slices.ContainsFunc(names, func(name string) bool {
+			return hasPrefixFold([]byte(name), wanted) || strings.Contains(wanted, "_") && squash(name) == squash(wanted)
+		})
 	}
-	d := dialect{format: "CSV"}
+	d := dialect{format: handMadeFormat}
 	if at := slices.IndexFunc(dialects, func(d dialect) bool { return d.wrote(has) }); at >= 0 {
 		d = dialects[at]
-	} else if len(l.Columns.inOrder) == len(names) {
+	} else if len(l.Columns.inOrder) == len(names) && separator != blanks {
 		names = l.Columns.inOrder
 	}
 	meanings := make([]column, len(names))
@@ -181,6 +188,8 @@ func (l *log) explainHeaderless() error {
 	for line := range linesOf(l.sample) {
 		cells, separator := likelyCells(line)
 		if count := numbersIn(cells); count == 0 || count*3 < len(cells) || separator == blanks && count*2 < len(cells) {
+			continue
+		} else if date := (stamp{}); date.scan(line) && date.hasTime && len(cells) > 2 && separator == blanks {
 			continue
 		}
 		if given := len(l.Columns.inOrder); given > 0 {

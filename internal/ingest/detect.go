@@ -30,7 +30,7 @@ var formats = []format{
 	{"nvidia-smi table", "nvidia", isSMITable, readSMITable},
 	{"dcgmi dmon", "nvidia", isDCGMIHeader, readDCGMI},
 	{"nvidia-smi dmon", "nvidia", isDmonHeader, readDmon},
-	{"CSV", "", isCSVHeader, readCSV},
+	{handMadeFormat, "", isCSVHeader, readCSV},
 }
 
 // read takes in a whole log. Decompressing and decoding run ahead of it, where a pipe that blocks cannot hold up Ctrl-C.
@@ -117,7 +117,11 @@ func (l *log) detect() (chosen *format) {
 	for _, f := range candidates {
 		trial := &log{Options: l.Options, sample: l.sample, in: bufio.NewReaderSize(bytes.NewReader(l.sample), longestLine+1)}
 		trial.GPUs, trial.Interval, trial.clock.order = 1, time.Second, dayFirst
-		if f.read(trial); trial.readings > most {
+		f.read(trial)
+		if trial.format == handMadeFormat && trial.readings*2 < trial.line { // a title can pass for such a header
+			trial.readings = min(trial.readings, 1)
+		}
+		if trial.readings > most {
 			chosen, most = f, trial.readings
 		}
 	}
@@ -129,14 +133,14 @@ func (l *log) explainEmpty() error {
 	switch {
 	case len(first) == 0:
 		return errors.New("it is empty")
-	case !ended && len(l.sample) == longestLine && l.format == "":
-		return errors.New("line 1 is longer than the limit of 1 MiB; this does not look like a GPU log")
 	case bytes.HasPrefix(first, bytes.Repeat([]byte("["), deepestNesting+1)):
 		return fmt.Errorf("line 1: JSON is nested deeper than the limit of %d", deepestNesting)
+	case !ended && len(l.sample) == longestLine && l.format == "":
+		return errors.New("line 1 is longer than the limit of 1 MiB; this does not look like a GPU log")
 	case bytes.Contains(l.sample, []byte("NVSMI LOG")) || bytes.Contains(l.sample, []byte("<nvidia_smi_log")):
 		return errors.New("it is from nvidia-smi -q, which cannot be imported. Log with: nvidia-smi --query-gpu=timestamp,index,utilization.gpu,memory.used,power.draw --format=csv -l 1")
 	}
-	if l.format == "" || l.format == "CSV" && len(l.skipped) > 0 && !slices.ContainsFunc(l.skipped, func(t *tally) bool { return t.what != notReading }) {
+	if l.format == "" || l.format == handMadeFormat && len(l.skipped) > 0 && !slices.ContainsFunc(l.skipped, func(t *tally) bool { return t.what != notReading }) {
 		if err := l.explainHeaderless(); err != nil {
 			return err
 		}
@@ -145,6 +149,9 @@ func (l *log) explainEmpty() error {
 		return fmt.Errorf("it is not a GPU log in a format that is known (see gpureport import --help). It begins: %s", excerpt(first))
 	}
 	message := "it has no readings, though it looks like " + l.format + "."
+	if l.unfilled > 0 {
+		message = fmt.Sprintf("it has no readings: no row with as many columns follows the header on line %d.", l.unfilled)
+	}
 	if len(l.skipped) > 0 {
 		message += " " + l.skips()
 	}
@@ -174,6 +181,9 @@ func (l *log) anchor() {
 	}
 	if l.clock.usedZone && l.kind == absolute && l.Zone == nil {
 		l.assume("Times have no zone, and were read as this machine's (%s); --tz says otherwise.", l.first.UTC().Local().Format("MST"))
+	}
+	if l.first == l.last {
+		l.assume("It has one poll, which spans no time, so there are no means; gpureport export shows its values.")
 	}
 	if l.lastPoll > 0 {
 		l.assume("The polls were taken to be %s apart, as --interval says.", text.Duration(l.Interval.Seconds()))

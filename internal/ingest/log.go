@@ -52,6 +52,7 @@ type log struct {
 	firstRead   record.Time
 	shift       record.Time // takes its times to real ones
 	readings    int
+	unfilled    int // the line of a header that no row fits
 	polling
 	roster
 	spool *spool // nil in a trial, which only counts

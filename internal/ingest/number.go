@@ -66,7 +66,7 @@ func parseNumber(cell []byte, mark decimalMark, whole bool) (value float64, unit
 	if last := strings.LastIndexAny(digits, ".,"); last >= 0 {
 		found, integer, fraction := digits[last], digits[:last], digits[last+1:]
 		several := strings.IndexByte(integer, found) >= 0
-		if (several || strings.IndexAny(integer, ".,") < 0 && isGrouping(found, mark, whole)) && groupedDigits.MatchString(digits) {
+		if (several || !strings.ContainsAny(integer, ".,") && isGrouping(found, mark, whole)) && groupedDigits.MatchString(digits) {
 			integer, fraction = digits, ""
 		} else if several || strings.ContainsAny(integer, ".,") && !groupedDigits.MatchString(integer) {
 			return 0, nil, false
@@ -86,7 +86,7 @@ func isGrouping(found byte, mark decimalMark, whole bool) bool {
 
 // markOf gives the decimal mark that a cell proves, if it proves one.
 func markOf(cell []byte) decimalMark {
-	if bytes.IndexAny(cell, ".,") < 0 {
+	if !bytes.ContainsAny(cell, ".,") {
 		return unknownMark
 	}
 	parts := numberAndUnit.FindSubmatch(cell)

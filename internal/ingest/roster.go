@@ -130,6 +130,7 @@ func (l *log) stream(key labels) *stream {
 		l.byLabels = map[string]*stream{}
 	}
 	texts := key.texts()
+	texts[orchestratorLabel] = squash(texts[orchestratorLabel])
 	s := l.streamOf(l.originOf(texts), texts)
 	if l.gpus > mostGPUs {
 		l.refuse("line %d: the log has more than the limit of %d GPUs. If a column was mistaken for the GPU's index, leave it out with --columns NAME=-", l.line, mostGPUs)
@@ -148,7 +149,7 @@ func (l *log) originOf(texts [labelCount]string) *origin {
 	if o.exported {
 		unguardFormulas(texts[:])
 	}
-	o.Task = record.Task{RunID: texts[runIDLabel], RunName: texts[runNameLabel], Orchestrator: record.Orchestrator(strings.ToLower(texts[orchestratorLabel])),
+	o.Task = record.Task{RunID: texts[runIDLabel], RunName: texts[runNameLabel], Orchestrator: record.Orchestrator(texts[orchestratorLabel]),
 		Cluster: texts[clusterLabel], Node: texts[nodeLabel], JobID: texts[jobLabel], StepID: texts[stepLabel], Partition: texts[partitionLabel],
 		FluxURI: texts[fluxURILabel], PodName: texts[podLabel], Namespace: texts[namespaceLabel]}
 	o.Attempt, _ = parseIndex(texts[attemptLabel])

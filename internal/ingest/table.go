@@ -22,6 +22,8 @@ type table struct {
 	firstHeader *layout
 	headers     map[string]*layout
 	cells       [][]byte
+	openRow     []byte
+	openLine    int
 	joined      []byte
 	key         labels
 	values      values
@@ -32,10 +34,14 @@ type table struct {
 
 func (t *table) read() {
 	t.headers = map[string]*layout{}
+	defer t.dropOpenRow()
 	for line := range t.lines() {
-		problem := "no header before it"
+		problem := notReading
 		if t.layout != nil {
 			if problem = t.row(line); problem == "" {
+				t.dropOpenRow()
+				continue
+			} else if t.continuesRow(line) {
 				continue
 			}
 		}
@@ -54,12 +60,32 @@ func (t *table) read() {
 				t.position = 0
 			} else if t.unended && t.layout != nil && !mayBe {
 				t.skip(cutShort)
-			} else if t.layout == nil {
-				t.skip(notReading)
 			} else {
 				t.skip(problem)
 			}
 		}
+	}
+}
+
+// continuesRow joins a row that a line break in a quoted cell has parted.
+func (t *table) continuesRow(line []byte) bool {
+	if bytes.Count(line, []byte(`"`))%2 == 0 {
+		t.dropOpenRow()
+		return false
+	}
+	if t.openRow != nil && t.row(slices.Concat(t.openRow, []byte(" "), line)) == "" {
+		t.openRow = nil
+		return true
+	}
+	t.dropOpenRow()
+	t.openRow, t.openLine = bytes.Clone(line), t.line
+	return true
+}
+
+func (t *table) dropOpenRow() {
+	if t.openRow != nil {
+		t.skipLine(t.openLine, notReading)
+		t.openRow = nil
 	}
 }
 
@@ -87,11 +113,15 @@ func (t *table) takeHeader(line []byte) (taken, mayBe bool) {
 		if y = t.headerOf(line); y == nil {
 			return false, false
 		}
+		if t.layout != nil && y.handMade && y.recognised()*2 < y.width {
+			return false, false // a job's output, with a word that we know
+		}
 		if len(t.headers) == mostHeaders {
 			t.refuse("line %d: the log has more than the limit of %d different headers", t.line, mostHeaders)
 		}
 		header := string(line)
 		if y.header = trim([]byte(header)); !t.study(y) {
+			t.unfilled = cmp.Or(t.unfilled, t.line)
 			y = nil
 		}
 		t.headers[header] = y
@@ -171,7 +201,7 @@ func (t *table) take(cells [][]byte) (problem string) {
 	for _, c := range y.labels {
 		t.key = t.key.with(c.label, cells[c.at])
 	}
-	if y.gpuCell >= 0 && isNull(cells[y.gpuCell]) {
+	if y.gpuCell >= 0 && (isNull(cells[y.gpuCell]) || y.numbered && !isDigit(cells[y.gpuCell][0])) {
 		return "no GPU named"
 	}
 	for _, group := range y.groups {

@@ -127,7 +127,7 @@ func takeTurns(y *layout, rows []sampleRow) bool {
 		return true
 	}
 	for lag := 2; y.time < 0 && lag < len(distances) && lag*3 <= len(rows); lag++ {
-		if distances[lag]*3 < distances[1] {
+		if distances[lag]*2 < distances[1] {
 			return true
 		}
 	}

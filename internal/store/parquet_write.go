@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -33,6 +34,14 @@ type parquetWriter struct {
 	facts    *record.Facts
 	groups   int16
 
+	filling *rowGroup
+	// With a spare group, a full one is written while the next fills. That takes a second core, and twice the memory.
+	spare   *rowGroup
+	writing errgroup.Group
+}
+
+// rowGroup is rows that are not yet written.
+type rowGroup struct {
 	columns []*columnBuffer
 	metrics [record.MetricCount]*columnBuffer
 	ofRow   []*columnBuffer // the others that vary from row to row
@@ -41,22 +50,30 @@ type parquetWriter struct {
 	sample  record.Sample
 }
 
-func newParquetWriter(out io.Writer, facts *record.Facts) (*parquetWriter, error) {
-	w := &parquetWriter{facts: facts}
-	var fields schema.FieldList
+func newRowGroup() *rowGroup {
+	g := &rowGroup{}
 	for _, column := range record.Columns() {
+		buffer := &columnBuffer{Column: column}
+		if metric, ok := record.MetricNamed(column.Name); ok {
+			g.metrics[metric] = buffer
+		} else if buffer.ofGPU = !variesByRow(column); !buffer.ofGPU {
+			g.ofRow = append(g.ofRow, buffer)
+		}
+		g.columns = append(g.columns, buffer)
+	}
+	return g
+}
+
+func newParquetWriter(out io.Writer, facts *record.Facts) (*parquetWriter, error) {
+	w := &parquetWriter{facts: facts, filling: newRowGroup()}
+	var fields schema.FieldList
+	for _, column := range w.filling.columns {
 		physical, logical := parquetType(column.Type)
 		node, err := schema.NewPrimitiveNodeLogical(column.Name, parquet.Repetitions.Optional, logical, physical, -1, -1)
 		if err != nil {
 			return nil, err
 		}
-		buffer := &columnBuffer{Column: column}
-		if metric, ok := record.MetricNamed(column.Name); ok {
-			w.metrics[metric] = buffer
-		} else if buffer.ofGPU = !variesByRow(column); !buffer.ofGPU {
-			w.ofRow = append(w.ofRow, buffer)
-		}
-		fields, w.columns = append(fields, node), append(w.columns, buffer)
+		fields = append(fields, node)
 	}
 	root, err := schema.NewGroupNode("schema", parquet.Repetitions.Required, fields, -1)
 	if err != nil {
@@ -98,22 +115,23 @@ func parquetType(columnType record.ColumnType) (parquet.Type, schema.LogicalType
 
 func (w *parquetWriter) add(tick *record.Tick) error {
 	for i := range tick.Rows {
-		row, number := &tick.Rows[i], len(w.gpus)
+		g := w.filling
+		row, number := &tick.Rows[i], len(g.gpus)
 		if row.GPU >= len(w.facts.GPUs) {
 			return errBadTick
 		}
-		w.sample.Facts, w.sample.GPU, w.sample.Seq, w.sample.At, w.sample.Row = w.facts, &w.facts.GPUs[row.GPU], tick.Seq, tick.At, *row
-		for _, column := range w.ofRow {
-			column.add(number, cellOf(column.Column, &w.sample))
+		g.sample.Facts, g.sample.GPU, g.sample.Seq, g.sample.At, g.sample.Row = w.facts, &w.facts.GPUs[row.GPU], tick.Seq, tick.At, *row
+		for _, column := range g.ofRow {
+			column.add(number, cellOf(column.Column, &g.sample))
 		}
 		for metric := range record.MetricCount {
 			if value, known := row.Values.Get(metric); known {
-				w.metrics[metric].addNumber(number, value)
-				w.cells++
+				g.metrics[metric].addNumber(number, value)
+				g.cells++
 			}
 		}
-		w.gpus, w.cells = append(w.gpus, int32(row.GPU)), w.cells+len(w.ofRow)
-		if len(w.gpus) == rowGroupRows || w.cells >= rowGroupCells {
+		g.gpus, g.cells = append(g.gpus, int32(row.GPU)), g.cells+len(g.ofRow)
+		if len(g.gpus) == rowGroupRows || g.cells >= rowGroupCells {
 			if err := w.flush(); err != nil {
 				return err
 			}
@@ -128,7 +146,7 @@ func (w *parquetWriter) finish(footer *Footer) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(w.flush(), w.metadata.AppendKeyValueMetadata(footerKey, string(encoded))); err != nil {
+	if err := errors.Join(w.flush(), w.writing.Wait(), w.metadata.AppendKeyValueMetadata(footerKey, string(encoded))); err != nil {
 		return err
 	}
 	whole, err := w.metadata.Finish()
@@ -144,41 +162,49 @@ func (w *parquetWriter) finish(footer *Footer) (err error) {
 	return out.Flush()
 }
 
-func (w *parquetWriter) flush() (err error) {
-	if len(w.gpus) == 0 {
-		return nil
+func (w *parquetWriter) flush() error {
+	full := w.filling
+	if err := w.writing.Wait(); err != nil || len(full.gpus) == 0 {
+		return err
+	} else if w.spare == nil {
+		return w.write(full, w.facts)
 	}
+	facts := w.facts.Clone()
+	w.filling, w.spare = w.spare, full
+	w.writing.Go(func() error { return w.write(full, &facts) })
+	return nil
+}
+
+func (w *parquetWriter) write(g *rowGroup, facts *record.Facts) (err error) {
 	defer recoverAsError(&err)
 	group := w.metadata.AppendRowGroup()
-	for _, column := range w.columns {
+	for _, column := range g.columns {
 		if column.ofGPU {
-			w.fillFromGPUs(column)
+			g.fillFromGPUs(column, facts)
 		}
-		if err := w.pages.writeChunk(group.NextColumnChunk(), column, len(w.gpus)); err != nil {
+		if err := w.pages.writeChunk(group.NextColumnChunk(), column, len(g.gpus)); err != nil {
 			return err
 		}
-		if column.reset(); column.ofGPU {
-			column.numbers, column.indexes = nil, nil
-		}
+		column.reset()
 	}
-	group.SetNumRows(len(w.gpus))
-	w.gpus, w.cells, w.groups = w.gpus[:0], 0, w.groups+1
+	group.SetNumRows(len(g.gpus))
+	g.gpus, g.cells, w.groups = g.gpus[:0], 0, w.groups+1
 	return group.Finish(0, w.groups-1)
 }
 
-func (w *parquetWriter) fillFromGPUs(column *columnBuffer) {
-	cells, constant := make([]cell, len(w.facts.GPUs)), true
+func (g *rowGroup) fillFromGPUs(column *columnBuffer, facts *record.Facts) {
+	cells, constant := make([]cell, len(facts.GPUs)), true
 	for i := range cells {
-		w.sample.GPU = &w.facts.GPUs[i]
-		cells[i] = cellOf(column.Column, &w.sample)
+		g.sample.Facts, g.sample.GPU = facts, &facts.GPUs[i]
+		cells[i] = cellOf(column.Column, &g.sample)
 		constant = constant && cells[i] == cells[0]
 	}
 	if constant {
-		column.fill(len(w.gpus), cells[0])
+		column.fill(len(g.gpus), cells[0])
 		return
 	}
 	indexes := make([]uint16, len(cells)) // 1 more than each GPU's place in the dictionary, once it has one
-	for row, gpu := range w.gpus {
+	for row, gpu := range g.gpus {
 		if indexes[gpu] > 0 {
 			column.addIndex(row, indexes[gpu]-1)
 		} else if column.add(row, cells[gpu]); cells[gpu].text != "" {

@@ -84,6 +84,8 @@ func writeTicks(out *os.File, facts *record.Facts, produce Producer) error {
 	if err != nil {
 		return err
 	}
+	writer.spare = newRowGroup()
+	defer func() { _ = writer.writing.Wait() }() // before the file is closed
 	var totals record.Totals
 	err = produce(func(tick *record.Tick) error {
 		tick.Seq = totals.NextSeq

@@ -1,0 +1,77 @@
+package ingest
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// fuzzImport wants a refusal, or a run whose figures are possible and add up.
+func fuzzImport(f *testing.F, seeds ...string) {
+	for _, seed := range seeds {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, contents string) {
+		run, _, err := importText(t, contents, everyTwoSeconds)
+		if err != nil {
+			return
+		}
+		for _, m := range run.Members {
+			for _, gpu := range m.Totals.GPUs {
+				if util := gpu.UtilPct(); util != nil && (*util < 0 || *util > 101) || gpu.EnergyJ != nil && *gpu.EnergyJ < 0 ||
+					gpu.MeasuredS < 0 || gpu.MeasuredS > m.Span().Duration().Seconds()+1e-3 && !strings.Contains(m.Choice.Reason, ownFormat) {
+					t.Fatal(figures(run))
+				}
+			}
+		}
+	})
+}
+
+func fuzzFixtures(f *testing.F, pattern string) {
+	paths, _ := filepath.Glob(filepath.Join("testdata", pattern))
+	var seeds []string
+	for _, path := range paths {
+		seeds = append(seeds, fixture(f, filepath.Base(path)))
+	}
+	fuzzImport(f, seeds...)
+}
+
+func FuzzCSV(f *testing.F)            { fuzzFixtures(f, "*.csv") }
+func FuzzDmon(f *testing.F)           { fuzzFixtures(f, "dmon.log") }
+func FuzzDCGMI(f *testing.F)          { fuzzFixtures(f, "dcgmi.txt") }
+func FuzzSMITable(f *testing.F)       { fuzzFixtures(f, "smi-table.log") }
+func FuzzExporter(f *testing.F)       { fuzzFixtures(f, "exporter.prom") }
+func FuzzPrometheus(f *testing.F)     { fuzzFixtures(f, "prometheus.json") }
+func FuzzGPUMetricsJSON(f *testing.F) { fuzzFixtures(f, "gpu-metrics.*json") }
+func FuzzGPUFlight(f *testing.F)      { fuzzFixtures(f, "gpuflight*") }
+
+func FuzzOwnExport(f *testing.F) {
+	dir := f.TempDir()
+	_, err := Import(f.Context(), &Request{Files: []string{"testdata/smi.csv"}, Dir: dir, User: "ada"})
+	must(f, err)
+	sealed, err := os.ReadFile(runsIn(f, dir)[0].First().Files[0].Path)
+	must(f, err)
+	fuzzImport(f, string(sealed), gzipped("collected_at,duration_s,recording_id,uuid,energy_j\n2026-03-14T09:30:00Z,1,r,GPU-a,5\n"),
+		`[{"collected_at":"2026-03-14T09:30:00Z","duration_s":1,"recording_id":"r","uuid":"GPU-a","energy_j":5,"energy_method":"integrated"}]`)
+}
+
+func FuzzCell(f *testing.F) {
+	for _, seed := range []string{"1.234,5 W", "24,576", "1e3", "Sat 14 Mar 2026 03:30:05 PM CET", "2026-03-14T20:00:05+05:30"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, cell string) {
+		for _, mark := range []decimalMark{unknownMark, pointMark, commaMark} {
+			var v values
+			m := newMeasure(record.Power, 1)
+			if known := m.read([]byte(cell), mark, &v) == isValue; known != v.has(record.Power) || !(v.of[record.Power] >= 0 && v.of[record.Power] <= power.most) {
+				t.Fatalf("%q gave %v", cell, v.of[record.Power])
+			}
+		}
+		if when, ok := (&log{}).timeOf([]byte(cell), 1); ok && when.at.UTC().Year() > 2200 {
+			t.Fatalf("%q gave %s", cell, when.at)
+		}
+	})
+}
