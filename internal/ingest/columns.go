@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -169,12 +170,17 @@ func lookUpWords(words []string, unit string, own vocabulary) column {
 type Columns struct {
 	inOrder []string
 	renamed map[string]string
+	names   vocabulary // dmon's, if the list is of those
 }
 
 // ParseColumns reads "timestamp,index,-,power.draw" or "Watt=power_w,Karte=index".
 func ParseColumns(list string) (Columns, error) {
 	columns := Columns{renamed: map[string]string{}}
-	for item := range strings.SplitSeq(strings.TrimPrefix(list, "--query-gpu="), ",") {
+	items := strings.Split(strings.TrimPrefix(list, "--query-gpu="), ",")
+	if slices.Contains(items, "sm") {
+		columns.names = dmonNames
+	}
+	for _, item := range items {
 		name := strings.TrimSpace(item)
 		if at := strings.LastIndexByte(name, '='); at >= 0 {
 			old := strings.TrimSpace(name[:at])
@@ -185,12 +191,12 @@ func ParseColumns(list string) (Columns, error) {
 		} else {
 			columns.inOrder = append(columns.inOrder, name)
 		}
-		if lookUp(name, nil).role == ignored && !isSkip(name) && !isOtherSMIField(name) {
+		if lookUp(name, columns.names).role == ignored && !isSkip(name) && !isOtherSMIField(name) {
 			return columns, unknownColumn(name)
 		}
 	}
 	if len(columns.inOrder) > 0 && len(columns.renamed) > 0 {
-		return columns, fmt.Errorf("give either every column's name in order, or OLD=NEW pairs")
+		return columns, errors.New("give either every column's name in order, or OLD=NEW pairs")
 	}
 	return columns, nil
 }

@@ -111,7 +111,7 @@ func (l *log) layoutOf(names []string, separator byte) *layout {
 	if at := slices.IndexFunc(dialects, func(d dialect) bool { return d.wrote(has) }); at >= 0 {
 		d = dialects[at]
 	} else if len(l.Columns.inOrder) == len(names) && separator != blanks {
-		names = l.Columns.inOrder
+		names, d.names = l.Columns.inOrder, l.Columns.names
 	}
 	meanings := make([]column, len(names))
 	for i, name := range names {
@@ -143,6 +143,9 @@ func (t *table) doubtColumns(y *layout, rows []sampleRow) {
 		switch all := numbers(at); {
 		case c.role == labelRole && c.label == indexLabel && len(all) == len(rows) && len(rows) > mostPerPoll:
 			y.meanings[at] = column{} // it numbers the rows
+		case c.role == ignored && y.time < 0 && len(t.Columns.inOrder)+len(t.Columns.renamed) == 0 && isStamp(rows[0].cells[at]):
+			y.meanings[at], y.time = column{role: timeRole, scale: 1}, at
+			t.assume("%q was read as the time.", y.names[at])
 		case c.role == timeRole && c.scale == 1 && len(all) > 1 && all[0] > 36526 && all[len(all)-1] < 73000 && all[1]-all[0] < 0.005:
 			y.meanings[at].scale = serialDays
 			t.assume("%q was read as a spreadsheet's date numbers.", y.names[at])
@@ -189,7 +192,7 @@ func (l *log) explainHeaderless() error {
 		cells, separator := likelyCells(line)
 		if count := numbersIn(cells); count == 0 || count*3 < len(cells) || separator == blanks && count*2 < len(cells) {
 			continue
-		} else if date := (stamp{}); date.scan(line) && date.hasTime && len(cells) > 2 && separator == blanks {
+		} else if isStamp(line) && len(cells) > 2 && separator == blanks {
 			continue
 		}
 		if given := len(l.Columns.inOrder); given > 0 {
@@ -201,7 +204,7 @@ func (l *log) explainHeaderless() error {
 			more = "\nThe rows seem to have no time, so give --interval too (such as --interval 1s), and --gpus N if several GPUs take turns."
 		}
 		return fmt.Errorf("it has no header with names that are known, so its %s cannot be told apart: %s\n"+
-			"Name them in order, as you did for --query-gpu, with - for one to leave out. A guess, to check: --columns %s%s",
+			"Name them in order, as you did for --query-gpu, with - for one to leave out. Only a guess, so check it: --columns %s%s",
 			text.Plural(len(cells), "column"), excerpt(line), strings.Join(names, ","), more)
 	}
 	return nil
@@ -211,11 +214,10 @@ func guessNames(cells [][]byte) (names []string) {
 	byUnit := map[string][]string{"%": {"utilization.gpu", "utilization.memory"}, "MiB": {"memory.used", "memory.total"}, "W": {"power.draw", "power.limit"},
 		"MHz": {"clocks.sm", "clocks.mem"}, "text": {"name"}, "time": {"timestamp"}, "uuid": {"uuid"}}
 	for _, cell := range cells[:min(len(cells), 40)] {
-		var date stamp
 		value, unit, isNumber := parseNumber(cell, unknownMark, false)
 		kind := string(unit)
 		switch {
-		case date.scan(cell) && date.hasTime, isNumber && value > 1e9 && value < 4e9:
+		case isStamp(cell), isNumber && value > 1e9 && value < 4e9:
 			kind = "time"
 		case hasPrefixFold(cell, "GPU-"):
 			kind = "uuid"

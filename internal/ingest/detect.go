@@ -133,6 +133,8 @@ func (l *log) explainEmpty() error {
 	switch {
 	case len(first) == 0:
 		return errors.New("it is empty")
+	case isBinary(l.sample):
+		return errors.New("it is not text, and so not a GPU log in a format that is known")
 	case bytes.HasPrefix(first, bytes.Repeat([]byte("["), deepestNesting+1)):
 		return fmt.Errorf("line 1: JSON is nested deeper than the limit of %d", deepestNesting)
 	case !ended && len(l.sample) == longestLine && l.format == "":
@@ -159,6 +161,16 @@ func (l *log) explainEmpty() error {
 		message += " To do without its times, leave the column out with --columns NAME=- and give --interval."
 	}
 	return errors.New(message)
+}
+
+func isBinary(sample []byte) bool {
+	controls := 0
+	for _, c := range sample {
+		if c < '\t' || c > '\r' && c < 0x1b {
+			controls++
+		}
+	}
+	return controls*50 > len(sample)
 }
 
 // anchor places a log that has no dates, and says what was assumed of its times.

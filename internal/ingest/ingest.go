@@ -200,7 +200,7 @@ func (r *Request) finishNotes(l *log, makers map[*stream]*rowMaker, facts *recor
 		l.assume("Left out %s with the time and values of another.", text.Plural(repeats, "reading"))
 	}
 	if ties > 0 {
-		l.assume("Kept %s with the time of another of the same GPU. Such rows count towards peaks, but stand for no time.", text.Plural(ties, "reading"))
+		l.assume("Kept %s with the time of another of the same GPU. Such rows count towards peaks, but stand for no time; if the stamps are too coarse, give --interval.", text.Plural(ties, "reading"))
 	}
 	for _, note := range l.all() {
 		if !r.Temporary {

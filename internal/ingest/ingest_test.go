@@ -209,6 +209,15 @@ func TestGaps(t *testing.T) {
 	}
 }
 
+func TestCoarseStampsAreSpreadByTheInterval(t *testing.T) {
+	check(t, regexp.MustCompile(`:\d\d\.\d+,`).ReplaceAllString(fixture(t, "smi.csv"), ","), everyTwoSeconds, theJob, "share a stamp")
+}
+
+func TestColumnsOfOtherNames(t *testing.T) {
+	check(t, strings.Replace(fixture(t, "hand-made.csv"), "Time", "Zeit", 1), Options{}, theJob, `"Zeit" was read as the time`)
+	check(t, regexp.MustCompile(`#.*\n`).ReplaceAllString(fixture(t, "dmon.log"), ""), columns(t, "date,time,gpu,pwr,gtemp,mtemp,sm,mem,fb,rxpci"), theJob)
+}
+
 func TestUnknownIsNotZero(t *testing.T) {
 	for _, null := range []string{"[N/A]", "N/A", "[Not Supported]", "[Unknown Error]", "", "nan", "-", "2147483634", "9223372036854775794", "140737488355330.0", "ERR!"} {
 		log := "timestamp, utilization.gpu [%], power.draw [W], index\n"
@@ -279,6 +288,7 @@ func TestLimits(t *testing.T) {
 		"nested deeper":                    strings.Repeat(`{"a":`, 100),
 		"deeper than the limit":            strings.Repeat("[", 2<<20),
 		"it is empty":                      "\n",
+		"not text":                         "\x7fELF\x02\x01\x01,1,2",
 		"not a GPU log":                    "Dear diary\n",
 	} {
 		if _, _, err := importText(t, contents, Options{}); err == nil || !strings.Contains(err.Error(), want) {

@@ -125,6 +125,8 @@ func (l *log) add(s *stream, when moment, present uint64, v *values) {
 		when = l.pollTime(s, present)
 	} else if when.kind == relative {
 		when.at = l.unwind(s, when.at)
+	} else if l.Interval > 0 && present != 0 {
+		when.at = l.spread(s, when.at, present)
 	}
 	if l.readings == 0 {
 		l.kind, l.first, l.last, l.firstRead = when.kind, when.at, when.at, when.at
@@ -138,85 +140,6 @@ func (l *log) add(s *stream, when moment, present uint64, v *values) {
 	if l.spool.add(&s.series, when.at, v); l.spool.err != nil {
 		l.err = l.spool.err
 	}
-}
-
-// polling gives times to readings that have none, from the date lines between them and from --interval.
-type polling struct {
-	dateLine  moment
-	dateLines int
-	lastPoll  int
-	lastJob   string
-	laps      []record.Time
-}
-
-// turn is where a GPU or an origin stands among the polls since a date line.
-type turn struct {
-	begun     bool
-	dateLines int
-	poll      int
-}
-
-// other takes a line that is not a reading. If it is what date printed, it dates the readings after it.
-func (l *log) other(line []byte) {
-	if isRule(line) || l.takeDate(line) {
-		return
-	}
-	l.skip(notReading)
-}
-
-func (l *log) takeDate(line []byte) bool {
-	if l.readings > 0 && l.dateLines == 0 {
-		return false
-	}
-	line = bytes.Trim(line, " \t#=-*")
-	if name, rest, found := bytes.Cut(line, []byte(": ")); found && (hasPrefixFold(name, "time") || hasPrefixFold(name, "date")) {
-		line = trim(rest)
-	}
-	when, ok := l.timeOf(line, 1)
-	if ok = ok && when.kind == absolute; ok {
-		l.dateLine = when
-		l.dateLines++
-	}
-	return ok
-}
-
-func (l *log) pollTime(s *stream, present uint64) moment {
-	o := s.origin
-	if !o.begun && l.readings > 0 && o.JobID != l.lastJob && l.dateLines == 0 {
-		o.turn = turn{true, 0, l.lastPoll + 1}
-	} else if !o.begun || o.dateLines != l.dateLines {
-		o.turn = turn{true, l.dateLines, 0}
-	}
-	if !s.begun || s.dateLines != l.dateLines {
-		s.turn, s.present = o.turn, 0
-	} else if s.present&present != 0 {
-		s.poll, s.present = max(s.poll+1, o.poll), 0
-	}
-	s.present |= present
-	o.poll, l.lastPoll, l.lastJob = max(o.poll, s.poll), max(l.lastPoll, s.poll), o.JobID
-	if s.poll > 0 && l.Interval == 0 {
-		l.refuse("the readings have no time. Give the time between polls, such as --interval 1s, and when the log began with --start if that matters")
-	}
-	return moment{l.dateLine.at + record.Time(s.poll)*record.Time(l.Interval.Microseconds()), l.dateLine.kind}
-}
-
-// unwind puts a job whose elapsed time starts again after the job before it.
-func (l *log) unwind(s *stream, at record.Time) record.Time {
-	if s.rows > 1 && s.rose && at < s.elapsed && at <= s.firstElapsed+(s.elapsed-s.firstElapsed)/2 {
-		if s.lap++; s.lap > len(l.laps) {
-			l.laps = append(l.laps, l.last.Add(day)-at)
-			l.assume("The elapsed time starts again, so the log holds several jobs. They were put a day apart.")
-		}
-	}
-	if s.rows == 0 {
-		s.firstElapsed, s.lap = at, len(l.laps)
-	} else if at != s.elapsed {
-		s.rose = at > s.elapsed
-	}
-	if s.elapsed = at; s.lap > 0 {
-		return at + l.laps[s.lap-1]
-	}
-	return at
 }
 
 // measure reads a cell, and notes one that makes no sense.

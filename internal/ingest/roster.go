@@ -94,6 +94,8 @@ type stream struct {
 	gaps                     []record.Time // the readings that follow one
 	turn
 	present               uint64
+	stamp                 record.Time
+	sameStamp             int
 	firstElapsed, elapsed record.Time
 	rose                  bool
 	lap                   int

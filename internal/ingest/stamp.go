@@ -30,6 +30,11 @@ func digitsAt(s []byte, at int) (value, end int) {
 	return value, end
 }
 
+func isStamp(s []byte) bool {
+	var p stamp
+	return p.scan(s) && p.hasTime
+}
+
 // scan reads the parts in any order. A word that belongs in no date fails it.
 func (p *stamp) scan(s []byte) bool {
 	if len(s) > 64 {

@@ -104,7 +104,6 @@ func (t *table) sampleRows(y *layout) (rows []sampleRow) {
 	newBlock, others := true, 0
 	for line := range t.ahead() {
 		cells := t.split(line, y)
-		var date stamp
 		switch {
 		case isRule(line):
 		case len(cells) == y.width && line[0] != '#' && y.hasNumber(cells):
@@ -118,7 +117,7 @@ func (t *table) sampleRows(y *layout) (rows []sampleRow) {
 				y.meanings[at].scale = cmp.Or(y.meanings[at].quantity().units[unitIn(cell)], y.meanings[at].scale)
 			}
 			y.arrange()
-		case bytes.Equal(trim(line), y.header), date.scan(bytes.Trim(line, " #=-*")) && date.hasTime:
+		case bytes.Equal(trim(line), y.header), isStamp(bytes.Trim(line, " #=-*")):
 			newBlock = true
 		case len(rows) > 0 && others < 100 && t.headerOf(line) != nil, len(rows) == 0 && len(y.header) > 0 && others < 100 && t.isRival(line, y):
 			return rows
