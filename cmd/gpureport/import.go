@@ -92,7 +92,7 @@ func importLogs(c *cli.Context) error {
 		return cmdline.Usagef("import needs a log: gpureport import FILE... [--run NAME]")
 	}
 	result, err := readLogs(c, request)
-	if err != nil && len(request.Files) > 1 && c.Context.Err() == nil {
+	if err != nil && len(request.Files) > 1 && c.Err() == nil {
 		return fmt.Errorf("%w\nNothing was imported.", err)
 	} else if err != nil {
 		return err

@@ -111,7 +111,10 @@ func (l *log) layoutOf(names []string, separator byte) *layout {
 	if at := slices.IndexFunc(dialects, func(d dialect) bool { return d.wrote(has) }); at >= 0 {
 		d = dialects[at]
 	} else if len(l.Columns.inOrder) == len(names) && separator != blanks {
-		names, d.names = l.Columns.inOrder, l.Columns.names
+		names = l.Columns.inOrder
+	}
+	if slices.Equal(names, l.Columns.inOrder) {
+		d.names = l.Columns.names
 	}
 	meanings := make([]column, len(names))
 	for i, name := range names {

@@ -1,30 +1,53 @@
 package ingest
 
 import (
+	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// fuzzImport wants a refusal, or a run whose figures are possible and add up.
+// fuzzImport wants a refusal, or rows that are possible and in order, with none lost.
 func fuzzImport(f *testing.F, seeds ...string) {
 	for _, seed := range seeds {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, contents string) {
-		run, _, err := importText(t, contents, everyTwoSeconds)
-		if err != nil {
+		readings, err := newSpool()
+		must(t, err)
+		defer func() { _ = readings.file.Close() }()
+		l := &log{Options: everyTwoSeconds, spool: readings, modified: time.Unix(1.7e9, 0)}
+		if l.read(t.Context(), strings.NewReader(contents)) != nil {
 			return
 		}
-		for _, m := range run.Members {
-			for _, gpu := range m.Totals.GPUs {
-				if util := gpu.UtilPct(); util != nil && (*util < 0 || *util > 101) || gpu.EnergyJ != nil && *gpu.EnergyJ < 0 ||
-					gpu.MeasuredS < 0 || gpu.MeasuredS > m.Span().Duration().Seconds()+1e-3 && !strings.Contains(m.Choice.Reason, ownFormat) {
-					t.Fatal(figures(run))
+		l.anchor()
+		p := &plan{origins: l.origins}
+		if p.arrange(readings) != nil {
+			return
+		}
+		makers := rowMakers{}
+		for _, piece := range p.pieces {
+			last := record.Time(math.MinInt64)
+			must(t, piece.produce(t.Context(), makers.of(piece, readings), &record.Facts{End: &record.End{}}, func(tick *record.Tick) error {
+				for _, row := range tick.Rows {
+					util, _ := row.Values.Get(record.GPUUtil)
+					joules, _ := row.Values.Get(record.Energy)
+					if tick.At < last || row.Duration < 0 || util < 0 || util > percent.most || joules < 0 {
+						return fmt.Errorf("at %s, after %s: %+v", tick.At, last, row)
+					}
 				}
+				last = tick.At
+				return nil
+			}))
+		}
+		for s, m := range makers {
+			if !m.cursor.done() {
+				t.Errorf("%s has readings that are in no recording", s.UUID)
 			}
 		}
 	})

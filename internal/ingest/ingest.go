@@ -158,17 +158,11 @@ func (c countingReader) Read(p []byte) (int, error) {
 }
 
 func (r *Request) write(ctx context.Context, p *plan, readings *spool, batch *store.Batch, rows map[*log]int) error {
-	makers := map[*stream]*rowMaker{}
+	makers := rowMakers{}
 	for i, piece := range p.pieces {
 		l := piece.origin.log
 		facts := r.factsOf(p, piece, i)
-		var active []*rowMaker
-		for _, s := range piece.streams {
-			if makers[s] == nil {
-				makers[s] = &rowMaker{stream: s, cursor: readings.read(&s.series), now: &values{}, before: &values{}}
-			}
-			active, facts.GPUs = append(active, makers[s]), append(facts.GPUs, s.GPU)
-		}
+		active := makers.of(piece, readings)
 		lastOfLog := i+1 == len(p.pieces) || p.pieces[i+1].origin.log != l
 		err := batch.Write(facts, func(add func(*record.Tick) error) error {
 			count := 0
@@ -191,7 +185,7 @@ func (r *Request) write(ctx context.Context, p *plan, readings *spool, batch *st
 	return nil
 }
 
-func (r *Request) finishNotes(l *log, makers map[*stream]*rowMaker, facts *record.Facts) {
+func (r *Request) finishNotes(l *log, makers rowMakers, facts *record.Facts) {
 	repeats, ties := 0, 0
 	for _, m := range makers {
 		repeats, ties = repeats+m.repeats, ties+m.ties
@@ -217,6 +211,9 @@ func (r *Request) factsOf(p *plan, piece *piece, number int) *record.Facts {
 		IntervalS: cmp.Or(piece.interval, l.Interval).Seconds(), StartedAt: start, End: &record.End{At: start},
 		Choice: record.Choice{Reason: "every GPU in " + filepath.Base(l.name) + " (" + l.format + ")", Settled: true, Variables: map[string]string{digestKey: l.digest}}}
 	facts.RunID, facts.RunName, facts.User, facts.Attempt = p.id, p.name, r.User, piece.attempt
+	for _, s := range piece.streams {
+		facts.GPUs = append(facts.GPUs, s.GPU)
+	}
 	for key, value := range map[string]string{fileKey: l.path, firstKey: l.firstReading(), namedKey: r.Name} {
 		if value != "" {
 			facts.Choice.Variables[key] = value

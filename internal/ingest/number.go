@@ -130,7 +130,7 @@ func parseIndex(cell string) (int, bool) {
 	return int(value), ok && len(unit) == 0 && value >= 0 && value < 1<<30 && value == math.Trunc(value)
 }
 
-func parseHex(digits []byte) (value float64, unit []byte, ok bool) {
+func parseHex(digits []byte) (float64, bool) {
 	bits, err := strconv.ParseUint(string(digits), 16, 64)
-	return float64(bits), nil, err == nil
+	return float64(bits), err == nil
 }

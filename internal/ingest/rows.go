@@ -50,6 +50,19 @@ type rowMaker struct {
 	ties        int
 }
 
+// rowMakers last from one piece of a log to the next.
+type rowMakers map[*stream]*rowMaker
+
+func (all rowMakers) of(p *piece, readings *spool) (makers []*rowMaker) {
+	for _, s := range p.streams {
+		if all[s] == nil {
+			all[s] = &rowMaker{stream: s, cursor: readings.read(&s.series), now: &values{}, before: &values{}}
+		}
+		makers = append(makers, all[s])
+	}
+	return makers
+}
+
 func (m *rowMaker) due(until record.Time) bool { return !m.cursor.done() && m.cursor.at() <= until }
 
 // fill makes the next row, which ends at a tick's time.

@@ -41,7 +41,7 @@ func (p *stamp) scan(s []byte) bool {
 		return false
 	}
 	for at := 0; at < len(s); {
-		ok := true
+		var ok bool
 		switch c := s[at]; {
 		case isDigit(c):
 			value, end := digitsAt(s, at)

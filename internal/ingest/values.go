@@ -131,7 +131,8 @@ const (
 func (m *measure) read(cell []byte, mark decimalMark, into *values) verdict {
 	value, unit, ok := parseNumber(cell, mark, m.quantity.whole && m.scale <= 1 || m.scale < 1)
 	if m.slot == record.ClockEvents && hasPrefixFold(cell, "0x") {
-		value, unit, ok = parseHex(cell[2:])
+		value, ok = parseHex(cell[2:])
+		unit = nil
 	}
 	if !ok && isNull(cell) || ok && isSentinel(value) {
 		return isAbsent
