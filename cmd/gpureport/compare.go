@@ -22,13 +22,14 @@ func compare(c *cli.Context) error {
 	if c.NArg() < 2 {
 		return cmdline.Usagef("compare needs two runs or more: gpureport compare RUN RUN... (gpureport list names them)")
 	}
+	limits := loadSite(c).Thresholds
 	return withCatalog(c, func(catalog *runs.Catalog) error {
 		results := make([]*report.Run, c.NArg())
 		for i, name := range c.Args().Slice() {
 			run, err := findRun(c, catalog, name)
 			if err == nil {
 				err = withDB(c, []*runs.Run{run}, func(db *query.DB) (err error) {
-					results[i], err = examine(db, run, 0)
+					results[i], err = report.Build(db, run, 0, limits)
 					return err
 				})
 			}

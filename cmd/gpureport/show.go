@@ -3,16 +3,31 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/site"
 )
 
-func showFlags() []cli.Flag {
-	return reportFlags(&cli.BoolFlag{Name: "all", Usage: "in text, leave nothing out of a long table", DisableDefaultText: true})
+func allFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "all", Usage: "in text, leave nothing out of a long table", DisableDefaultText: true}
 }
+
+func siteFlag() cli.Flag {
+	return &cli.StringFlag{Name: "report-config", Usage: "the `FILE` of thresholds and rates [$" + site.Variable + "]", DefaultText: site.File}
+}
+
+// loadSite applies --report-config.
+func loadSite(c *cli.Context) site.Config {
+	config, warnings := site.Load(c.String("report-config"))
+	for _, warning := range warnings {
+		warn(warning)
+	}
+	return config
+}
+
+func showFlags() []cli.Flag { return reportFlags(allFlag(), siteFlag()) }
 
 func showCommand() *cli.Command {
 	return &cli.Command{Name: "show", Usage: "report on a run (by default the latest)", ArgsUsage: "[RUN]", Flags: showFlags(), Action: show}
@@ -27,8 +42,9 @@ func show(c *cli.Context) error {
 	if out.Format == render.Text {
 		buckets = render.TimelineBuckets
 	}
+	limits := loadSite(c).Thresholds
 	return withRun(c, func(run *runs.Run, db *query.DB) error {
-		result, err := examine(db, run, buckets)
+		result, err := report.Build(db, run, buckets, limits)
 		if err != nil {
 			return err
 		}
@@ -36,17 +52,9 @@ func show(c *cli.Context) error {
 	})
 }
 
-func examine(db *query.DB, run *runs.Run, buckets int) (*report.Run, error) {
-	result, err := report.Build(db, run, buckets)
-	if err == nil {
-		result.Findings = diagnose.Findings(result)
-	}
-	return result, err
-}
-
 func ranksCommand() *cli.Command {
 	return &cli.Command{
-		Name: "ranks", Usage: "list a run's ranks, with their GPUs and why they were chosen", ArgsUsage: "[RUN]", Flags: showFlags(),
+		Name: "ranks", Usage: "list a run's ranks, with their GPUs and why they were chosen", ArgsUsage: "[RUN]", Flags: reportFlags(allFlag()),
 		Action: func(c *cli.Context) error {
 			out, err := output(c)
 			if err != nil {

@@ -1,12 +1,11 @@
-// Package diagnose turns a run's figures into findings.
 package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
@@ -16,38 +15,39 @@ const (
 	notableGapShare = 0.05
 )
 
-// Findings lists what is wrong with a run.
-func Findings(run *report.Run) []report.Finding {
-	return append([]report.Finding{}, incomplete(run)...)
-}
-
 // incomplete says when the totals fall short of the job.
-func incomplete(run *report.Run) []report.Finding {
-	finding := report.Finding{Kind: "incomplete", GPUs: []string{}}
+func (e *exam) incomplete() {
+	f := Finding{Kind: Incomplete}
 	var missing, advice []string
-	if run.State != record.Running { // or else its ranks may still be starting
-		if size := run.WorldSize; size != nil && run.RankCount < *size {
-			missing = append(missing, fmt.Sprintf("%d of %d ranks left no recording", *size-run.RankCount, *size))
+	if job := e.job; job.State != record.Running { // or else its ranks may still be starting
+		if job.Ranks < job.WorldSize {
+			missing = append(missing, fmt.Sprintf("%d of %d ranks left no recording", job.WorldSize-job.Ranks, job.WorldSize))
 		}
-		if given := run.AllocatedGPUCount; given != nil && run.RecordedGPUCount < *given {
-			missing = append(missing, fmt.Sprintf("%d of %d allocated GPUs were not recorded", *given-run.RecordedGPUCount, *given))
+		if job.RecordedGPUs < job.AllocatedGPUs {
+			missing = append(missing, fmt.Sprintf("%d of %d allocated GPUs were not recorded", job.AllocatedGPUs-job.RecordedGPUs, job.AllocatedGPUs))
 		}
 	}
 	if len(missing) > 0 {
 		advice = append(advice, "Put gpuwrap after the launcher (srun gpuwrap -- COMMAND), with a store that every node shares, and look for its warnings in the job's stderr.")
 	}
-	for _, gpu := range run.GPUs {
-		if gap := gpu.GPUSeconds - gpu.MeasuredGPUSeconds; gap > notableGapS && gap > notableGapShare*gpu.GPUSeconds {
-			finding.GPUs = append(finding.GPUs, gpu.UUID)
+	for _, p := range e.gpus {
+		// The time after the last tick is no gap.
+		if held, gap := sum(p.Held), sum(p.Held)-sum(p.Measured); gap > max(notableGapS, notableGapShare*held, 1.5*e.Interval.Seconds()) {
+			since := 0
+			for b, seconds := range slices.Backward(p.Held) {
+				if p.Measured[b] < seconds/2 {
+					since = b
+				}
+			}
+			f.Evidence = append(f.Evidence, e.evidence(p, since, "no readings for "+text.Duration(gap)))
 		}
 	}
-	if count := len(finding.GPUs); count > 0 {
+	if count := len(f.Evidence); count > 0 {
 		missing = append(missing, text.Plural(count, "GPU")+" had gaps in the readings")
 		advice = append(advice, "The events give the cause of a gap; gpuwrap doctor checks a node.")
 	}
-	if len(missing) == 0 {
-		return nil
+	if len(missing) > 0 {
+		f.Message, f.Advice = strings.Join(missing, "; ")+". The totals leave that out.", strings.Join(advice, " ")
+		e.report(f)
 	}
-	finding.Message, finding.Advice = strings.Join(missing, "; ")+". The totals leave that out.", strings.Join(advice, " ")
-	return []report.Finding{finding}
 }

@@ -1,8 +1,6 @@
 package query
 
 import (
-	"time"
-
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/table"
@@ -71,21 +69,6 @@ func (db *DB) Hosts() (map[string]Host, error) {
 	var id string
 	var h Host
 	return all, db.each("hosts", nil, []table.Cell{&id, &h.CPUPct, &h.RSSPeakMiB, &h.ReadMBps, &h.WriteMBps}, func() { all[id] = h })
-}
-
-// Timelines gives each GPU's utilization over a run of the given length, in equal buckets. Open only that run.
-func (db *DB) Timelines(length time.Duration, buckets int) (map[string][]*float64, error) {
-	all := map[string][]*float64{}
-	var uuid string
-	var bucket int
-	var mean *float64
-	width := length.Microseconds()/int64(buckets) + 1
-	return all, db.each("timeline", []table.Cell{width}, []table.Cell{&uuid, &bucket, &mean}, func() {
-		if all[uuid] == nil {
-			all[uuid] = make([]*float64, buckets)
-		}
-		all[uuid][min(max(bucket, 0), buckets-1)] = mean
-	})
 }
 
 // Phase is the GPU time within a phase.

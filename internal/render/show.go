@@ -26,8 +26,9 @@ func Show(out Output, run *report.Run) error {
 	return write(out, run, func() table.Table { return table.Of(run.GPUs) }, func(p *page) {
 		p.title(run)
 		p.blank()
+		p.verdict(run)
+		p.findings(run)
 		p.totals(run)
-		p.findings(run.Findings)
 		p.attempts(run.Attempts)
 		p.phases(run.Phases)
 		p.gpus(run)
@@ -73,30 +74,19 @@ func (p *page) title(run *report.Run) {
 }
 
 func (p *page) totals(run *report.Run) {
-	elapsed := text.Duration(run.DurationS)
-	if run.AttemptCount > 1 {
-		elapsed += " in " + text.Plural(run.AttemptCount, "attempt")
-	}
-	p.entry("Time", elapsed+", from "+localTime(run.StartedAt, "2006-01-02 15:04:05 MST"))
 	if len(run.GPUs) == 0 {
-		p.entry("GPUs", "none recorded")
-		p.entry("Coverage", coverage(run.Usage))
 		return
 	}
-	p.entry("GPUs", fmt.Sprintf("%s × %s on %s", knownCount(run.GPUCount).text, strings.Join(run.GPUModels, " or "), text.Plural(run.NodeCount, "node")))
-	p.entry("GPU-hours", text.Known(run.GPUSeconds, text.Hours))
+	p.blank()
 	p.entry("Utilization", cmp.Or(joined(when(run.GPUUtilPct, text.Percent, "%s mean"), when(run.SMActivePct, text.Percent, "SMs %s active"),
 		when(run.TensorActivePct, text.Percent, "tensor cores %s")), "unknown"))
 	p.entry("Memory", cmp.Or(when(run.MemUsedPeakMiB, text.Memory, "%s peak")+when(run.MemTotalMiB, text.Memory, " of %s"),
 		when(run.JobMemPeakMiB, text.Memory, "%s peak in the job's processes"), "unknown"))
-	method := map[string]string{"integrated": ", integrated from power", "mixed": ", partly integrated from power"}[orEmpty(run.EnergyMethod)]
-	p.entry("Energy", cmp.Or(joined(when(run.EnergyJ, text.Energy, "%s (GPUs only"+method+")"), when(run.PowerW, text.Watts, "%s mean per GPU")), "unknown"))
 	p.entry("Host/rank", joined(when(run.CPUPct, func(pct float64) string { return fmt.Sprintf("%.1f", pct/100) }, "%s cores"), when(run.RSSPeakMiB, text.Memory, "%s peak"),
 		when(run.ReadMBps, text.Number, "%s MiB/s read"), when(run.WriteMBps, text.Number, "%s written")))
 	if run.Work != nil && run.DurationS > 0 {
 		p.entry("Work", text.Number(*run.Work)+", or "+text.Number(*run.Work/run.DurationS)+" a second")
 	}
-	p.entry("Coverage", coverage(run.Usage))
 }
 
 func coverage(u report.Usage) string {
@@ -108,16 +98,6 @@ func coverage(u report.Usage) string {
 		ranks = count(u.RankCount).text + " of " + text.Plural(*u.WorldSize, "rank")
 	}
 	return joined(gpus, ranks, when(measuredShare(u), text.Percent, "%s of GPU time read"))
-}
-
-func (p *page) findings(findings []report.Finding) {
-	if len(findings) > 0 {
-		p.heading("Findings")
-	}
-	for _, finding := range findings {
-		p.paragraph(finding.Kind+": ", yellow, finding.Message)
-		p.paragraph("  → ", dim, finding.Advice)
-	}
 }
 
 func (p *page) attempts(attempts []report.Attempt) {

@@ -2,8 +2,10 @@
 package report
 
 import (
+	"github.com/gpuwrap/gpuwrap/internal/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 // Usage is what some GPU time came to.
@@ -67,6 +69,8 @@ type Run struct {
 	Summary
 	Activity
 	query.Host
+	Verdict     Verdict   `json:"verdict" table:"-"`
+	Steady      *Steady   `json:"steady" table:"-"`
 	Attempts    []Attempt `json:"attempts" table:"-"`
 	GPUs        []GPU     `json:"gpus" table:"-"`
 	IgnoredGPUs []GPU     `json:"ignored_gpus" table:"-"`
@@ -74,12 +78,15 @@ type Run struct {
 	Events      []Event   `json:"events" table:"-"`
 	Notes       []string  `json:"notes" table:"-"`
 	Findings    []Finding `json:"findings" table:"-"`
+	// Series has the readings of each attempt.
+	Series []*series.Series `json:"-"`
 }
 
 // Attempt is one try of a job that was requeued or restarted.
 type Attempt struct {
 	Attempt int `json:"attempt"`
 	Usage
+	Verdict Verdict `json:"verdict" table:"-"`
 }
 
 // GPU is one GPU over the whole run.
@@ -133,12 +140,7 @@ type Event struct {
 }
 
 // Finding is something wrong, and what to do about it.
-type Finding struct {
-	Kind    string   `json:"kind"`
-	GPUs    []string `json:"gpus"`
-	Message string   `json:"message"`
-	Advice  string   `json:"advice"`
-}
+type Finding = diagnose.Finding
 
 // Rank is one recording. GPUSeconds and EnergyJ are its share, and add up to the run's; the rest is all that it saw.
 type Rank struct {

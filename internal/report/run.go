@@ -6,13 +6,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 // Build reports on the one run that db was opened on. With buckets above 0, its GPUs get timelines of at most that length.
-func Build(db *query.DB, run *runs.Run, buckets int) (*Run, error) {
+func Build(db *query.DB, run *runs.Run, buckets int, limits diagnose.Thresholds) (*Run, error) {
 	scanned, err := db.Shares()
 	if err != nil {
 		return nil, err
@@ -31,10 +33,19 @@ func Build(db *query.DB, run *runs.Run, buckets int) (*Run, error) {
 	r.Activity = activityOf(all)
 	r.GPUs, r.IgnoredGPUs = l.gpus(), l.ignoredGPUs()
 	r.Notes = notes(run, r)
-	if r.Phases, err = phases(db, run); err != nil || buckets == 0 {
-		return r, err
+	if r.Phases, err = phases(db, run); err != nil {
+		return nil, err
 	}
-	return r, addTimelines(db, run, r, buckets)
+	readings, err := db.Series([]*runs.Run{run}, query.Fine)
+	if err != nil {
+		return nil, err
+	}
+	r.Series = readings[0]
+	r.judge(run, limits)
+	if buckets > 0 {
+		r.addTimelines(run, buckets)
+	}
+	return r, nil
 }
 
 func activityOf(f query.Figures) Activity {
@@ -116,14 +127,31 @@ func phases(db *query.DB, run *runs.Run) ([]Phase, error) {
 	return all, err
 }
 
-func addTimelines(db *query.DB, run *runs.Run, r *Run, buckets int) error {
+// addTimelines lays the attempts end to end.
+func (r *Run) addTimelines(run *runs.Run, buckets int) {
 	// A bucket needs more than a tick's worth of time, or jitter would leave some empty.
 	if interval := slices.MaxFunc(run.Members, func(a, b *runs.Member) int { return cmp.Compare(a.IntervalS, b.IntervalS) }).IntervalS; interval > 0 {
 		buckets = max(1, min(buckets, int(r.DurationS/interval/1.2)))
 	}
-	timelines, err := db.Timelines(time.Duration(r.DurationS*float64(time.Second)), buckets)
-	for i := range r.GPUs {
-		r.GPUs[i].Timeline = timelines[r.GPUs[i].UUID]
+	width, means := time.Duration(r.DurationS*float64(time.Second))/time.Duration(buckets)+time.Microsecond, map[string][]query.Mean{}
+	for i, attempt := range run.Attempts() {
+		for _, track := range r.Series[i].Tracks {
+			if means[track.UUID] == nil {
+				means[track.UUID] = make([]query.Mean, buckets)
+			}
+			for at := range buckets {
+				from, m := attempt.Span.From.Add(time.Duration(at)*width-attempt.Elapsed), &means[track.UUID][at]
+				r.Series[i].Overlap(record.Span{From: from, To: min(from.Add(width), attempt.Span.To)}, func(b int, seconds float64) {
+					if util := track.Values[series.Util].At(b); series.Known(util) {
+						m.Seconds, m.Weighted = m.Seconds+seconds, m.Weighted+util*seconds
+					}
+				})
+			}
+		}
 	}
-	return err
+	for i := range r.GPUs {
+		for _, m := range means[r.GPUs[i].UUID] {
+			r.GPUs[i].Timeline = append(r.GPUs[i].Timeline, m.Value())
+		}
+	}
 }

@@ -84,7 +84,7 @@ func (l ledger) summary() (Summary, []Attempt) {
 	}
 	var attempts []Attempt
 	for _, attempt := range run.Attempts() {
-		attempts = append(attempts, Attempt{attempt.Number, l.usage(attempt)})
+		attempts = append(attempts, Attempt{Attempt: attempt.Number, Usage: l.usage(attempt)})
 	}
 	s.Usage, s.AttemptCount = l.total(attempts), len(attempts)
 	return s, attempts

@@ -1,0 +1,85 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/series"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+// programXids come from a fault in the program, or from its being stopped. All others point to the card or its driver.
+var programXids = []int{8, 11, 13, 25, 31, 43, 45, 68, 69, 109}
+
+var xidMeanings = map[int]string{48: "a double-bit ECC error", 63: "a memory row was remapped", 64: "a row remapping failed", 74: "an NVLink error",
+	79: "fell off the bus", 92: "many single-bit ECC errors", 94: "a contained ECC error", 95: "an uncontained ECC error", 119: "the GSP timed out", 120: "a GSP error"}
+
+// faults are what a card reported of itself, from when.
+type faults struct {
+	what  []string
+	since record.Time
+}
+
+func (f *faults) add(at record.Time, what string) {
+	if len(f.what) == 0 || at < f.since {
+		f.since = at
+	}
+	if !slices.Contains(f.what, what) {
+		f.what = append(f.what, what)
+	}
+}
+
+func (e *exam) faultsOf(p *profile) *faults {
+	var found faults
+	coded := false
+	for _, event := range e.job.Events {
+		if event.UUID != p.UUID && event.UUID != p.Card() || event.Kind != record.EventXid {
+			continue
+		}
+		if coded = true; slices.Contains(programXids, event.Code) {
+			continue
+		}
+		what := fmt.Sprintf("Xid %d", event.Code)
+		if meaning := xidMeanings[event.Code]; meaning != "" {
+			what += " (" + meaning + ")"
+		}
+		found.add(event.At, what)
+	}
+	for _, counter := range []struct {
+		signal series.Signal
+		noun   string
+	}{{series.ECCErrors, "uncorrected ECC error"}, {series.Remaps, "remapped memory row"}, {series.Xids, "Xid error"}} {
+		if count := int(p.Total(counter.signal)); count > 0 && !(counter.signal == series.Xids && coded) {
+			found.add(e.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })), text.Plural(count, counter.noun))
+		}
+	}
+	if len(found.what) == 0 {
+		return nil
+	}
+	return &found
+}
+
+// hardwareErrors needs no least length: one such error is enough.
+func (e *exam) hardwareErrors() {
+	f := Finding{Kind: HardwareError}
+	var gpus []*profile
+	for _, p := range e.gpus {
+		if found := e.faultsOf(p); found != nil {
+			evidence := e.evidence(p, 0, strings.Join(found.what, ", "))
+			evidence.Since, evidence.Hardware = &found.since, true
+			gpus, f.Evidence = append(gpus, p), append(f.Evidence, evidence)
+		}
+	}
+	if len(gpus) == 0 {
+		return
+	}
+	first := f.Evidence[0]
+	f.Message = fmt.Sprintf("%s reported %s, at +%s.", gpus[0].place(), first.Detail, text.Duration(max(0, first.Since.Sub(e.Start).Seconds())))
+	if len(gpus) > 1 {
+		f.Message += fmt.Sprintf(" %s had errors too.", e.who(gpus[1:]))
+	}
+	f.Advice = fmt.Sprintf("Report %s to the admins, %s, and check any results from after that time.", first.UUID, e.avoid(gpus))
+	e.report(f)
+}

@@ -1,0 +1,84 @@
+package report
+
+import (
+	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// Fleet is what many runs held, wasted and cost within a period. docs/fleet.md describes it.
+type Fleet struct {
+	FormatVersion int          `json:"format_version"`
+	Since         record.Time  `json:"since"`
+	Until         record.Time  `json:"until"`
+	By            string       `json:"by"`
+	Currency      *string      `json:"currency"`
+	Total         FleetUsage   `json:"total"`
+	Groups        []FleetGroup `json:"groups"`     // the most wasted first
+	WorstRuns     []FleetRun   `json:"worst_runs"` // likewise
+	Trend         []FleetBin   `json:"trend"`
+	Cards         []FleetCard  `json:"cards"`
+	Accounting    *Accounting  `json:"accounting"` // nil without sacct's output
+	Notes         []string     `json:"notes"`
+}
+
+// FleetUsage is some GPU time. Time in which several runs held a GPU is divided equally among them.
+type FleetUsage struct {
+	RunCount           int                       `json:"run_count"`
+	GPUSeconds         float64                   `json:"gpu_seconds"`
+	MeasuredGPUSeconds float64                   `json:"measured_gpu_seconds"`
+	GPUUtilPct         *float64                  `json:"gpu_util_pct"`
+	LostGPUSeconds     float64                   `json:"lost_gpu_seconds"`
+	LostByKind         map[diagnose.Kind]float64 `json:"lost_by_kind" table:"-"`
+	EnergyJ            *float64                  `json:"energy_j"`
+	EnergyKWh          *float64                  `json:"energy_kwh"`
+	// Cost and LostCost leave out the time of cards with no rate, and are nil if no card has one.
+	Cost               *float64 `json:"cost"`
+	LostCost           *float64 `json:"lost_cost"`
+	UnpricedGPUSeconds float64  `json:"unpriced_gpu_seconds"`
+	CO2Kg              *float64 `json:"co2_kg"`
+}
+
+// FleetGroup is the time with one value of what the report is by. A nil key has the runs with no such value.
+type FleetGroup struct {
+	Key *string `json:"key"`
+	FleetUsage
+}
+
+// FleetRun is one run's part of the period.
+type FleetRun struct {
+	RunID string        `json:"run_id"`
+	Name  *string       `json:"name"`
+	User  string        `json:"user"`
+	Cause diagnose.Kind `json:"cause"` // of most of its loss
+	FleetUsage
+}
+
+// FleetBin is an hour, a day or a week of the period.
+type FleetBin struct {
+	From record.Time `json:"from"`
+	To   record.Time `json:"to"`
+	FleetUsage
+}
+
+// FleetCard is a card that was faulty in any run, or slow in several.
+type FleetCard struct {
+	UUID  string `json:"uuid"`
+	Node  string `json:"node"`
+	Index int    `json:"index"`
+	Name  string `json:"name"`
+	// RunCount is the runs that held it, and FlaggedRuns those with a finding of one of Kinds against it.
+	RunCount    int             `json:"run_count"`
+	FlaggedRuns []string        `json:"flagged_runs"`
+	Kinds       []diagnose.Kind `json:"kinds"`
+	Hardware    bool            `json:"hardware"` // whether the card itself reported a fault or a slowdown
+	Detail      string          `json:"detail"`   // from the latest of them
+}
+
+// Accounting sets what was recorded against what Slurm allocated in the period.
+type Accounting struct {
+	JobCount             int      `json:"job_count"`
+	UnrecordedJobCount   int      `json:"unrecorded_job_count"`
+	AllocatedGPUSeconds  float64  `json:"allocated_gpu_seconds"`
+	UnmeasuredGPUSeconds float64  `json:"unmeasured_gpu_seconds"`
+	UnmeasuredPct        *float64 `json:"unmeasured_pct"`
+}

@@ -1,0 +1,128 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/series"
+)
+
+// Verdict is how the GPU time that was held was spent, and how the run ended.
+type Verdict struct {
+	diagnose.Spent
+	// LostGPUSeconds adds up the findings.
+	LostGPUSeconds float64 `json:"lost_gpu_seconds"`
+	// UnmeasuredGPUSeconds was allocated, and lies outside every recording. It is nil unless the scheduler gave a start.
+	UnmeasuredGPUSeconds *float64 `json:"unmeasured_gpu_seconds"`
+	// EndReason is one of record's End constants. It is inferred unless a recorder had evidence of it.
+	EndReason         *string `json:"end_reason"`
+	EndReasonInferred bool    `json:"end_reason_inferred"`
+	// Judged is false if the run was too short for most rules, or has no readings of activity.
+	Judged bool `json:"judged"`
+}
+
+// Examine runs the rules on one attempt of a run, given the attempt's series.
+func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagnose.Thresholds) diagnose.Result {
+	coverage := attempt.Coverage(run.Ignored())
+	job := diagnose.Job{Attempt: attempt.Number, Orchestrator: run.First().Orchestrator, JobID: run.Fact(func(f *record.Facts) string { return f.JobID }),
+		Ranks: coverage.Ranks, WorldSize: coverage.WorldSize, RecordedGPUs: coverage.GPUs, AllocatedGPUs: coverage.JobGPUs}
+	job.State, _ = attempt.Outcome()
+	for _, m := range attempt.Members {
+		for _, event := range m.Events {
+			event.At += m.Shift
+			job.Events = append(job.Events, event)
+		}
+	}
+	return diagnose.Examine(s, job, limits)
+}
+
+// judge fills in the verdict, the findings and the steady state from r.Series.
+func (r *Run) judge(run *runs.Run, limits diagnose.Thresholds) {
+	var steady steadyState
+	attempts := run.Attempts()
+	for i, attempt := range attempts {
+		result := Examine(run, attempt, r.Series[i], limits)
+		v := &r.Attempts[i].Verdict
+		v.Spent, v.Judged, v.UnmeasuredGPUSeconds = result.Spent, result.Judged, unmeasured(attempt, r.Attempts[i].Usage)
+		for _, finding := range result.Findings {
+			v.LostGPUSeconds += *cmp.Or(finding.LostGPUSeconds, new(0.0))
+		}
+		reason, inferred := endReason(attempt, r.Series[i], i < len(attempts)-1)
+		v.EndReason, v.EndReasonInferred = orNil(reason), inferred && reason != ""
+		r.Verdict.add(*v)
+		r.Findings = append(r.Findings, result.Findings...)
+		steady.add(r.Series[i], result.SteadyFrom, result.SteadyTo)
+	}
+	diagnose.Rank(r.Findings)
+	r.Steady = steady.figures()
+}
+
+// add takes in a later attempt.
+func (v *Verdict) add(later Verdict) {
+	v.Add(later.Spent)
+	v.LostGPUSeconds += later.LostGPUSeconds
+	v.UnmeasuredGPUSeconds = record.AddKnown(v.UnmeasuredGPUSeconds, later.UnmeasuredGPUSeconds)
+	v.EndReason, v.EndReasonInferred, v.Judged = later.EndReason, later.EndReasonInferred, v.Judged || later.Judged
+}
+
+// unmeasured runs from the scheduler's start to the last recording's end: nothing tells how long the job went on after that.
+func unmeasured(attempt runs.Attempt, u Usage) *float64 {
+	at := slices.IndexFunc(attempt.Members, func(m *runs.Member) bool { return m.JobStartedAt != 0 })
+	gpus := cmp.Or(u.AllocatedGPUCount, u.GPUCount)
+	if at < 0 || gpus == nil || u.GPUSeconds == nil {
+		return nil
+	}
+	allocated := attempt.Span.To.Sub(min(attempt.Members[at].JobStartedAt, attempt.Span.From)).Seconds() * float64(*gpus)
+	return new(max(0, allocated-*u.GPUSeconds))
+}
+
+const (
+	// A killed recording ends up to a tick early, and Slurm checks its limits only twice a minute, then waits before it kills.
+	earlyLimit, lateLimit = 5 * time.Second, 10 * time.Minute
+	fullMemory            = 0.98
+)
+
+// endReason is empty unless the facts point to one.
+func endReason(attempt runs.Attempt, s *series.Series, retried bool) (reason string, inferred bool) {
+	state, _ := attempt.Outcome()
+	if state == record.Running {
+		return "", false
+	}
+	signals, atLimit := map[syscall.Signal]bool{}, false
+	for _, m := range attempt.Members {
+		// An early step's end is not the job's.
+		if m.End != nil && (state != record.Completed || attempt.Span.To.Sub(m.Span().To) < lateLimit) {
+			reason, signals[syscall.Signal(m.End.Signal)] = cmp.Or(m.End.Reason, reason), true
+		}
+		over := m.EndedAt().Sub(m.JobEndsAt)
+		atLimit = atLimit || m.JobEndsAt != 0 && over > -earlyLimit-m.Interval() && over < lateLimit
+	}
+	switch {
+	case reason != "":
+		return reason, false
+	case state == record.Completed || state == record.Imported:
+		return "", false
+	case atLimit, signals[syscall.SIGXCPU], signals[syscall.SIGALRM] && attempt.Members[0].Orchestrator == record.Flux:
+		return record.EndTimeLimit, true
+	case signals[syscall.SIGINT]:
+		return record.EndCancelled, true
+	case retried && state == record.Killed && signals[syscall.SIGTERM]:
+		return record.EndPreempted, true
+	case state == record.Failed && slices.ContainsFunc(s.Tracks, func(t *series.Track) bool { return endedFull(s, t) }):
+		return record.EndOutOfMemory, true
+	default:
+		return "", false
+	}
+}
+
+// endedFull is true of a GPU that filled up only in the attempt's last moments. Some frameworks fill it from the start.
+func endedFull(s *series.Series, t *series.Track) bool {
+	total := t.Peak(series.MemTotal)
+	full := slices.IndexFunc(t.Values[series.MemUsed], func(used float32) bool { return total > 0 && float64(used) >= fullMemory*total })
+	return full >= 0 && full >= s.Len-max(3, s.Len/20)
+}
