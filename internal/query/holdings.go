@@ -67,7 +67,7 @@ func (h *holding) describe() {
 		tasks = workers
 	}
 	slices.Sort(tasks)
-	h.gpu.Ranks, h.held, h.measured = slices.Compact(tasks), merged(h.held), merged(h.measured)
+	h.gpu.Ranks, h.held, h.measured = slices.Compact(tasks), series.Merge(h.held), series.Merge(h.measured)
 }
 
 // renumber goes by device numbers on a node where a device cgroup gave several cards one index.
@@ -89,16 +89,4 @@ func renumber(held []*holding) {
 			h.gpu.Number = *h.gpu.Minor
 		}
 	}
-}
-
-func merged(spans []record.Span) (disjoint []record.Span) {
-	slices.SortFunc(spans, func(a, b record.Span) int { return cmp.Compare(a.From, b.From) })
-	for _, span := range spans {
-		if last := len(disjoint) - 1; last >= 0 && span.From <= disjoint[last].To {
-			disjoint[last].To = max(disjoint[last].To, span.To)
-		} else {
-			disjoint = append(disjoint, span)
-		}
-	}
-	return disjoint
 }

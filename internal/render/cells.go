@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"strconv"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -55,14 +54,7 @@ func outcomeOf(state record.State, exitCode *int) cell {
 
 func localTime(t record.Time, layout string) string { return t.UTC().Local().Format(layout) }
 
-// nameOf is what the user would call a run.
-func nameOf(s report.Summary) string {
-	program := ""
-	if len(s.Command) > 0 {
-		program = filepath.Base(s.Command[0])
-	}
-	return cmp.Or(orEmpty(s.RunName), orEmpty(s.JobName), program)
-}
+func nameOf(s report.Summary) string { return s.Name() }
 
 func jobOf(s report.Summary) string {
 	if s.ArrayJobID != nil {

@@ -3,9 +3,11 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/table"
 	"github.com/gpuwrap/gpuwrap/internal/text"
@@ -25,68 +27,162 @@ var comparedLooks = map[string]struct {
 	"mem_used_peak_mib": {"Mem peak", text.Memory},
 	"power_w":           {"Power/GPU", text.Watts},
 	"energy_j":          {"Energy", text.Energy},
+	"work_per_s":        {"Work/s", text.Number},
+	"work_per_j":        {"Work/J", text.Number},
 }
 
-// Compare prints runs side by side. As CSV, each is a row, with its changes from the first.
+var settingLabels = map[string]string{"card": "card", "driver": "driver", "power_limit": "power limit", "gpu_count": "GPU count", "node_count": "node count"}
+
+// Compare prints runs or groups side by side. As CSV, each run is a row, with its changes from the first;
+// with groups or the steady state, each figure of each group is.
 func Compare(out Output, c report.Comparison) error {
 	return write(out, c, func() table.Table { return comparisonTable(c) }, func(p *page) {
-		perBlock := (p.Width - len("GPU-hours")) / comparedWidth
-		for i, block := range slices.Collect(slices.Chunk(c.Runs[1:], perBlock-1)) {
-			if i > 0 {
-				p.blank()
-			}
-			p.sideBySide(slices.Concat(c.Runs[:1], block))
+		if out.Format == Markdown {
+			p.markdownComparison(c)
+			return
 		}
-		p.blank()
-		p.line(cell{"Changes are against the first run.", dim})
+		width := comparedWidth
+		if c.By != nil {
+			width += len(" ±10% ~")
+		}
+		perBlock := max(2, (p.Width-len("GPU-hours"))/width)
+		for block := range slices.Chunk(c.Groups[1:], perBlock-1) {
+			g := &grid{columns: []column{{}}, rows: sideBySide(c, slices.Concat(c.Groups[:1], block))}
+			for range len(block) + 1 {
+				g.columns = append(g.columns, column{flexible: true})
+			}
+			p.grid(g)
+			p.blank()
+		}
+		for _, remark := range remarks(c) {
+			p.paragraph("", dim, remark)
+		}
+		for _, check := range c.Checks {
+			outcome := checkOutcome(check)
+			p.paragraph(outcome.text+" ", outcome.tone, check.Condition+": "+check.Message)
+		}
 	})
 }
 
-func (p *page) sideBySide(runs []*report.Run) {
-	g := &grid{columns: []column{{}}}
-	for range runs {
-		g.columns = append(g.columns, column{flexible: true})
+func checkOutcome(check report.Check) cell {
+	if check.Failed {
+		return cell{"FAIL", red}
 	}
-	row := func(label string, of func(*report.Run) cell) {
+	return cell{"pass", green}
+}
+
+// sideBySide has a column for each group, of which the first is the baseline.
+func sideBySide(c report.Comparison, groups []report.Group) (rows [][]cell) {
+	row := func(label string, of func(report.Group) cell) {
 		cells := []cell{{label, dim}}
-		for _, run := range runs {
-			cells = append(cells, of(run))
+		for _, group := range groups {
+			cells = append(cells, of(group))
 		}
 		if slices.ContainsFunc(cells[1:], func(c cell) bool { return c.text != text.Unknown }) {
-			g.add(cells...)
+			rows = append(rows, cells)
 		}
 	}
-	row("Run", func(r *report.Run) cell { return cell{r.RunID, bold} })
-	row("Name", func(r *report.Run) cell { return say(cmp.Or(nameOf(r.Summary), text.Unknown)) })
-	row("System", func(r *report.Run) cell { return say(string(r.Orchestrator)) })
-	row("State", func(r *report.Run) cell { return outcomeOf(r.State, r.ExitCode) })
-	row("Card", func(r *report.Run) cell { return say(cmp.Or(shortModels(r.GPUModels), text.Unknown)) })
-	row("GPUs", func(r *report.Run) cell { return knownCount(r.GPUCount) })
-	for _, figure := range report.ComparedFigures {
-		look := comparedLooks[figure.Key]
-		row(look.label, func(r *report.Run) cell {
-			value := text.Known(figure.Of(r), look.format)
-			if change := changeOf(figure.Difference(runs[0], r)); r != runs[0] && change != "" {
-				value = fmt.Sprintf("%-8s %s", value, change)
+	// listed gives each value that the group's runs have.
+	listed := func(label string, of func(*report.Run) cell) {
+		row(label, func(g report.Group) cell {
+			var values []string
+			for _, run := range g.Runs {
+				if value := of(run).text; value != "" && !slices.Contains(values, value) {
+					values = append(values, value)
+				}
 			}
-			return say(value)
+			return cell{cmp.Or(joined(values...), text.Unknown), of(g.Runs[0]).tone}
 		})
 	}
-	row("Measured", func(r *report.Run) cell { return known(measuredShare(r.Usage), text.Percent) })
-	p.grid(g)
+	if c.By == nil {
+		listed("Run", func(r *report.Run) cell { return cell{r.RunID, bold} })
+	} else {
+		rows = append(rows, []cell{{"Group", dim}})
+		for _, g := range groups {
+			rows[0] = append(rows[0], cell{g.Key, bold})
+		}
+		row("Runs", func(g report.Group) cell { return count(len(g.Runs)) })
+	}
+	listed("Name", func(r *report.Run) cell { return say(r.Name()) })
+	listed("Element", func(r *report.Run) cell { return say(orEmpty(r.ArrayTaskID)) })
+	listed("System", func(r *report.Run) cell { return say(string(r.Orchestrator)) })
+	listed("State", func(r *report.Run) cell { return outcomeOf(r.State, r.ExitCode) })
+	listed("Card", func(r *report.Run) cell { return say(shortModels(r.GPUModels)) })
+	listed("GPUs", func(r *report.Run) cell { return knownCount(r.GPUCount) })
+	for i, figure := range report.ComparedFigures {
+		row(comparedLooks[figure.Key].label, func(g report.Group) cell { return figureCell(g.Figures[i]) })
+	}
+	row("Measured", func(g report.Group) cell {
+		var all report.Usage
+		for _, run := range g.Runs {
+			all.GPUSeconds, all.MeasuredGPUSeconds = record.AddKnown(all.GPUSeconds, run.GPUSeconds), all.MeasuredGPUSeconds+run.MeasuredGPUSeconds
+		}
+		return known(measuredShare(all), text.Percent)
+	})
+	return rows
+}
+
+func figureCell(f report.GroupFigure) cell {
+	value, width := text.Known(f.Mean, comparedLooks[f.Metric].format), 8
+	if f.StdDev != nil && *f.Mean != 0 {
+		value, width = fmt.Sprintf("%-8s ±%.0f%%", value, 100**f.StdDev/math.Abs(*f.Mean)), 13
+	}
+	if change := changeOf(f); change != "" {
+		value = fmt.Sprintf("%-*s %s", width, value, change)
+	}
+	switch {
+	case f.ExceedsNoise == nil:
+		return say(value)
+	case *f.ExceedsNoise:
+		return cell{value + " *", bold}
+	default:
+		return say(value + " ~")
+	}
+}
+
+// remarks say how to read the table, and what else differed.
+func remarks(c report.Comparison) []string {
+	against, repeated, single := "Changes are against the first run.", false, false
+	if c.By != nil {
+		against = fmt.Sprintf("Changes are between means, by %s, against %s.", *c.By, c.Groups[0].Key)
+	}
+	for _, group := range c.Groups[1:] {
+		lone := len(group.Runs) == 1 && len(c.Groups[0].Runs) == 1
+		repeated, single = repeated || !lone, single || lone
+	}
+	all := []string{against}
+	if c.Steady {
+		all[0] += " Figures are for the steady state, without start-up and idle tail."
+	}
+	if repeated {
+		all = append(all, "± is the standard deviation between repeats. A change marked * exceeds that noise, with 95% confidence; one marked ~ does not.")
+	}
+	if single {
+		all = append(all, "One run each cannot tell a change from noise: repeat them, and use --by.")
+	}
+	for _, setting := range c.Setup {
+		var sides []string
+		for _, values := range setting.Values {
+			if side := cmp.Or(strings.Join(values, " or "), "unknown"); !slices.Contains(sides, side) {
+				sides = append(sides, side)
+			}
+		}
+		all = append(all, fmt.Sprintf("The %s differed too: %s.", settingLabels[setting.Name], strings.Join(sides, " against ")))
+	}
+	return append(all, c.Notes...)
 }
 
 // changeOf gives percentages in points, and large changes as factors.
-func changeOf(d report.Difference) string {
+func changeOf(f report.GroupFigure) string {
 	switch {
-	case d.Change != nil && strings.HasSuffix(d.Metric, "_pct"):
-		return signed(*d.Change) + " pt"
-	case d.ChangePct == nil:
+	case f.Change != nil && strings.HasSuffix(f.Metric, "_pct"):
+		return signed(*f.Change) + " pt"
+	case f.ChangePct == nil:
 		return ""
-	case *d.ChangePct >= 900:
-		return "×" + text.Number(*d.Value / *d.Baseline)
+	case *f.ChangePct >= 900:
+		return "×" + text.Number(1+*f.ChangePct/100)
 	default:
-		return signed(*d.ChangePct) + "%"
+		return signed(*f.ChangePct) + "%"
 	}
 }
 
@@ -99,32 +195,4 @@ func signed(value float64) string {
 
 func shortModels(models []string) string {
 	return strings.NewReplacer("NVIDIA ", "", "AMD Instinct ", "", "Simulated ", "Sim. ").Replace(strings.Join(models, ", "))
-}
-
-func comparisonTable(c report.Comparison) table.Table {
-	runs := make([]report.Run, len(c.Runs))
-	for i, run := range c.Runs {
-		runs[i] = *run
-	}
-	t := table.Of(runs)
-	rows := t.Rows
-	for _, figure := range report.ComparedFigures {
-		t.Columns = append(t.Columns, table.Column{Name: figure.Key + "_change_pct"})
-	}
-	t.Rows = func(yield func([]table.Cell, error) bool) {
-		i := 0
-		for row, err := range rows {
-			for _, figure := range report.ComparedFigures {
-				var change table.Cell
-				if pct := figure.Difference(c.Runs[0], c.Runs[i]).ChangePct; pct != nil {
-					change = *pct
-				}
-				row = append(row, change)
-			}
-			if i++; !yield(row, err) {
-				return
-			}
-		}
-	}
-	return t
 }

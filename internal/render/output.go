@@ -28,6 +28,9 @@ const (
 	CSV  Format = "csv"
 )
 
+// Markdown is a format that only compare has.
+const Markdown Format = "markdown"
+
 // Output is where a report goes, and how it may look.
 type Output struct {
 	io.Writer

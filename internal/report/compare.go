@@ -1,12 +1,28 @@
 package report
 
-import "github.com/gpuwrap/gpuwrap/internal/record"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 
-// Comparison sets runs beside the first.
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+// Comparison sets runs, or groups of them, beside the first.
 type Comparison struct {
 	FormatVersion int          `json:"format_version"`
 	Runs          []*Run       `json:"runs"`
 	Differences   []Difference `json:"differences"`
+	By            *string      `json:"by"`
+	Steady        bool         `json:"steady"`
+	// Groups has a group for each run, unless By is set.
+	Groups []Group `json:"groups"`
+	// Setup is what else differed between the groups, or within one.
+	Setup  []Setting `json:"setup"`
+	Checks []Check   `json:"checks"`
+	Notes  []string  `json:"notes"`
 }
 
 // Difference is one figure of one run against the first run's. Metric is the figure's key in a run.
@@ -17,6 +33,14 @@ type Difference struct {
 	Baseline  *float64 `json:"baseline"`
 	Change    *float64 `json:"change"`
 	ChangePct *float64 `json:"change_pct"`
+}
+
+// Group is some runs that count as repeats of one another.
+type Group struct {
+	Key     string        `json:"key"`
+	RunIDs  []string      `json:"run_ids"`
+	Figures []GroupFigure `json:"figures"` // in the order of ComparedFigures
+	Runs    []*Run        `json:"-"`
 }
 
 // Compared is a figure that compare shows.
@@ -34,26 +58,139 @@ var ComparedFigures = []Compared{
 	{"mem_used_peak_mib", func(r *Run) *float64 { return r.MemUsedPeakMiB }},
 	{"power_w", func(r *Run) *float64 { return r.PowerW }},
 	{"energy_j", func(r *Run) *float64 { return r.EnergyJ }},
+	{"work_per_s", func(r *Run) *float64 { return ratio(r.Work, &r.DurationS) }},
+	{"work_per_j", func(r *Run) *float64 { return ratio(r.Work, r.EnergyJ) }},
+}
+
+func ratio(a, b *float64) *float64 {
+	if a == nil || b == nil || *b <= 0 {
+		return nil
+	}
+	return new(*a / *b)
+}
+
+// CompareOptions are compare's flags.
+type CompareOptions struct {
+	By       Grouping
+	Baseline string // the key of a group; by default the first run's
+	Steady   bool
+	Limits   []Limit
 }
 
 // Compare takes the first run as the baseline.
 func Compare(all []*Run) Comparison {
-	c := Comparison{FormatVersion: record.FormatVersion, Runs: all}
-	for _, run := range all[1:] {
+	c, _ := CompareOptions{}.Compare(all) // only a grouping or a baseline can fail
+	return c
+}
+
+// Compare fails if the runs make fewer than two groups, or none is the baseline.
+func (o CompareOptions) Compare(all []*Run) (Comparison, error) {
+	c := Comparison{FormatVersion: record.FormatVersion, By: orNil(string(o.By)), Steady: o.Steady, Checks: []Check{}, Notes: []string{}}
+	if err := c.group(all, o); err != nil {
+		return c, err
+	}
+	for i := range c.Groups {
 		for _, figure := range ComparedFigures {
-			c.Differences = append(c.Differences, figure.Difference(all[0], run))
+			c.Groups[i].Figures = append(c.Groups[i].Figures, summarize(figure.Key, c.values(c.Groups[i], figure)))
+			if at := len(c.Groups[i].Figures) - 1; i > 0 {
+				c.Groups[i].Figures[at].setAgainst(c.Groups[0].Figures[at])
+			}
+		}
+		c.Runs = append(c.Runs, c.Groups[i].Runs...)
+	}
+	for _, run := range c.Runs[1:] {
+		for _, figure := range ComparedFigures {
+			c.Differences = append(c.Differences, figure.Difference(c.view(c.Runs[0]), c.view(run)))
 		}
 	}
-	return c
+	c.Setup = setup(c.Groups)
+	for _, limit := range o.Limits {
+		c.Checks = append(c.Checks, limit.check(c.Groups)...)
+	}
+	c.addNotes()
+	return c, nil
+}
+
+func (c *Comparison) group(all []*Run, o CompareOptions) error {
+	var keys []string
+	without := 0
+	for _, run := range all {
+		key, at := &run.RunID, -1
+		if o.By != "" {
+			if key = o.By.keyOf(&run.Summary); key == nil {
+				without++
+				continue
+			}
+			at = slices.Index(keys, *key)
+		}
+		if at < 0 {
+			at, keys, c.Groups = len(keys), append(keys, *key), append(c.Groups, Group{Key: *key})
+		}
+		c.Groups[at].RunIDs, c.Groups[at].Runs = append(c.Groups[at].RunIDs, run.RunID), append(c.Groups[at].Runs, run)
+	}
+	if o.By != "" && len(keys) < 2 {
+		return fmt.Errorf("by %s, the %s make %s, and compare needs two; gpureport list --format json shows what they have", o.By, text.Plural(len(all), "run"), text.Plural(len(keys), "group"))
+	}
+	if without > 0 {
+		c.Notes = append(c.Notes, fmt.Sprintf("Left out: %s with no %s.", text.Plural(without, "run"), o.By))
+	}
+	at := slices.Index(keys, cmp.Or(o.Baseline, keys[0]))
+	if at < 0 {
+		return fmt.Errorf("the baseline %q is none of: %s", o.Baseline, strings.Join(keys, ", "))
+	}
+	c.Groups = slices.Concat(c.Groups[at:at+1], c.Groups[:at], c.Groups[at+1:])
+	return nil
+}
+
+// view is the run or, for the steady state, a run that has only those figures. All its work counts as done then.
+func (c *Comparison) view(run *Run) *Run {
+	if !c.Steady {
+		return run
+	}
+	view := &Run{Summary: Summary{RunID: run.RunID, Work: run.Work}}
+	if s := run.Steady; s != nil {
+		view.Usage = Usage{DurationS: s.DurationS, GPUSeconds: &s.GPUSeconds, GPUUtilPct: s.GPUUtilPct, EnergyJ: s.EnergyJ, MemUsedPeakMiB: s.MemUsedPeakMiB}
+		view.SMActivePct, view.PowerW = s.SMActivePct, s.PowerW
+	}
+	return view
+}
+
+func (c *Comparison) values(g Group, figure Compared) (known []float64) {
+	for _, run := range g.Runs {
+		if value := figure.Of(c.view(run)); value != nil && (!c.Steady || run.Steady != nil) {
+			known = append(known, *value)
+		}
+	}
+	return known
+}
+
+func (c *Comparison) addNotes() {
+	note := func(format string, holds func(*Run) bool) {
+		if found := slices.DeleteFunc(slices.Clone(c.Runs), func(r *Run) bool { return !holds(r) }); len(found) == 1 {
+			c.Notes = append(c.Notes, fmt.Sprintf(format, found[0].RunID))
+		} else if len(found) > 1 {
+			c.Notes = append(c.Notes, fmt.Sprintf(format, fmt.Sprintf("%s and %d more", found[0].RunID, len(found)-1)))
+		}
+	}
+	note("Did not complete, and so may have done less work: %s.", func(r *Run) bool { return r.State != record.Completed && r.State != record.Imported })
+	note("Incompletely recorded: %s.", func(r *Run) bool {
+		return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Kind == "incomplete" })
+	})
+	note("No steady state was found in %s.", func(r *Run) bool { return c.Steady && r.Steady == nil })
 }
 
 // Difference is unknown wherever either side is.
 func (f Compared) Difference(baseline, run *Run) Difference {
 	d := Difference{RunID: run.RunID, Metric: f.Key, Value: f.Of(run), Baseline: f.Of(baseline)}
-	if d.Value != nil && d.Baseline != nil {
-		if d.Change = new(*d.Value - *d.Baseline); *d.Baseline != 0 {
-			d.ChangePct = new(*d.Change / *d.Baseline * 100)
+	d.Change, d.ChangePct = change(d.Baseline, d.Value)
+	return d
+}
+
+func change(baseline, value *float64) (by, pct *float64) {
+	if value != nil && baseline != nil {
+		if by = new(*value - *baseline); *baseline != 0 {
+			pct = new(*by / *baseline * 100)
 		}
 	}
-	return d
+	return by, pct
 }

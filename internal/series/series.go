@@ -3,7 +3,9 @@
 package series
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -117,6 +119,19 @@ func (s *Series) AddTrack(gpu GPU, held, measured []record.Span) *Track {
 	}
 	s.Tracks = append(s.Tracks, t)
 	return t
+}
+
+// Merge sorts some spans, and joins those that touch.
+func Merge(spans []record.Span) (disjoint []record.Span) {
+	slices.SortFunc(spans, func(a, b record.Span) int { return cmp.Compare(a.From, b.From) })
+	for _, span := range spans {
+		if last := len(disjoint) - 1; last >= 0 && span.From <= disjoint[last].To {
+			disjoint[last].To = max(disjoint[last].To, span.To)
+		} else {
+			disjoint = append(disjoint, span)
+		}
+	}
+	return disjoint
 }
 
 func (s *Series) secondsIn(spans []record.Span) []float32 {

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/render"
+	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/sacct"
+)
+
+func fleetFlags() []cli.Flag {
+	return slices.Concat([]cli.Flag{
+		&cli.StringFlag{Name: "by", Value: "user", Usage: "group by `KEY`: user, account, partition, namespace, node, orchestrator, card, label:KEY and more"},
+		&cli.StringSliceFlag{Name: "rate", Usage: "the price of a GPU-hour, as `[MODEL=]PRICE`: H100=2.50; repeatable", KeepSpace: true},
+		&cli.StringFlag{Name: "co2", Usage: "`GRAMS` of CO2 for each kWh"},
+		&cli.StringFlag{Name: "sacct", Usage: "a `FILE` (- for stdin) from: " + sacct.Command},
+	}, filterFlags())
+}
+
+func fleetCommand() *cli.Command {
+	return &cli.Command{Name: "fleet", Usage: "add up what many runs held, wasted and cost in a period", Flags: append(showFlags(), fleetFlags()...), Action: fleet}
+}
+
+func fleet(c *cli.Context) error {
+	out, err := output(c)
+	if err != nil {
+		return err
+	}
+	if c.NArg() > 0 {
+		return cmdline.Usagef("fleet takes no run; to filter by name, use --name %q", c.Args().First())
+	}
+	options, err := fleetOptions(c)
+	if err != nil {
+		return err
+	}
+	return withCatalog(c, func(catalog *runs.Catalog) error {
+		all := catalog.All()
+		result, err := report.BuildFleet(c.Context, all, options)
+		switch {
+		case err != nil:
+			return err
+		case len(all) == 0:
+			cmdline.Tell("gpureport", (&runs.EmptyError{Dirs: catalog.Dirs}).Error())
+		case result.Total.RunCount == 0:
+			cmdline.Tell("gpureport", "no run that passes the filters held a GPU in the period")
+		}
+		return render.Fleet(out, result)
+	})
+}
+
+func fleetOptions(c *cli.Context) (options report.FleetOptions, err error) {
+	options = report.FleetOptions{Site: loadSite(c), Now: time.Now()}
+	if options.Filter, err = filterOf(c); err != nil {
+		return options, err
+	}
+	if until := options.Filter.Until; !until.IsZero() && !options.Filter.Since.Before(until) {
+		return options, cmdline.Usagef("--since %q is not before --until %q", c.String("since"), c.String("until"))
+	}
+	if options.By, err = report.ParseGrouping(c.String("by")); err != nil {
+		return options, cmdline.Usagef("--by %q: %w", c.String("by"), err)
+	}
+	for _, rate := range c.StringSlice("rate") {
+		model, price, named := strings.Cut(rate, "=")
+		if !named {
+			model, price = "", rate
+		}
+		if err := options.Site.Rates.Set(model, price); err != nil {
+			return options, cmdline.Usagef("--rate %q: %w", rate, err)
+		}
+	}
+	if c.IsSet("co2") {
+		if err := options.Site.Set("co2_g_per_kwh", c.String("co2")); err != nil {
+			return options, cmdline.Usagef("--co2 %q: %w", c.String("co2"), err)
+		}
+	}
+	if c.IsSet("sacct") {
+		if options.Allocations, err = readSacct(c.String("sacct"), options.Now); err != nil {
+			return options, fmt.Errorf("--sacct %s: %w", c.String("sacct"), err)
+		}
+	}
+	return options, nil
+}
+
+// readSacct gives an empty list, and not nil, for a file with no jobs.
+func readSacct(path string, now time.Time) (allocations []sacct.Allocation, err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+	}
+	allocations, err = sacct.Read(file, now)
+	return append([]sacct.Allocation{}, allocations...), err
+}
