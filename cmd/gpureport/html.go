@@ -1,0 +1,114 @@
+package main
+
+import (
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/htmlreport"
+	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/render"
+	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+)
+
+func htmlCommand() *cli.Command {
+	return &cli.Command{
+		Name: "html", Usage: "write one offline page for a run, a comparison or the fleet", ArgsUsage: "[RUN...]", Action: html,
+		Description: "One RUN, or none for the latest, gives that run. Several, a filter or --by give a comparison, as in compare.\n" +
+			"--fleet gives what fleet does, and takes its flags.",
+		Flags: append([]cli.Flag{dirFlag(), outputFlag(), siteFlag(),
+			&cli.BoolFlag{Name: "fleet", Usage: "report on all runs that pass the filters", DisableDefaultText: true},
+			&cli.StringFlag{Name: "baseline", Usage: "the `GROUP` or run id to compare against", DefaultText: "the first"},
+			&cli.BoolFlag{Name: "steady", Usage: "compare without start-up and the idle tail", DisableDefaultText: true}}, fleetFlags()...),
+	}
+}
+
+func html(c *cli.Context) error {
+	path := c.String("output")
+	if (path == "" || path == "-") && render.For(os.Stdout, render.Text).Terminal {
+		return cmdline.Usagef("HTML is not for a terminal; give -o FILE")
+	}
+	filtered := slices.ContainsFunc(filterFlags(), func(flag cli.Flag) bool { return c.IsSet(flag.Names()[0]) })
+	build, foreign := runPage, []string{"baseline", "steady", "rate", "co2", "sacct"}
+	if c.Bool("fleet") {
+		build, foreign = fleetPage, foreign[:2]
+	} else if c.NArg() > 1 || filtered || c.IsSet("by") {
+		build, foreign = comparisonPage, foreign[2:]
+	}
+	switch at := slices.IndexFunc(foreign, c.IsSet); {
+	case at < 0:
+	case foreign[at] == "baseline" || foreign[at] == "steady":
+		return cmdline.Usagef("--%s is for a comparison: gpureport html RUN RUN... -o FILE", foreign[at])
+	default:
+		return cmdline.Usagef("--%s is for the fleet: gpureport html --fleet -o FILE", foreign[at])
+	}
+	page, err := build(c)
+	if err != nil {
+		return err
+	}
+	return writeWhole(path, page.Write)
+}
+
+func runPage(c *cli.Context) (page *htmlreport.Page, err error) {
+	limits := loadSite(c).Thresholds
+	err = withRun(c, func(run *runs.Run, db *query.DB) error {
+		charted, err := htmlreport.Chart(db, run, limits, 1)
+		if err == nil {
+			page = htmlreport.ForRun(charted)
+		}
+		return err
+	})
+	return page, err
+}
+
+func comparisonPage(c *cli.Context) (page *htmlreport.Page, err error) {
+	options, err := compareOptions(c)
+	if err != nil {
+		return nil, err
+	}
+	limits := loadSite(c).Thresholds
+	err = withCatalog(c, func(catalog *runs.Catalog) error {
+		picked, err := comparedRuns(c, catalog)
+		if err != nil {
+			return err
+		}
+		charted := make([]*htmlreport.Charted, len(picked))
+		for i, run := range picked {
+			err := withDB(c, []*runs.Run{run}, func(db *query.DB) (err error) {
+				charted[i], err = htmlreport.Chart(db, run, limits, len(picked))
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		page, err = htmlreport.ForComparison(charted, options)
+		return err
+	})
+	return page, err
+}
+
+func fleetPage(c *cli.Context) (page *htmlreport.Page, err error) {
+	if c.NArg() > 0 {
+		return nil, cmdline.Usagef("--fleet takes no run; to filter by name, use --name %q", c.Args().First())
+	}
+	options, err := fleetOptions(c)
+	if err != nil {
+		return nil, err
+	}
+	err = withCatalog(c, func(catalog *runs.Catalog) error {
+		all := catalog.All()
+		if len(all) == 0 {
+			return &runs.EmptyError{Dirs: catalog.Dirs}
+		}
+		result, err := report.BuildFleet(c.Context, all, options)
+		if err == nil {
+			page = htmlreport.ForFleet(result)
+		}
+		return err
+	})
+	return page, err
+}
