@@ -18,7 +18,10 @@ import (
 // These bound a page's size. Its runs share them.
 const (
 	timelineBuckets, fewestBuckets = 4096, 24
-	heatBytes                      = 2_300_000
+	mostCharted                    = 24
+	heatBytes                      = 2_100_000
+	// shortestS gives a run of one reading some width.
+	shortestS = 0.001
 )
 
 // look is how a metric is shown. The page's values are in its unit: the stored ones times scale.
@@ -90,12 +93,12 @@ func Chart(db *query.DB, run *runs.Run, limits diagnose.Thresholds, among int) (
 		return nil, err
 	}
 	result.Series = nil // or many runs would fill memory
-	buckets := max(fewestBuckets, timelineBuckets/among)
-	all, err := db.Envelope(run, buckets)
+	among = min(among, mostCharted)
+	all, err := db.Envelope(run, timelineBuckets/among)
 	if err != nil {
 		return nil, err
 	}
-	c := &chart{Name: text.Printable(cmp.Or(result.Name(), result.RunID)), DurationS: result.DurationS, StepS: all.StepS, Lines: map[string]line{}, Heat: map[string]heat{}}
+	c := &chart{Name: text.Printable(cmp.Or(result.Name(), result.RunID)), DurationS: max(result.DurationS, shortestS), StepS: all.StepS, Lines: map[string]line{}, Heat: map[string]heat{}}
 	var mapped []look
 	for _, track := range all.Tracks {
 		for _, l := range looks {
@@ -114,7 +117,7 @@ func Chart(db *query.DB, run *runs.Run, limits diagnose.Thresholds, among int) (
 	}
 	c.addHeat(each, mapped, coarsening, result.GPUs)
 	charted := &Charted{result, c, run.Attempts()}
-	c.Phases, c.Marks = charted.phaseSpans(run, max(fewestBuckets, mostPhaseSpans/among)), charted.marks()
+	c.Phases, c.Marks = charted.phaseSpans(run, mostPhaseSpans/among), charted.marks()
 	return charted, nil
 }
 

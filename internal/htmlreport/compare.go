@@ -53,33 +53,38 @@ func ForComparison(all []*Charted, options report.CompareOptions) (*Page, error)
 		return nil, err
 	}
 	p := &Page{Title: "Comparison of " + text.Plural(len(comparison.Runs), "run")}
-	runGrid := grid{ID: "runs", Title: "Runs", Columns: []string{"Run", "Id", "State", "GPUs", "Verdict"}}
+	runGrid := grid{ID: "runs", Title: "Runs", Columns: []string{"Run", "ID", "State", "GPUs", "Verdict"}}
 	var charts []*chart
 	var names []string
 	for i, group := range comparison.Groups {
-		for _, r := range group.Runs {
+		for repeat, r := range group.Runs {
 			c := chartedOf[r]
 			if comparison.By != nil {
 				c.chart.Name = text.Printable(list(group.Key, r.RunID))
 			} else if uses[c.chart.Name] > 1 {
 				c.chart.Name = list(c.chart.Name, text.Printable(r.RunID))
 			}
-			c.chart.Colour, charts = i, append(charts, c.chart)
+			if len(charts) < mostCharted && (len(comparison.Runs) <= mostCharted || repeat < max(1, mostCharted/len(comparison.Groups))) {
+				c.chart.Colour, charts = i, append(charts, c.chart)
+			}
 			p.Findings = append(p.Findings, c.findings(c.chart.Name)...)
 			runGrid.add(say(c.chart.Name), cell{Text: r.RunID, Tone: muted}, outcome(r.State, r.ExitCode), say(hardware(r)), verdict(r))
 		}
 		if names = append(names, group.Key); comparison.By == nil {
-			names[i] = charts[i].Name
+			names[i] = chartedOf[group.Runs[0]].chart.Name
 		}
 	}
 	if more := len(p.Findings) - mostComparedFindings; more > 0 {
 		p.Findings, p.Notes = p.Findings[:mostComparedFindings], []string{leftOut(more, "finding", "show RUN")}
 	}
-	p.Subtitle = "Against " + names[0]
+	p.Subtitle = "Baseline: " + names[0]
 	if comparison.By != nil {
 		p.Subtitle += ", by " + *comparison.By
 	}
 	p.Verdict, p.Remarks = comparedVerdict(comparison, names), caveats(comparison)
+	if len(charts) < len(comparison.Runs) {
+		p.Remarks = append(p.Remarks, fmt.Sprintf("The charts have %d of the runs, and the tables have all.", len(charts)))
+	}
 	p.Lead, p.Tables, p.Data = tidy(figureGrid(comparison, names)), tidy(runGrid), dataOf(charts...)
 	return p, nil
 }

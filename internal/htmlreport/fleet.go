@@ -50,9 +50,9 @@ func ForFleet(f *report.Fleet) *Page {
 		{"Cost", orUnknown(total.Cost, money), cmp.Or(phrase("", total.LostCost, money, " lost"), "give --rate MODEL=PRICE")},
 	}
 	p.SharesTitle = "GPU-hours lost, by cause"
-	for i, kind := range diagnose.Kinds {
+	for _, kind := range diagnose.Kinds {
 		if lost := total.LostByKind[kind]; lost > 0 {
-			p.Shares = append(p.Shares, share{words(kind), fmt.Sprintf("series-%d", i%10), text.Hours(lost), 100 * lost / total.LostGPUSeconds})
+			p.Shares = append(p.Shares, share{words(kind), "series-8 lost-" + string(kind), text.Hours(lost), 100 * lost / total.LostGPUSeconds})
 		}
 	}
 	slices.SortStableFunc(p.Shares, func(a, b share) int { return cmp.Compare(b.Pct, a.Pct) })

@@ -12,7 +12,10 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
-const mostPhaseSpans, mostEvents, longestLabel = 2000, 300, 160
+const (
+	mostPhaseSpans, mostEvents = 1500, 300
+	longestPhase, longestLabel = 60, 160
+)
 
 // clock lays a run's attempts end to end.
 type clock []runs.Attempt
@@ -51,7 +54,7 @@ func (c *Charted) phaseSpans(run *runs.Run, most int) (spans []phaseSpan) {
 		}
 		for _, phase := range m.Phases(nil) {
 			if phase.Name != "" {
-				spans = append(spans, phaseSpan{label(phase.Name), c.clock.elapsed(phase.StartedAt), c.clock.elapsed(m.Span().To)})
+				spans = append(spans, phaseSpan{text.Truncate(label(phase.Name), longestPhase), c.clock.elapsed(phase.StartedAt), c.clock.elapsed(m.Span().To)})
 			}
 		}
 	}

@@ -146,7 +146,7 @@ func leftOut(n int, noun, command string) string {
 }
 
 func (c *Charted) gpuGrid() grid {
-	g := grid{ID: "gpus", Title: "GPUs", Columns: []string{"GPU", "Rank", "Utilization", "SM", "Peak memory", "Power", "Peak temp.", "Energy", "Read", "UUID"}}
+	g := grid{ID: "gpus", Title: "GPUs", Columns: []string{"GPU", "Rank", "Utilization", "SM", "Peak memory", "Power", "Peak temp.", "Energy", "Measured", "UUID"}}
 	labels := map[string]string{}
 	for _, row := range c.chart.GPUs {
 		labels[row.UUID] = row.Label

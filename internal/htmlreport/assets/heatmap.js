@@ -1,6 +1,6 @@
 // The GPU-by-time heat map. heat.go describes the cells.
 const LOW = 0, MEAN = 1, HIGH = 2, UNKNOWN_LEVEL = 255, TOP_LEVEL = 250;
-const TIME_AXIS_HEIGHT = 26;
+const TIME_AXIS_HEIGHT = 26, TALLEST_CANVAS = 8000;
 
 function cellsOf(heat) {
   if (!heat.bytes) {
@@ -36,6 +36,13 @@ function rampColours() {
   return new Uint32Array(context.getImageData(0, 0, TOP_LEVEL + 1, 1).data.buffer);
 }
 
+// rowLabel keeps the end of a long label, which is where nodes and GPUs differ.
+function rowLabel(context, label, width) {
+  if (context.measureText(label).width <= width) return label;
+  const backwards = text => [...text].reverse().join('');
+  return backwards(fitted(context, backwards(label.replace(' GPU ', ':')), width));
+}
+
 // heatMap draws view.rows on the timelines' shared axis.
 function heatMap(view) {
   const metrics = data.metrics.filter(metric => metric.mapped);
@@ -47,7 +54,7 @@ function heatMap(view) {
   metricChoice.append(...metrics.map(metric => new Option(metric.title)));
   const metric = () => metrics[metricChoice.selectedIndex];
   let rows = view.rows;
-  const rowHeight = clamp(Math.floor(400 / rows.length), 1, 18);
+  const rowHeight = Math.min(clamp(Math.floor(400 / rows.length), 1, 18), TALLEST_CANVAS / rows.length);
   const rowAt = depth => rows[clamp(Math.floor(depth * rows.length), 0, rows.length - 1)];
 
   function drawCells(plot) {
@@ -85,7 +92,7 @@ function heatMap(view) {
           context.fillRect(-5, y, 3, rowHeight);
         }
         context.fillStyle = row === view.picked ? ink : muted;
-        if (i % every === 0) context.fillText(fitted(context, row.label, view.gutter() - 10), -8, y + Math.max(rowHeight / 2, 5));
+        if (i % every === 0) context.fillText(rowLabel(context, row.label, view.gutter() - 10), -8, y + Math.max(rowHeight / 2, 5));
       });
       if (view.picked) {
         context.strokeStyle = colour('series-1');

@@ -1,6 +1,7 @@
 // The charts of one run or several, on one axis of elapsed time.
 const TIME_STEPS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800,
   ...[1, 2, 3, 6, 12, 24, 48, 120, 240, 720, 2400, 8760].map(hours => hours * 3600)];
+const PHASE_COLOURS = [4, 2, 7, 3, 6, 5, 9, 8];
 const LANE_HEIGHT = 16, MOST_LANES = 6, MOST_BANDS = 3, MOST_TIP_LINES = 12;
 
 // View is what the charts share: the stretch of time on show, and the GPU that is picked out.
@@ -10,7 +11,7 @@ class View {
   picked = null;
   hidden = new Set();
   rows = data.runs.flatMap(run => (run.gpus ?? []).map((gpu, position) => ({ ...gpu, run, position })));
-  duration = Math.max(...data.runs.map(run => run.duration_s), 0.001);
+  duration = Math.max(...data.runs.map(run => run.duration_s));
   step = Math.min(...data.runs.map(run => run.step_s));
   from = 0;
   to = this.duration;
@@ -88,7 +89,7 @@ function lonePoints(plot, series) {
 }
 
 const phaseNames = [...new Set((data.runs ?? []).flatMap(run => (run.phases ?? []).map(phase => phase.name)))];
-const phaseColour = name => seriesName(2 + phaseNames.indexOf(name) % (PALETTE_SIZE - 2));
+const phaseColour = name => seriesName(PHASE_COLOURS[phaseNames.indexOf(name) % PHASE_COLOURS.length]);
 const runsWithPhases = () => data.runs.filter(run => run.phases).slice(0, MOST_LANES);
 
 function drawPhases(plot) {
@@ -122,13 +123,27 @@ function drawMarks(view, plot) {
   });
 }
 
+// outliers names the GPU behind an extreme that is far from the mean, if the coarser heat map points to just one.
+function outliers(view, metric, from, to, values) {
+  const heat = data.runs[0].heat[metric.key];
+  return [[LOW, 'lowest'], [HIGH, 'highest']].flatMap(([statistic, word]) => {
+    if (!heat || view.rows.length < 2 || Math.abs(values[statistic] - values[MEAN]) < heat.unit * TOP_LEVEL / 10) return [];
+    const matching = view.rows.filter(row => Math.abs((reading(row, metric.key, statistic, from, to) ?? Infinity) - values[statistic]) <= heat.unit);
+    return matching.length === 1 ? [`${word}: ${matching[0].label}`] : [];
+  });
+}
+
 function describeMoment(view, metric, time, plot) {
   const lines = [`${metric.title} at ${view.moment(time)}`], reach = plot.posToVal(6, 'x') - plot.posToVal(0, 'x'), marks = [];
   for (const run of data.runs.filter(run => !view.hidden.has(run))) {
-    const line = run.lines[metric.key], at = Math.floor(time / run.step_s);
+    // A spike is narrower than a hand is steady, so the extremes are those near the pointer.
+    const line = run.lines[metric.key], bucket = seconds => Math.max(0, Math.floor(seconds / run.step_s));
+    const near = values => values?.slice(bucket(time - reach / 3), bucket(time + reach / 3) + 1).filter(value => value !== null) ?? [];
+    const mean = line?.mean[bucket(time)], [low, high] = mean == null ? [] : [Math.min(...near(line.low)), Math.max(...near(line.high))];
     const phase = run.phases?.find(span => span.from_s <= time && time < span.to_s);
-    const value = time > run.duration_s ? 'ended' : spread(line?.low[at], line?.mean[at], line?.high[at], metric.unit);
+    const value = time > run.duration_s ? 'ended' : spread(low, mean, high, metric.unit);
     lines.push([swatch(seriesName(run.colour)), (data.runs.length > 1 ? run.name + ': ' : '') + value + (phase ? ' in ' + phase.name : '')]);
+    if (data.runs.length === 1 && mean != null) lines.push(...outliers(view, metric, time - reach / 3, time + reach / 3, [low, mean, high]));
     marks.push(...(run.marks ?? []).filter(mark => Math.abs(mark.at_s - time) <= reach).map(mark => '▼ ' + mark.text));
   }
   if (view.picked && metric.mapped) lines.splice(1, 0, `${view.picked.label}: ${quantity(reading(view.picked, metric.key, MEAN, time), metric.unit)}`);
@@ -143,7 +158,7 @@ function timeline(view, metric, box, first) {
     height: top + (first ? 170 : 125),
     top,
     compact: !first,
-    series: [{}, ...names.flatMap(name => [stroke(name, '55', 0.75), stroke(name, '55', 0.75), dotted(name, 1.5)]), dotted(pickedColour(), 1.5)],
+    series: [{}, ...names.flatMap(name => [stroke(name, '77', 1), stroke(name, '77', 1), dotted(name, 1.5)]), dotted(pickedColour(), 1.5)],
     bands: names.map((name, i) => ({ series: [3 * i + 1, 3 * i + 2], fill: () => colour(name) + (names.length > 1 ? '18' : '28') })),
     yRange: (_, _low, high) => [0, metric.unit === '%' ? Math.max(100, high) : high > 0 ? high * 1.08 : 1],
     yAxis: { values: (_, ticks) => ticks.map(number) },
@@ -153,7 +168,7 @@ function timeline(view, metric, box, first) {
 }
 
 function legend(view) {
-  if (data.runs.length === 1) return phaseNames.slice(0, PALETTE_SIZE - 2).map(name => element('span', '', swatch(phaseColour(name)), name));
+  if (data.runs.length === 1) return phaseNames.slice(0, PHASE_COLOURS.length).map(name => element('span', '', swatch('phase ' + phaseColour(name)), name));
   return data.runs.map(run => {
     const button = element('button', '', swatch(seriesName(run.colour)), run.name);
     button.ariaPressed = true;

@@ -1,0 +1,159 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+
+	"github.com/gpuwrap/gpuwrap/test/harness"
+)
+
+// htmlBrowser starts Chromium, for as long as the test lasts.
+func htmlBrowser(t *testing.T) context.Context {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Tool(t, "", "chromium")), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	limited, giveUp := context.WithTimeout(context.Background(), 6*harness.Patience)
+	allocator, release := chromedp.NewExecAllocator(limited, options...)
+	browser, quit := chromedp.NewContext(allocator)
+	t.Cleanup(func() { quit(); release(); giveUp() })
+	harness.Must(t, chromedp.Do(browser))
+	return browser
+}
+
+// htmlTab is a page that fails its test if it asks for anything, or writes to the console.
+type htmlTab struct {
+	*harness.Lab
+	ctx context.Context
+}
+
+// htmlOpen writes a page with gpureport html, and opens the file.
+func htmlOpen(browser context.Context, lab *harness.Lab, args ...string) htmlTab {
+	lab.T.Helper()
+	lab.Run(append([]string{"gpureport", "html", "-o", "page.html"}, args...)...)
+	ctx, closeTab := chromedp.NewContext(browser)
+	tab, address := htmlTab{lab, ctx}, "file://"+lab.Path("page.html")
+	var mutex sync.Mutex
+	var complaints []string
+	sawPage := false
+	harness.Must(lab.T, chromedp.Listen(ctx, func(event any) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		switch e := event.(type) {
+		case *network.EventRequestWillBeSent:
+			if e.Request.URL == address {
+				sawPage = true
+			} else if !strings.HasPrefix(e.Request.URL, "data:") {
+				complaints = append(complaints, "a request for "+e.Request.URL)
+			}
+		case *runtime.EventExceptionThrown:
+			complaints = append(complaints, fmt.Sprintf("an exception: %+v", e.ExceptionDetails.Exception))
+		case *runtime.EventConsoleAPICalled:
+			complaints = append(complaints, fmt.Sprint("a call of console.", e.Type))
+		case *log.EventEntryAdded: // which is where a breach of the page's policy shows
+			if e.Entry.Level != "verbose" {
+				complaints = append(complaints, e.Entry.Text)
+			}
+		}
+	}))
+	lab.T.Cleanup(func() {
+		closeTab()
+		mutex.Lock()
+		defer mutex.Unlock()
+		if !sawPage || len(complaints) > 0 {
+			lab.T.Errorf("saw the page load: %v; complaints: %q", sawPage, complaints)
+		}
+	})
+	tab.do(chromedp.EmulateViewport(1280, 1600), chromedp.Navigate(address))
+	return tab
+}
+
+func (tab htmlTab) do(steps ...chromedp.Action[chromedp.Void]) {
+	tab.T.Helper()
+	harness.Must(tab.T, chromedp.Do(tab.ctx, steps...))
+}
+
+// htmlEval evaluates an expression, in which $ and $$ find the first and all matches of a selector.
+func htmlEval[T any](tab htmlTab, expression string, args ...any) T {
+	tab.T.Helper()
+	value, err := chromedp.Run(tab.ctx, chromedp.Evaluate[T](
+		"(($, $$) => "+fmt.Sprintf(expression, args...)+")(s => document.querySelector(s), s => [...document.querySelectorAll(s)])"))
+	harness.Must(tab.T, err)
+	return value
+}
+
+// text joins that of all matches with bars.
+func (tab htmlTab) text(selector string) string {
+	tab.T.Helper()
+	return htmlEval[string](tab, `$$(%q).map(e => e.textContent).join('|')`, selector)
+}
+
+func (tab htmlTab) want(selector, want string) {
+	tab.T.Helper()
+	if got := tab.text(selector); got != want {
+		tab.T.Errorf("%s has %q, want %q", selector, got, want)
+	}
+}
+
+// point is some way across and down an element, which it scrolls into view.
+func (tab htmlTab) point(selector string, across, down float64) (x, y float64) {
+	tab.T.Helper()
+	box := htmlEval[[]float64](tab, `{ $(%[1]q).scrollIntoView({block: 'center'}); const r = $(%[1]q).getBoundingClientRect(); return [r.x, r.y, r.width, r.height] }`, selector)
+	return box[0] + across*box[2], box[1] + down*box[3]
+}
+
+func (tab htmlTab) click(selector string) {
+	tab.T.Helper()
+	tab.do(chromedp.MouseClickXY(tab.point(selector, 0.5, 0.5)))
+}
+
+// hover gives the tooltip at a point of a chart.
+func (tab htmlTab) hover(chart string, across, down float64) string {
+	tab.T.Helper()
+	x, y := tab.point(chart+" .u-over", across, down)
+	tab.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+	return tab.text("#tip:not([hidden]) div")
+}
+
+func (tab htmlTab) drag(chart string, from, to float64) {
+	tab.T.Helper()
+	left, y := tab.point(chart+" .u-over", from, 0.5)
+	right, _ := tab.point(chart+" .u-over", to, 0.5)
+	tab.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, left, y),
+		chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, left, y, chromedp.ButtonLeft, chromedp.ClickCount(1)),
+		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, right, y, chromedp.ButtonLeft),
+		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, right, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+}
+
+// pixel is the red, green, blue and alpha that a chart drew at a point.
+func (tab htmlTab) pixel(chart string, across, down float64) [4]int {
+	tab.T.Helper()
+	return htmlEval[[4]int](tab, `{ const over = $('%[1]s .u-over'), copy = new OffscreenCanvas(1, 1).getContext('2d');
+		copy.drawImage($('%[1]s canvas'), -Math.floor(over.offsetLeft + %[2]g * over.offsetWidth), -Math.floor(over.offsetTop + %[3]g * over.offsetHeight));
+		return [...copy.getImageData(0, 0, 1, 1).data] }`, chart, across, down)
+}
+
+func (tab htmlTab) prefer(scheme string) {
+	tab.T.Helper()
+	_, err := chromedp.Call(tab.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	harness.Must(tab.T, err)
+}
+
+func (tab htmlTab) wantFitsAPhone() {
+	tab.T.Helper()
+	tab.do(chromedp.EmulateViewport(360, 800))
+	tab.Await("the page to fit 360 pixels", func() bool {
+		return htmlEval[bool](tab, `innerWidth === 360 && document.documentElement.scrollWidth <= 360`)
+	})
+}
