@@ -54,7 +54,8 @@ type share struct {
 
 // Write gives the whole file. Its policy lets only its own script run, and lets nothing load.
 func (p *Page) Write(out io.Writer) error {
-	layout, err := template.New("page.html").Funcs(template.FuncMap{"plain": text.Printable, "fill": func(pct float64) int { return int(pct + 0.5) }}).ParseFS(files, "assets/page.html")
+	functions := template.FuncMap{"plain": text.Printable, "fields": strings.Fields, "fill": func(pct float64) int { return int(pct + 0.5) }}
+	layout, err := template.New("page.html").Funcs(functions).ParseFS(files, "assets/page.html")
 	if err != nil {
 		return err
 	}

@@ -79,6 +79,7 @@ func TestHTMLChartsASharedGPUOnce(t *testing.T) {
 	t.Parallel()
 	lab := harness.New(t, "")
 	run := synth.Steady("shared", 1, 1000*time.Second)
+	run.Columns = synth.UtilOnly
 	run.Load = func(int, float64) synth.Load { return synth.Load{Util: 90} }
 	harness.Must(t, run.Write(lab.Store))
 	run.StepID, run.Start = "1", run.Start.Add(500*time.Second)

@@ -136,12 +136,12 @@ func (tab htmlTab) drag(chart string, from, to float64) {
 		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, right, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
 }
 
-// pixel is the red, green, blue and alpha that a chart drew at a point.
-func (tab htmlTab) pixel(chart string, across, down float64) [4]int {
+// pixel is the red, green, blue and alpha some way down the middle of the heat map.
+func (tab htmlTab) pixel(down float64) [4]int {
 	tab.T.Helper()
 	return htmlEval[[4]int](tab, `{ const over = $('%[1]s .u-over'), copy = new OffscreenCanvas(1, 1).getContext('2d');
-		copy.drawImage($('%[1]s canvas'), -Math.floor(over.offsetLeft + %[2]g * over.offsetWidth), -Math.floor(over.offsetTop + %[3]g * over.offsetHeight));
-		return [...copy.getImageData(0, 0, 1, 1).data] }`, chart, across, down)
+		copy.drawImage($('%[1]s canvas'), -Math.floor(over.offsetLeft + over.offsetWidth / 2), -Math.floor(over.offsetTop + %[2]g * over.offsetHeight));
+		return [...copy.getImageData(0, 0, 1, 1).data] }`, htmlHeat, down)
 }
 
 func (tab htmlTab) prefer(scheme string) {

@@ -75,12 +75,12 @@ func htmlRun(t *testing.T, browser context.Context, lab *harness.Lab) {
 	harness.Contains(t, tab.hover(htmlHeat, 0.5, 0.85), "n1 GPU 3", "no reading")
 
 	tab.prefer("light")
-	busy, idle, unread := tab.pixel(htmlHeat, 0.5, 0.35), tab.pixel(htmlHeat, 0.5, 0.6), tab.pixel(htmlHeat, 0.5, 0.85)
+	busy, idle, unread := tab.pixel(0.35), tab.pixel(0.6), tab.pixel(0.85)
 	if busy[1] >= idle[1] || idle[3] != 255 || unread[3] != 0 {
 		t.Errorf("the heat map has %v for busy, %v for idle and %v for unread", busy, idle, unread)
 	}
 	tab.prefer("dark")
-	lab.Await("the dark heat map", func() bool { return tab.pixel(htmlHeat, 0.5, 0.35)[1] > tab.pixel(htmlHeat, 0.5, 0.6)[1] })
+	lab.Await("the dark heat map", func() bool { return tab.pixel(0.35)[1] > tab.pixel(0.6)[1] })
 	tab.wantFitsAPhone()
 }
 
