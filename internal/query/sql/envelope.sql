@@ -1,5 +1,6 @@
 -- The lowest, mean and highest reading in buckets of elapsed time, in the order of EnvelopeMetrics.
 -- A row belongs to the bucket in which its middle lies. A first row stands for no time, but is a reading.
+-- The means do without weighted_mean, whose FILTER is slow over many groups.
 WITH placed AS (
     SELECT
         s.*,
@@ -15,15 +16,15 @@ SELECT
     min(to_s - duration_s),
     max(to_s),
     sum(weight),
-    min(gpu_util_pct), weighted_mean(gpu_util_pct, weight), max(gpu_util_pct),
-    min(sm_active_pct), weighted_mean(sm_active_pct, weight), max(sm_active_pct),
-    min(power_w), weighted_mean(power_w, weight), max(power_w),
-    min(mem_used_mib), weighted_mean(mem_used_mib, weight), max(mem_used_mib),
-    min(temp_c), weighted_mean(temp_c, weight), max(temp_c),
-    min(sm_clock_mhz), weighted_mean(sm_clock_mhz, weight), max(sm_clock_mhz),
-    min(nvlink_tx_mbps), weighted_mean(nvlink_tx_mbps, weight), max(nvlink_tx_mbps),
-    min(pcie_rx_kbps), weighted_mean(pcie_rx_kbps, weight), max(pcie_rx_kbps),
-    min(job_cpu_pct), weighted_mean(job_cpu_pct, weight), max(job_cpu_pct),
-    min(job_read_mbps), weighted_mean(job_read_mbps, weight), max(job_read_mbps)
+    min(gpu_util_pct), sum(gpu_util_pct * weight) / sum(CASE WHEN gpu_util_pct IS NOT NULL THEN weight END), max(gpu_util_pct),
+    min(sm_active_pct), sum(sm_active_pct * weight) / sum(CASE WHEN sm_active_pct IS NOT NULL THEN weight END), max(sm_active_pct),
+    min(power_w), sum(power_w * weight) / sum(CASE WHEN power_w IS NOT NULL THEN weight END), max(power_w),
+    min(mem_used_mib), sum(mem_used_mib * weight) / sum(CASE WHEN mem_used_mib IS NOT NULL THEN weight END), max(mem_used_mib),
+    min(temp_c), sum(temp_c * weight) / sum(CASE WHEN temp_c IS NOT NULL THEN weight END), max(temp_c),
+    min(sm_clock_mhz), sum(sm_clock_mhz * weight) / sum(CASE WHEN sm_clock_mhz IS NOT NULL THEN weight END), max(sm_clock_mhz),
+    min(nvlink_tx_mbps), sum(nvlink_tx_mbps * weight) / sum(CASE WHEN nvlink_tx_mbps IS NOT NULL THEN weight END), max(nvlink_tx_mbps),
+    min(pcie_rx_kbps), sum(pcie_rx_kbps * weight) / sum(CASE WHEN pcie_rx_kbps IS NOT NULL THEN weight END), max(pcie_rx_kbps),
+    min(job_cpu_pct), sum(job_cpu_pct * weight) / sum(CASE WHEN job_cpu_pct IS NOT NULL THEN weight END), max(job_cpu_pct),
+    min(job_read_mbps), sum(job_read_mbps * weight) / sum(CASE WHEN job_read_mbps IS NOT NULL THEN weight END), max(job_read_mbps)
 FROM placed
 GROUP BY track, bucket
