@@ -15,6 +15,12 @@ import (
 )
 
 func htmlCommand() *cli.Command {
+	shared := fleetFlags()
+	for _, flag := range shared {
+		if by, ok := flag.(*cli.StringFlag); ok && by.Name == "by" {
+			by.DefaultText = "user, with --fleet"
+		}
+	}
 	return &cli.Command{
 		Name: "html", Usage: "write one offline page for a run, a comparison or the fleet", ArgsUsage: "[RUN...]", Action: html,
 		Description: "One RUN, or none for the latest, gives that run. Several, a filter or --by give a comparison, as in compare.\n" +
@@ -22,7 +28,7 @@ func htmlCommand() *cli.Command {
 		Flags: append([]cli.Flag{dirFlag(), outputFlag(), siteFlag(),
 			&cli.BoolFlag{Name: "fleet", Usage: "report on all runs that pass the filters", DisableDefaultText: true},
 			&cli.StringFlag{Name: "baseline", Usage: "the `GROUP` or run id to compare against", DefaultText: "the first"},
-			&cli.BoolFlag{Name: "steady", Usage: "compare without start-up and the idle tail", DisableDefaultText: true}}, fleetFlags()...),
+			&cli.BoolFlag{Name: "steady", Usage: "compare without start-up and the idle tail", DisableDefaultText: true}}, shared...),
 	}
 }
 

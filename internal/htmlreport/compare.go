@@ -142,7 +142,7 @@ func caveats(c report.Comparison) (all []string) {
 	for _, setting := range c.Setup {
 		values := slices.Concat(setting.Values...)
 		slices.Sort(values)
-		all = append(all, fmt.Sprintf("They differ in %s too: %s.", strings.ReplaceAll(words(setting.Name), "gpu", "GPU"), strings.Join(slices.Compact(values), ", ")))
+		all = append(all, fmt.Sprintf("The %s differed too: %s.", strings.ReplaceAll(words(setting.Name), "gpu", "GPU"), strings.Join(slices.Compact(values), ", ")))
 	}
 	return append(all, c.Notes...)
 }
