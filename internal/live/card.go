@@ -1,0 +1,97 @@
+package live
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+const (
+	// A reading of at least this much shows that some kernel ran.
+	activePct = 1
+	// A job that reads or writes this many MiB/s is loading or saving, and not merely logging.
+	movingMBps = 1
+	mostPeaks  = 32
+	// Durations are stored in microseconds, so rows may miss each other by a little.
+	rounding = time.Millisecond
+)
+
+// Card is what buckets would blur of a GPU's rows. Its times are on the recording's clock.
+type Card struct {
+	// Values is the last row, which ended At.
+	Values record.Values
+	At     record.Time
+	// Every moment since ReadSince has a reading of activity.
+	ReadSince record.Time
+	// ActiveAt is when a kernel last ran.
+	ActiveAt record.Time
+	// peaks has each reading of power that no later one reached, so it falls.
+	peaks []peak
+}
+
+type peak struct {
+	watts float64
+	at    record.Time
+}
+
+// Activity is the GPU's utilization or, on a MIG slice, its SM activity; or a video engine's use, if that is higher.
+func (c *Card) Activity() (pct float64, known bool) {
+	if pct, known = c.Values.Get(record.GPUUtil); !known {
+		pct, known = c.Values.Get(record.SMActive)
+	}
+	encoder, _ := c.Values.Get(record.EncoderUtil)
+	decoder, _ := c.Values.Get(record.DecoderUtil)
+	return max(pct, encoder, decoder), known
+}
+
+func (c *Card) take(at record.Time, row *record.Row) {
+	gap := c.At == 0 || at.Sub(c.At) > row.Duration+rounding
+	c.Values, c.At = row.Values, at
+	pct, known := c.Activity()
+	if gap || !known {
+		c.ReadSince = at
+	}
+	if pct >= activePct {
+		c.ActiveAt = at
+	}
+	watts, known := row.Values.Get(record.Power)
+	if !known {
+		watts = math.Inf(1)
+	}
+	for len(c.peaks) > 0 && c.peaks[len(c.peaks)-1].watts <= watts {
+		c.peaks = c.peaks[:len(c.peaks)-1]
+	}
+	if c.peaks = append(c.peaks, peak{watts, at}); len(c.peaks) > mostPeaks {
+		c.mergeClosestPeaks()
+	}
+}
+
+// mergeClosestPeaks errs towards a later time, which is the safe side.
+func (c *Card) mergeClosestPeaks() {
+	closest := 0
+	for i := range len(c.peaks) - 1 {
+		if c.peaks[i].watts-c.peaks[i+1].watts < c.peaks[closest].watts-c.peaks[closest+1].watts {
+			closest = i
+		}
+	}
+	c.peaks[closest].at = c.peaks[closest+1].at
+	c.peaks = slices.Delete(c.peaks, closest+1, closest+2)
+}
+
+// LastAbove is when power was last above a level, or unknown. It is 0 if it never was.
+func (c *Card) LastAbove(watts float64) record.Time {
+	for _, p := range slices.Backward(c.peaks) {
+		if !(p.watts <= watts) {
+			return p.at
+		}
+	}
+	return 0
+}
+
+func movesData(values *record.Values) bool {
+	read, _ := values.Get(record.JobRead)
+	written, _ := values.Get(record.JobWrite)
+	return max(read, written) >= movingMBps
+}

@@ -1,0 +1,43 @@
+package store
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// ordersName is the one file that a launch's ranks share. The guard writes it only when it sends them a signal.
+func ordersName(task record.Task) string {
+	return SafeName(fmt.Sprintf("guard-%d-%s", task.Attempt, task.StepID)) + ".orders"
+}
+
+// PublishOrders replaces the guard's orders to a task's launch. It may block for ever.
+func PublishOrders(dir string, task record.Task, orders []byte) error {
+	run, err := place{root: dir}.openRun(task.User, task.RunID)
+	if err != nil {
+		return err
+	}
+	defer run.close()
+	return run.publish(ordersName(task), func(file *os.File) error {
+		_, err := file.Write(orders)
+		return err
+	})
+}
+
+// ReadOrders may block for ever. It refuses a directory that is another user's, as the writer does.
+func ReadOrders(dir string, task record.Task) ([]byte, error) {
+	in, _, err := openRegular(filepath.Join(RunDirOf(dir, task), ordersName(task)))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = in.Close() }()
+	run, err := place{root: dir}.openRun(task.User, task.RunID)
+	if err != nil {
+		return nil, err
+	}
+	run.close()
+	return io.ReadAll(io.LimitReader(in, maxFrameBytes))
+}
