@@ -36,6 +36,11 @@ func wrapFlags() []cli.Flag {
 		&cli.StringSliceFlag{Name: "label", Usage: "a `KEY=VALUE` to keep with the run; repeatable [$GPUWRAP_LABEL]", KeepSpace: true},
 		&cli.BoolFlag{Name: "quiet", Usage: "print nothing unless the store fails [$GPUWRAP_QUIET]", DisableDefaultText: true},
 		&cli.StringFlag{Name: "spool", Usage: "a node-local `DIR` for when the store fails [$GPUWRAP_SPOOL]", DefaultText: "$TMPDIR or /var/tmp"},
+		&cli.StringFlag{Name: "on-idle", Usage: "`STEPS` for when every GPU is idle, such as 30m:warn,45m:usr1,60m:term [$GPUWRAP_ON_IDLE]", DefaultText: "off"},
+		&cli.StringFlag{Name: "on-hang", Usage: "`STEPS` for when the job hangs; after term, gpuwrap exits with 123 [$GPUWRAP_ON_HANG]", DefaultText: "off"},
+		&cli.BoolFlag{Name: "guard-dry-run", Usage: "report and notify of each step, but send no signal [$GPUWRAP_GUARD_DRY_RUN]", DisableDefaultText: true},
+		&cli.StringFlag{Name: "guard-grace", Usage: "the `TIME` between the guard's TERM and its KILL [$GPUWRAP_GUARD_GRACE]", DefaultText: "30s"},
+		&cli.StringFlag{Name: "notify", Usage: "a shell `COMMAND` to run at each step, with the finding as JSON on stdin [$GPUWRAP_NOTIFY]"},
 	}
 }
 
@@ -43,17 +48,18 @@ func wrapFlags() []cli.Flag {
 func checkFlags(c *cli.Context) (overrides []string, labels map[string]string, err error) {
 	var checked config.Settings
 	for _, name := range config.Names {
-		if !c.IsSet(name) {
+		flag := strings.ReplaceAll(name, "_", "-")
+		if !c.IsSet(flag) {
 			continue
 		}
-		values := c.StringSlice(name)
+		values := c.StringSlice(flag)
 		if name != "label" {
-			values = []string{fmt.Sprint(c.Value(name))}
+			values = []string{fmt.Sprint(c.Value(flag))}
 			overrides = append(overrides, config.Variable(name)+"="+values[0])
 		}
 		for _, value := range values {
 			if err := checked.Set(name, value); err != nil {
-				return nil, nil, cmdline.Usagef("--%s %q: %w", name, value, err)
+				return nil, nil, cmdline.Usagef("--%s %q: %w", flag, value, err)
 			}
 		}
 	}
@@ -81,10 +87,14 @@ func wrap(c *cli.Context, command []string) (*supervise.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan.JobPID = job.PID
+	plan.JobPID, plan.Job = job.PID, job
 	client := recorder.Launch(plan, overrides, marksFile.Open)
 	status := job.Wait()
-	if pid := client.Finish(record.End{At: plan.Anchor.Now(), ExitCode: &status.Code, Signal: int(status.Signal)}); pid != 0 {
+	end, byGuard := client.Guarded(record.End{At: plan.Anchor.Now(), ExitCode: new(status.Code), Signal: int(status.Signal)})
+	if byGuard {
+		status = supervise.Status{Code: *end.ExitCode}
+	}
+	if pid := client.Finish(end); pid != 0 {
 		supervise.ReapFor(pid, 100*time.Millisecond)
 	}
 	return &status, nil

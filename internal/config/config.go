@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/guard"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -36,16 +37,17 @@ type Settings struct {
 	Spool    string
 	// SiteDir is where the site's hooks record. Reports search it beside Dir.
 	SiteDir string
+	Guard   guard.Policy
 	Hook    Hook
 }
 
 // Names lists the settings. Each is a key in the site's file, and with Variable a variable.
-var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir"}
+var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir", "on_idle", "on_hang", "guard_dry_run", "guard_grace", "notify"}
 
 // Variable is a setting's name in the environment.
 func Variable(name string) string { return "GPUWRAP_" + strings.ToUpper(name) }
 
-// Set parses one value. After an error the setting is unchanged.
+// Set parses one value. After an error the setting is unchanged, except that a garbled dry run is one.
 func (s *Settings) Set(name, value string) error {
 	switch name {
 	case "dir":
@@ -83,6 +85,28 @@ func (s *Settings) Set(name, value string) error {
 			return errors.New("want 1, 0, true or false")
 		}
 		s.Quiet = quiet
+	case "on_idle":
+		return setSteps(&s.Guard.OnIdle, value)
+	case "on_hang":
+		return setSteps(&s.Guard.OnHang, value)
+	case "guard_dry_run":
+		dryRun, err := strconv.ParseBool(value)
+		if s.Guard.DryRun = dryRun || err != nil; err != nil {
+			return errors.New("want 1, 0, true or false; to be safe, this is a dry run")
+		}
+	case "guard_grace":
+		grace, err := time.ParseDuration(value)
+		if err != nil || grace < 0 {
+			return errors.New("want a duration such as 30s or 5m")
+		}
+		s.Guard.Grace = grace
+	case "notify":
+		if strings.TrimSpace(value) == "" {
+			return errors.New("want a shell command, or off")
+		}
+		if s.Guard.Notify = value; value == "off" {
+			s.Guard.Notify = ""
+		}
 	default:
 		if strings.HasPrefix(name, "hook_") {
 			return s.Hook.set(name, value)
@@ -90,6 +114,14 @@ func (s *Settings) Set(name, value string) error {
 		return fmt.Errorf("no such setting; there are %s", strings.Join(Names, ", "))
 	}
 	return nil
+}
+
+func setSteps(steps *[]guard.Step, value string) error {
+	parsed, err := guard.ParseSteps(value)
+	if err == nil {
+		*steps = parsed
+	}
+	return err
 }
 
 func setPath(path *string, value string) error {
@@ -125,7 +157,7 @@ func ParseLabel(label string) (key, value string, err error) {
 
 // Load reads the site's file and the variables. A bad value there must not fail a job, so it only gives a warning.
 func Load() (settings Settings, warnings []string) {
-	settings = Settings{Interval: time.Second, Hook: defaultHook()}
+	settings = Settings{Guard: guard.Policy{Grace: guard.DefaultGrace}, Interval: time.Second, Hook: defaultHook()}
 	path := cmp.Or(os.Getenv("GPUWRAP_CONFIG"), siteFile)
 	if data, err := os.ReadFile(path); err == nil {
 		warnings = settings.applyFile(path, string(data))

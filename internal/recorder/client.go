@@ -28,9 +28,10 @@ const (
 
 // Client is the supervisor's side: it keeps a recorder running, and prints what that has to say.
 type Client struct {
-	plan  Plan
-	env   []string
-	marks *os.File
+	plan   Plan
+	env    []string
+	marks  *os.File
+	orders obedience
 
 	end      record.End // valid once ended is closed
 	ended    chan struct{}
@@ -46,7 +47,8 @@ type Client struct {
 func Launch(plan Plan, overrides []string, marks *os.File) *Client {
 	plan.HasMarks = marks != nil
 	c := &Client{plan: plan, env: append(overrides, recorderEnv(os.Environ())...), marks: marks, said: map[string]bool{},
-		ended: make(chan struct{}), remarks: make(chan string, maxRemarks), finished: make(chan struct{})}
+		orders: obedience{job: plan.Job, seen: map[string]bool{}},
+		ended:  make(chan struct{}), remarks: make(chan string, maxRemarks), finished: make(chan struct{})}
 	go c.keepRunning()
 	go c.print()
 	return c
@@ -162,6 +164,8 @@ func (c *Client) runOnce() (done bool, err error) {
 			c.plan.Facts = m.Facts
 		case m.Position != nil:
 			c.plan.Position = m.Position
+		case m.Order != nil:
+			c.orders.obey(*m.Order)
 		case m.Done:
 			done = true
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/clock"
+	"github.com/gpuwrap/gpuwrap/internal/guard"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -38,6 +39,7 @@ type Plan struct {
 	MarksPath   string
 	HasMarks    bool
 	Hook        *HookPlan // nil in a wrapper
+	Job         Job       `json:"-"` // nil in a hook, which has no guard
 
 	// Set when an earlier recorder died.
 	Facts    *record.Facts
@@ -50,6 +52,7 @@ type message struct {
 	Say      *remark         `json:",omitempty"`
 	Facts    *record.Facts   `json:",omitempty"`
 	Position *store.Position `json:",omitempty"`
+	Order    *guard.Order    `json:",omitempty"`
 	Done     bool            `json:",omitempty"`
 }
 

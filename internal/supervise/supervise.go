@@ -22,6 +22,7 @@ type Job struct {
 	signals  int
 	relay    relay
 	terminal terminal
+	stopper  stopper
 }
 
 // Status is how the job ended.
@@ -89,6 +90,7 @@ func (j *Job) Wait() Status {
 	for {
 		j.relay.collect(j.signals)
 		if status, ended := j.reap(); ended {
+			j.awaitStop()
 			j.terminal.takeBack()
 			j.relay.inner.dismiss()
 			j.relay.outer.dismiss()
@@ -113,7 +115,7 @@ func (j *Job) sleep(limit time.Duration) {
 func (j *Job) reap() (Status, bool) {
 	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil)
+		pid, err := j.wait4(&status)
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case pid <= 0:

@@ -1,0 +1,128 @@
+package guard
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/live"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/store"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+// ladder is the steps against one kind of trouble, and how far the present spell of it has climbed.
+type ladder struct {
+	trigger, reason string
+	steps           []Step
+	taken           int
+	takenAt         record.Time
+	signalled       bool
+}
+
+// due gives the next step, if its time has come. lasted is how long the GPUs have been in trouble,
+// and rested how long ago the job last moved data.
+func (l *ladder) due(lasted, rested time.Duration, now record.Time, period time.Duration) (step Step, isDue bool) {
+	// The checkpoint that a signal asked for puts off the next step while it is written, but starts nothing afresh.
+	if !l.signalled {
+		lasted = min(lasted, rested)
+	}
+	if l.taken > 0 && lasted < l.steps[0].After/2 {
+		l.taken, l.signalled = 0, false
+	}
+	if l.taken == len(l.steps) {
+		return step, false
+	}
+	step = l.steps[l.taken]
+	// A step that came late takes none of the time that the user left before the next.
+	spaced := l.taken == 0 || now.Sub(l.takenAt)+period/2 >= step.After-l.steps[l.taken-1].After
+	return step, lasted >= step.After && spaced && rested >= 2*period
+}
+
+func (l *ladder) climb(now record.Time) {
+	l.signalled = l.signalled || l.steps[l.taken].Action != Warn
+	l.taken, l.takenAt = l.taken+1, now
+}
+
+// decision is a step that is due.
+type decision struct {
+	ladder *ladder
+	Step
+	trouble
+	ranks []*live.Rank
+}
+
+// decider judges a launch from the store.
+type decider struct {
+	self       *record.Facts
+	period     time.Duration
+	limits     diagnose.Thresholds
+	run        *live.Run
+	idle, hang ladder
+	// pausedAt is when the job was last seen suspended, which is no idleness of its own.
+	pausedAt record.Time
+	// usualLag is the worst at earlier decisions. Rows that are later than that are stale.
+	usualLag time.Duration
+}
+
+func newDecider(policy Policy, dir string, self *record.Facts, limits diagnose.Thresholds, now record.Time) *decider {
+	if limits.MinRun = 0; len(policy.OnHang) > 0 {
+		limits.HangMin = min(limits.HangMin, policy.OnHang[0].After/2)
+	}
+	wanted := func(other *record.Facts) bool {
+		return other.Attempt == self.Attempt && (other.End == nil || sameLaunch(self, other) && other.End.At > self.StartedAt.Add(-launchSpread))
+	}
+	return &decider{self: self, period: policy.period(), limits: limits,
+		idle: ladder{trigger: "idle", reason: record.EndGuardIdle, steps: policy.OnIdle},
+		hang: ladder{trigger: "hang", reason: record.EndGuardHang, steps: policy.OnHang},
+		run: live.Follow(live.Options{RunDirs: []string{store.RunDirOf(dir, self.Task)}, Wanted: wanted, Start: self.StartedAt, Window: policy.window(),
+			Interval: self.Interval(), GPUs: max(self.GPUsInJob, self.WorldSize, self.NodeCount*self.GPUsOnNode)}, now)}
+}
+
+// decide gives nil if no step is due, and an error if it cannot tell.
+func (d *decider) decide(clock func() record.Time) (*decision, error) {
+	if err := d.run.Poll(clock()); err != nil {
+		return nil, err
+	}
+	now := clock() // a slow store makes what was read stale
+	r, err := callRoll(d.self, d.run.Ranks, now, shortestLag+d.usualLag)
+	d.usualLag = max(d.usualLag, worstLag(d.run.Ranks, now, d.period))
+	if err != nil {
+		return nil, err
+	}
+	s := newScene(d.run, r)
+	var hang trouble
+	if len(d.hang.steps) > 0 {
+		hang = s.hang(diagnose.Job{Attempt: d.self.Attempt, Orchestrator: d.self.Orchestrator, JobID: d.self.JobID}, d.limits)
+	}
+	for _, candidate := range []decision{{ladder: &d.hang, trouble: hang}, {ladder: &d.idle, trouble: s.idle()}} {
+		var due bool
+		if candidate.Step, due = candidate.ladder.due(min(candidate.lasted, now.Sub(d.pausedAt)), s.dataRested(), now, d.period); due {
+			candidate.ranks, candidate.finding.Attempt = r.launch, d.self.Attempt
+			return &candidate, nil
+		}
+	}
+	return nil, nil
+}
+
+// describe is one line, for the job's log and for the record.
+func (d *decision) describe(dryRun bool) string {
+	state := map[string]string{"idle": "idle", "hang": "hung"}[d.ladder.trigger]
+	line := fmt.Sprintf("the job's GPUs have been %s for %s (--on-%s)", state, text.Duration(d.lasted.Seconds()), d.ladder.trigger)
+	signal := "SIG" + strings.ToUpper(string(d.Action))
+	switch last := d.ladder.steps[len(d.ladder.steps)-1]; {
+	case d.Action == Term && dryRun:
+		return line + "; dry run: it would be stopped now"
+	case d.Action == Term:
+		return line + "; stopping it"
+	case d.Action != Warn && dryRun:
+		return line + "; dry run: it would get " + signal + " now"
+	case d.Action != Warn:
+		return line + "; sending " + signal
+	case last.Action == Term && !dryRun:
+		return line + "; it will be stopped at " + text.Duration(last.After.Seconds())
+	default:
+		return line
+	}
+}
