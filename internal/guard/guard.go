@@ -21,6 +21,8 @@ const (
 	longestHeadStart = 5 * time.Second
 	// The guard says that it cannot judge only after so many tries in a row, since ranks start at their own pace.
 	patientChecks = 10
+	// An order that takes longer than this to write is dropped, and the job is judged afresh.
+	publishPatience = 10 * time.Second
 )
 
 // Order tells ranks to signal their jobs.
@@ -134,7 +136,7 @@ func (g *Guard) publish(order Order, d *decision) error {
 	orders := append(slices.Clone(g.orders[max(0, len(g.orders)-1):]), order)
 	encoded, err := json.Marshal(orders)
 	if err == nil {
-		err = store.PublishOrders(g.Dir, g.Self.Task, encoded)
+		err = store.PublishOrders(g.Dir, g.Self.Task, encoded, time.Now().Add(publishPatience))
 	}
 	if err == nil {
 		g.orders = orders

@@ -104,7 +104,8 @@ func (s scene) hang(job diagnose.Job, limits diagnose.Thresholds) trouble {
 	return t
 }
 
-// spunFor is 0 unless the GPU's part in a hang reaches its last reading.
+// spunFor is 0 unless the GPU's part in a hang reaches its last reading. The finding also takes in
+// a GPU that is merely in a lull, which may be the light work that the rest wait for.
 func spunFor(h live.Holding, loss diagnose.Loss) time.Duration {
 	end := len(loss.Seconds)
 	for end > 0 && loss.Track.Measured[end-1] == 0 {
@@ -115,5 +116,5 @@ func spunFor(h live.Holding, loss diagnose.Loss) time.Duration {
 		seconds += float64(loss.Seconds[from-1])
 	}
 	stirred := h.Card.LastAbove(stirring * loss.Track.Mean(series.Power, from, end))
-	return min(time.Duration(seconds*float64(time.Second)), since(h, stirred))
+	return min(time.Duration(seconds*float64(time.Second)), since(h, max(stirred, h.Card.UnpinnedAt)))
 }

@@ -11,6 +11,8 @@ import (
 const (
 	// A reading of at least this much shows that some kernel ran.
 	activePct = 1
+	// A GPU that spins reads 100, or close to it.
+	pinnedPct = 80
 	// A job that reads or writes this many MiB/s is loading or saving, and not merely logging.
 	movingMBps = 1
 	mostPeaks  = 32
@@ -25,8 +27,8 @@ type Card struct {
 	At     record.Time
 	// Every moment since ReadSince has a reading of activity.
 	ReadSince record.Time
-	// ActiveAt is when a kernel last ran.
-	ActiveAt record.Time
+	// ActiveAt is when a kernel last ran, and UnpinnedAt when one last did not.
+	ActiveAt, UnpinnedAt record.Time
 	// peaks has each reading of power that no later one reached, so it falls.
 	peaks []peak
 }
@@ -55,6 +57,9 @@ func (c *Card) take(at record.Time, row *record.Row) {
 	}
 	if pct >= activePct {
 		c.ActiveAt = at
+	}
+	if pct < pinnedPct {
+		c.UnpinnedAt = at
 	}
 	watts, known := row.Values.Get(record.Power)
 	if !known {

@@ -86,7 +86,8 @@ func segmentFiles(runDirs ...string) (files []segmentFile, err error) {
 }
 
 // Poll visits every new tick, in order within each recording, and returns the wanted recordings.
-// Of what was sealed before a recording was first seen, it reads only the end. It may block for ever.
+// Of what was sealed before a recording was first seen, it reads only the end, and no rows if it had ended.
+// It may block for ever.
 func (f *Follower) Poll(visit Visit) ([]*Followed, error) {
 	files, err := segmentFiles(f.dirs...)
 	for len(files) > 0 {
@@ -145,10 +146,11 @@ func (f *Follower) readSegment(r *Followed, file segmentFile, visit Visit) error
 	if err != nil {
 		return err
 	}
+	history := r.RecordingID == "" && footer.End != nil
 	if f.takeFacts(r, &footer.Facts); r.unwanted {
 		return nil
 	}
-	if footer.Totals.NextSeq > r.nextSeq {
+	if footer.Totals.NextSeq > r.nextSeq && !history {
 		if err := readSealedTicks(in, info.Size(), footer, r.nextSeq, func(tick *record.Tick) { r.take(tick, visit) }); err != nil {
 			return err
 		}

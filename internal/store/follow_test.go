@@ -129,3 +129,11 @@ func TestAFollowerTellsOfDamageAndKeepsWhatCameBefore(t *testing.T) {
 		}
 	}
 }
+
+func TestOrdersThatAreWrittenTooLateNeverShow(t *testing.T) {
+	dir, task := t.TempDir(), testFacts(0).Task
+	early, late := PublishOrders(dir, task, []byte("early"), time.Now().Add(time.Hour)), PublishOrders(dir, task, []byte("late"), time.Now())
+	if orders, err := ReadOrders(dir, task); early != nil || late == nil || string(orders) != "early" {
+		t.Errorf("read %q (%v) after %v and %v", orders, err, early, late)
+	}
+}

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -14,8 +16,9 @@ func ordersName(task record.Task) string {
 	return SafeName(fmt.Sprintf("guard-%d-%s", task.Attempt, task.StepID)) + ".orders"
 }
 
-// PublishOrders replaces the guard's orders to a task's launch. It may block for ever.
-func PublishOrders(dir string, task record.Task, orders []byte) error {
+// PublishOrders replaces the guard's orders to a task's launch. It may block for ever,
+// and fails if the store was so slow that they may be out of date.
+func PublishOrders(dir string, task record.Task, orders []byte, deadline time.Time) error {
 	run, err := place{root: dir}.openRun(task.User, task.RunID)
 	if err != nil {
 		return err
@@ -23,6 +26,9 @@ func PublishOrders(dir string, task record.Task, orders []byte) error {
 	defer run.close()
 	return run.publish(ordersName(task), func(file *os.File) error {
 		_, err := file.Write(orders)
+		if err = errors.Join(err, syncFile(file)); err == nil && time.Now().After(deadline) {
+			return errHung
+		}
 		return err
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	guardStatus  = 123
-	guardIdle    = "cards 2 h100\n"
+	guardIdle    = "cards 2 h100\ncall DecoderUtilization all error=3\n" // or its reading outlasts the work
 	guardWorking = "util=97 mem_util=54 power=640 sm=88 noise=3\n"
 )
 
@@ -78,6 +78,11 @@ func TestGuardDryRunSendsNothing(t *testing.T) {
 	lab := guardLab(t, guardIdle).With("GPUWRAP_ON_IDLE=1s:usr1,2s:term", "GPUWRAP_GUARD_DRY_RUN=yes please", "GPUWRAP_NOTIFY=grep '\"dry_run\":true' | grep '\"term\"' && touch told")
 	result := lab.Run("gpuwrap", "--", "sh", "-c", harness.Until("told")+"; sleep 2")
 	harness.Contains(t, result.Stderr, "would get SIGUSR1", "would be stopped", "this is a dry run")
+}
+
+func TestGuardSparesASuspendedJob(t *testing.T) {
+	lab := guardLab(t, guardIdle)
+	lab.Run("gpuwrap", "--on-idle", "3s:term", "--", "sh", "-c", "(sleep 5; kill -CONT $$) & kill -STOP $$; sleep 0.5")
 }
 
 func TestGuardSettings(t *testing.T) {

@@ -10,12 +10,14 @@ import (
 )
 
 const (
-	guardWork = " util=97 mem_util=54 power=640 sm=88 nvlink=96000 noise=3\n"
-	guardSpin = " util=100 mem_util=0 power=125 sm=2 noise=2\n"
+	// The simulated decoder runs with the GPU, and its reading is kept for longer than these jobs pause.
+	guardCards = "cards 4 h100\ncall DecoderUtilization all error=3\n"
+	guardWork  = " util=97 mem_util=54 power=640 sm=88 nvlink=96000 noise=3\n"
+	guardSpin  = " util=100 mem_util=0 power=125 sm=2 noise=2\n"
 )
 
 func guardedJob(slurm *harness.Slurm, scenario, steps, script string) harness.Result {
-	return slurm.With("NVMLSIM_SCENARIO="+slurm.Write("job.sim", "cards 4 h100\n"+scenario)).Try("srun", "-N2", "-n4", "--ntasks-per-node=2", "--gpus-per-task=1", "--kill-on-bad-exit=0",
+	return slurm.With("NVMLSIM_SCENARIO="+slurm.Write("job.sim", guardCards+scenario)).Try("srun", "-N2", "-n4", "--ntasks-per-node=2", "--gpus-per-task=1", "--kill-on-bad-exit=0",
 		"gpuwrap", "--interval", "200ms", "--on-hang", steps, "--on-idle", steps, "--guard-grace", "1s", "--notify", "cat >>notices", "--", "sh", "-c", script)
 }
 
@@ -58,5 +60,8 @@ func TestSlurmGuardSparesLongCheckpoints(t *testing.T) {
 	writes := `[ $SLURM_PROCID != 0 ] || while :; do head -c 8M /dev/zero >/dev/null; sleep 0.2; done & sleep 13; kill $! 2>/dev/null; true`
 	if result := guardedJob(slurm, checkpoints("60"), "4s:term", writes); result.Code != 0 || strings.Contains(result.Stderr, "guard:") {
 		t.Errorf("with a long checkpoint: %v", result)
+	}
+	if result := guardedJob(slurm, checkpoints("60"), "4s:term", "sleep 80"); result.Code != 123 {
+		t.Errorf("the same pause with nothing written: %v", result)
 	}
 }

@@ -51,5 +51,5 @@ func TestWatchInTmux(t *testing.T) {
 	watch()
 	see("UTIL")
 	lab.Write("stop", "")
-	see(`(?s)completed.*status 0`)
+	see(`(?s)has ended.*status 0`)
 }
