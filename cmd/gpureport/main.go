@@ -69,7 +69,7 @@ func newApp() *cli.App {
 		Name:      "gpureport",
 		Usage:     "report on the runs that gpuwrap recorded",
 		UsageText: "gpureport                    the latest run\ngpureport COMMAND [RUN] [FLAGS]",
-		Description: "RUN is a run id, a name, a job id, or an array element such as 4711_7.\n" +
+		Description: "RUN is a run id, a name, a job id, an array element such as 4711_7, or a log file.\n" +
 			"Reports only read the store, and work on running and killed jobs too.",
 		Flags: showFlags(),
 		Commands: []*cli.Command{
@@ -77,6 +77,10 @@ func newApp() *cli.App {
 			showCommand(),
 			ranksCommand(),
 			compareCommand(),
+			fleetCommand(),
+			htmlCommand(),
+			watchCommand(),
+			importCommand(),
 			exportCommand(),
 			sqlCommand(),
 			pullCommand(),

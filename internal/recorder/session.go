@@ -127,7 +127,7 @@ func (s *session) run(ended <-chan record.End) {
 	} else {
 		go marks.Sweep()
 	}
-	grid := s.now()
+	grid, guardEvents := s.now(), s.startGuard()
 	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour), time.After(slowDriver)
 	for {
 		select {
@@ -147,6 +147,8 @@ func (s *session) run(ended <-chan record.End) {
 			}
 		case trouble := <-s.troubles:
 			s.noteTrouble(trouble)
+		case event := <-guardEvents:
+			s.addEvent(event)
 		case end := <-ended:
 			s.finish(end, discoveries)
 			return

@@ -87,7 +87,8 @@ func SpentParts(s diagnose.Spent) []SpentPart {
 // Ending says why the run ended and what to do about that. It is empty if no reason is known.
 func Ending(run *report.Run) string {
 	reason := orEmpty(run.Verdict.EndReason)
-	ending := cmp.Or(map[string]string{record.EndTimeLimit: "at its time limit", record.EndOutOfMemory: "out of memory"}[reason], reason)
+	ending := cmp.Or(map[string]string{record.EndTimeLimit: "at its time limit", record.EndOutOfMemory: "out of memory",
+		record.EndGuardIdle: "stopped by the guard: its GPUs were idle", record.EndGuardHang: "stopped by the guard: it hung"}[reason], reason)
 	if run.Verdict.EndReasonInferred {
 		ending += " (inferred)"
 	}
