@@ -42,6 +42,8 @@ type Job struct {
 	Events                      []record.Event
 	Ranks, WorldSize            int
 	RecordedGPUs, AllocatedGPUs int
+	// CutShort counts the recordings that broke off while other ranks went on; Blind those to which no driver answered.
+	CutShort, Blind int
 }
 
 // Finding is something wrong, and what to do about it.

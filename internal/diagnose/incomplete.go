@@ -30,9 +30,22 @@ func (e *exam) incomplete() {
 	if len(missing) > 0 {
 		advice = append(advice, "Put gpuwrap after the launcher (srun gpuwrap -- COMMAND), with a store that every node shares, and look for its warnings in the job's stderr.")
 	}
+	if e.job.CutShort > 0 {
+		missing = append(missing, text.Plural(e.job.CutShort, "recording")+" broke off while other ranks went on")
+		advice = append(advice, "gpureport ranks names them; look for a node that failed, and for a spool that was left on it.")
+	}
+	if e.job.Blind > 0 && e.job.State != record.Running {
+		missing = append(missing, "the GPU driver never answered "+text.Plural(e.job.Blind, "rank"))
+		advice = append(advice, "Run gpuwrap doctor on those nodes.")
+	}
+	showsActivity := slices.ContainsFunc(e.gpus, func(p *profile) bool { return p.seconds > 0 })
 	for _, p := range e.gpus {
+		measured := sum(p.Measured)
+		if showsActivity && p.ParentUUID == "" { // then rows with no utilization are a gap too
+			measured = p.seconds
+		}
 		// The time after the last tick is no gap.
-		if held, gap := sum(p.Held), sum(p.Held)-sum(p.Measured); gap > max(notableGapS, notableGapShare*held, 1.5*e.Interval.Seconds()) {
+		if held, gap := sum(p.Held), sum(p.Held)-measured; gap > max(notableGapS, notableGapShare*held, 1.5*e.Interval.Seconds()) {
 			since := 0
 			for b, seconds := range slices.Backward(p.Held) {
 				if p.Measured[b] < seconds/2 {

@@ -11,10 +11,14 @@ import (
 )
 
 const (
-	// Work is packed onto GPUs or slices up to this share of their time and memory.
+	// Work is packed onto GPUs or slices up to this share of their time.
 	comfortable = 0.8
 	// Under this SM activity, with little memory traffic, kernels are too small for the card whatever its utilization.
 	smallKernelsPct, memoryBoundPct = 15, 25
+	// Under this SM activity, a smaller card would do as well.
+	fewSMsPct = 25
+	// Memory, unlike time, can be filled almost to the brim.
+	comfortableMemory = 0.9
 	// A pause or two are reported once they take this share of the time held.
 	longPauses = 0.3
 )
@@ -28,6 +32,16 @@ func (p *profile) effort() (pct float64, smallKernels bool) {
 		return p.levelOutsideLulls(), false
 	}
 	return p.atWork(series.Util), false
+}
+
+// demand is the share of a card that the work needs, in percent. Kernels that fill few SMs can run side by side,
+// unless it is memory traffic that holds them back.
+func (p *profile) demand() float64 {
+	pct, _ := p.effort()
+	if sm := p.atWork(series.SMActive) / (1 - clamp(p.atWork(series.Lull))); sm < fewSMsPct && !(p.atWork(series.MemUtil) >= memoryBoundPct) {
+		return min(pct, sm)
+	}
+	return pct
 }
 
 // lowUtilization finds GPUs that worked, but little.
@@ -77,17 +91,17 @@ var hasMIG = regexp.MustCompile(`\b(A100|A800|A30|H100|H200|H800|H20|GH200|B200|
 func (e *exam) oversized() {
 	var effort, memory float64
 	for _, p := range e.used {
-		pct, _ := p.effort()
+		pct := p.demand()
 		if p.ParentUUID != "" || p.Sharing != "" || e.Seconds(p.work.len()) < e.limits.MinRun.Seconds() {
 			return
 		}
 		effort, memory = effort+pct/100, memory+p.memoryShare()
 	}
 	count, most := float64(len(e.used)), e.limits.OversizedPct/100
-	if !(effort/count <= most && memory/count <= most) {
+	if !(effort/count <= most && memory/count <= most*comfortableMemory/comfortable) {
 		return
 	}
-	needed, first := max(effort, memory)/comfortable, e.used[0]
+	needed, first := max(effort/comfortable, memory/comfortableMemory), e.used[0]
 	keep := math.Ceil(needed)
 	f := Finding{Kind: Oversized, Figures: map[string]float64{"activity_pct": 100 * effort / count, "memory_pct": 100 * memory / count}}
 	fits := text.Plural(int(keep), "GPU")
@@ -104,7 +118,7 @@ func (e *exam) oversized() {
 	}
 	f.Figures["needed_gpus"] = keep
 	for _, p := range e.used {
-		pct, _ := p.effort()
+		pct := p.demand()
 		f.Evidence = append(f.Evidence, e.evidence(p, p.work.from, text.Percent(pct)+" busy, at most "+text.Memory(p.Peak(series.MemUsed))+" in use"))
 		f.Losses = append(f.Losses, p.take(p.work, func(int) float64 { return 1 - keep/count }))
 		p.spared = 1 - keep/count
@@ -124,7 +138,7 @@ func sliceFor(p *profile, effort, memory float64) (string, float64) {
 		profiles, units, parts = profiles[:2], 4, 4
 	}
 	for _, profile := range profiles {
-		if effort <= comfortable*profile[0]/units && memory <= comfortable*profile[1]/parts {
+		if effort <= comfortable*profile[0]/units && memory <= comfortableMemory*profile[1]/parts {
 			gigabytes := math.Ceil(math.Round(p.Peak(series.MemTotal)/1024) * profile[1] / parts)
 			return fmt.Sprintf("%.0fg.%.0fgb", profile[0], gigabytes), profile[0] / units
 		}

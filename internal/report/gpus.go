@@ -36,7 +36,7 @@ func (l ledger) mergeGPUs(shares []runs.Share, figuresOf func(runs.Share) query.
 			at, positions[facts.UUID] = len(gpus), len(gpus)
 			figures = append(figures, query.Figures{})
 			gpus = append(gpus, GPU{RunID: l.run.ID, UUID: facts.UUID, Index: facts.Index, Node: share.Member.Node, Name: facts.Name, ParentUUID: orNil(facts.ParentUUID),
-				Minor: facts.Minor, PCIBusID: orNil(facts.PCIBusID), DriverVersion: orNil(facts.DriverVersion), OtherUsers: []string{}})
+				Minor: facts.Minor, PCIBusID: orNil(facts.PCIBusID), DriverVersion: orNil(facts.DriverVersion), TaskRanks: []int{}, OtherUsers: []string{}})
 		}
 		figures[at].Add(figuresOf(share))
 		gpus[at].take(share)
@@ -58,7 +58,9 @@ func (l ledger) mergeGPUs(shares []runs.Share, figuresOf func(runs.Share) query.
 func (g *GPU) take(share runs.Share) {
 	facts := share.GPU()
 	g.GPUSeconds += share.Held.Seconds()
-	g.TaskRanks = insert(g.TaskRanks, share.Member.TaskRank)
+	if share.Member.Source != record.SourceHook { // a hook knows nodes, not ranks
+		g.TaskRanks = insert(g.TaskRanks, share.Member.TaskRank)
+	}
 	if facts.WorkerRank != nil {
 		g.Ranks = insert(g.Ranks, *facts.WorkerRank)
 	}

@@ -32,7 +32,19 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 	job := diagnose.Job{Attempt: attempt.Number, Orchestrator: run.First().Orchestrator, JobID: run.Fact(func(f *record.Facts) string { return f.JobID }),
 		Ranks: coverage.Ranks, WorldSize: coverage.WorldSize, RecordedGPUs: coverage.GPUs, AllocatedGPUs: coverage.JobGPUs}
 	job.State, _ = attempt.Outcome()
+	lastEnds := map[string]record.Time{} // by step
 	for _, m := range attempt.Members {
+		lastEnds[m.StepID] = max(lastEnds[m.StepID], m.Span().To)
+	}
+	for _, m := range attempt.Members {
+		// Ranks that are killed together end within moments of each other.
+		if early := lastEnds[m.StepID].Sub(m.Span().To); m.State == record.Killed && (m.End == nil || m.End.ExitCode == nil) &&
+			early > max(time.Minute, 3*m.Interval(), attempt.Span.Duration()/50) {
+			job.CutShort++
+		}
+		if !m.Choice.Settled && len(m.GPUs) == 0 {
+			job.Blind++
+		}
 		for _, event := range m.Events {
 			event.At += m.Shift
 			job.Events = append(job.Events, event)
