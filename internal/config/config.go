@@ -189,13 +189,16 @@ func Load() (settings Settings, warnings []string) {
 
 // applyFile reads lines of "name = value". A line that starts with # is a comment.
 func (s *Settings) applyFile(path, contents string) (warnings []string) {
-	for number, line := range strings.Split(strings.TrimPrefix(contents, "\uFEFF"), "\n") {
+	for number, line := range strings.Split(strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(contents), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
 		err := errors.New("want NAME = VALUE")
 		if name, value, ok := strings.Cut(line, "="); ok {
 			name = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(name)), "gpuwrap_")
+			if strings.HasPrefix(name, "on_") || strings.HasPrefix(name, "guard_") { // in a path or a command, # may be meant
+				value, _, _ = strings.Cut(value, "#")
+			}
 			err = s.Set(name, unquote(strings.TrimSpace(value)))
 		}
 		if err != nil {
