@@ -44,9 +44,10 @@ func showScreen(ctx context.Context, views <-chan *view, options Options) (*view
 			}
 		case <-resized:
 		case key := <-keys:
-			if key == ctrlC {
+			switch key {
+			case ctrlC:
 				_ = syscall.Kill(os.Getpid(), syscall.SIGINT) // as the terminal would have, were it not raw
-			} else if key == 'q' || key == 'Q' {
+			case 'q', 'Q':
 				return nil, nil
 			}
 		case <-ctx.Done():
