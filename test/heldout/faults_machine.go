@@ -7,9 +7,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// Faults of the cards and of the recording, which are not the program's doing.
-
-const driverSilent = "the GPU driver does not answer"
+// Faults of the cards, which are not the program's doing.
 
 var throttleStories = []story{
 	{"Every card overheats and slows down", needs{card: nvidia}, nil, func(r *run) {
@@ -82,25 +80,5 @@ var hardwareStories = []story{
 	{"A card fails in a way that needs a reset, and the job with it", needs{card: remapsRows}, nil, func(r *run) {
 		r.incidents = []incident{{gpu: r.anyGPU(), at: r.length - r.between(3, 40), xid: pick(r.dice, 62, 64, 95, 119, 120)}}
 		r.fail(1)
-	}},
-}
-
-var incompleteStories = []story{
-	{"One node's ranks left no recording", needs{gpus: []int{4, 8, 16}, manyNodes: true}, nil, func(r *run) {
-		lost := r.IntN(r.nodes())
-		r.lostRank = func(_, node int) bool { return node == lost }
-	}},
-	{"Only rank 0 was wrapped", needs{gpus: []int{2, 4, 8}, orchestrator: record.Slurm, layout: rankPerGPU}, nil, func(r *run) {
-		r.lostRank = func(rank, _ int) bool { return rank > 0 }
-	}},
-	{"The driver gives no readings for a long stretch", needs{}, nil, func(r *run) {
-		from := r.share(.1, .4)
-		r.outages = []outage{{func(int) bool { return true }, from, from + r.share(.2, .5), driverSilent}}
-	}},
-	{"One node's readings stop for good while the job goes on", needs{gpus: []int{1, 2, 4, 8}}, nil, func(r *run) {
-		r.outages = []outage{{r.anyNode(), r.share(.1, .5), math.Inf(1), driverSilent}}
-	}},
-	{"One node's recordings break off with no end, long before the others'", needs{gpus: []int{4, 8}, manyNodes: true}, nil, func(r *run) {
-		r.diedAt = map[int]float64{r.IntN(r.nodes()): r.share(.15, .55)}
 	}},
 }

@@ -76,25 +76,6 @@ var lowUtilizationStories = []story{
 	}},
 }
 
-var oversizedStories = []story{
-	{"A small model has a whole large card", needs{card: hasMIG, gpus: []int{1}, shortest: hour}, lowersUsage, func(r *run) {
-		r.runAt(r.between(5, 15))
-		r.work.mem, r.work.cpu = r.between(.02, .1), 100
-	}},
-	{"Work that one GPU could hold and finish is spread over several", needs{gpus: []int{2, 4, 4}, shortest: 45 * minute}, lowersUsage, func(r *run) {
-		r.runAt(r.between(45, 80) / float64(r.gpus))
-		r.work.mem = r.between(.15, .55) / float64(r.gpus)
-	}},
-	{"Tiny kernels keep a large card nominally busy on a few of its cores", needs{card: hasGPM, gpus: []int{1}, shortest: hour}, lowersUsage, func(r *run) {
-		r.work = r.work.diluted(r.between(4, 11) / r.work.sm)
-		r.work.util, r.work.mem, r.work.cpu = r.between(25, 65), r.between(.015, .08), 100
-	}},
-	{"Work that would fit half the GPUs, or fewer, has them all", needs{gpus: []int{4, 8, 16}, shortest: 45 * minute}, lowersUsage, func(r *run) {
-		r.runAt(r.between(12, 28))
-		r.work.mem = r.between(.05, .18)
-	}},
-}
-
 var imbalanceStories = []story{
 	{"One rank has far more work, and the rest spin while they wait for it", needs{card: ownPower, gpus: []int{4, 8, 16}}, nil, func(r *run) {
 		r.work.util = 100

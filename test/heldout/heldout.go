@@ -52,7 +52,7 @@ func Cases() []Case {
 		for i := range group.count {
 			story := group.stories[i%len(group.stories)]
 			name := fmt.Sprintf("%s-%03d", group.kind, i)
-			r := newRun(len(cases), seedOf(name), story.needs)
+			r := newRun(len(cases), seedOf(name+reseeded[group.kind]), story.needs)
 			story.apply(r)
 			c := Case{Name: name, Description: story.text + " (" + r.String() + ")", Allow: slices.Clone(story.allow), RunID: r.task.RunID, run: r}
 			if group.kind != healthy {
@@ -79,6 +79,9 @@ const (
 	hardwareError  = "hardware_error"
 	incomplete     = "incomplete"
 )
+
+// reseeded gives a kind new seeds when its cases are replaced, which leaves the other kinds' cases as they are.
+var reseeded = map[string]string{oversized: "/2", incomplete: "/2"}
 
 // story turns an ordinary run into one way of having a fault, or of having none.
 type story struct {

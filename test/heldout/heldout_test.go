@@ -82,6 +82,28 @@ func TestReadsBack(t *testing.T) {
 	}
 }
 
+func TestIncompleteRunsLackReadings(t *testing.T) {
+	for _, c := range Cases() {
+		if !slices.Contains(c.Want, incomplete) {
+			continue
+		}
+		measured := map[string]float64{}
+		for _, recording := range writeAndScan(t, c) {
+			for i, gpu := range recording.Totals.GPUs {
+				uuid := recording.GPUs[i].UUID
+				measured[uuid] = max(measured[uuid], gpu.MeasuredS)
+			}
+		}
+		least := c.run.length
+		for gpu := range c.run.gpus {
+			least = min(least, measured[c.run.uuid(gpu)])
+		}
+		if len(measured) == 0 || least > .85*c.run.length {
+			t.Errorf("%s: %d GPUs are recorded, the worst for %.0f s of %.0f s", c.Name, len(measured), least, c.run.length)
+		}
+	}
+}
+
 func writeAndScan(t *testing.T, c Case) []*store.Recording {
 	t.Helper()
 	dir := t.TempDir()

@@ -60,6 +60,8 @@ type run struct {
 	exitCode, signal int
 	incidents        []incident
 	outages          []outage
+	remarks          []remark
+	undiscovered     func(gpu int) bool        // its node's driver never listed it
 	lostRank         func(rank, node int) bool // left no recording
 	diedAt           map[int]float64           // by node: its wrappers were killed, and stored no end
 	slice            bool                      // the one GPU is a MIG slice
@@ -78,7 +80,14 @@ type incident struct {
 type outage struct {
 	gpus     func(gpu int) bool
 	from, to float64
-	cause    string
+	cause    string // empty if no sampler was there to note the gap
+}
+
+// remark is an event about a whole recording, in those of the nodes that have the given GPUs.
+type remark struct {
+	gpus          func(gpu int) bool
+	at            float64
+	kind, message string
 }
 
 func newRun(number int, seed uint64, n needs) *run {

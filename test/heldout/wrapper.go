@@ -116,6 +116,14 @@ func (w wrapper) write(storeDir string) error {
 	} else {
 		facts.End = &record.End{At: r.at(end), ExitCode: new(r.exitCode), Signal: r.signal}
 	}
+	for _, m := range r.remarks {
+		if m.gpus(w.gpus[0]) {
+			facts.Events = append(facts.Events, record.Event{At: r.at(m.at), Kind: m.kind, Message: m.message})
+		}
+	}
+	if r.undiscovered != nil && r.undiscovered(w.gpus[0]) {
+		w.gpus, facts.GPUs, facts.Choice = nil, nil, record.Choice{Reason: driverSilent, Variables: facts.Choice.Variables}
+	}
 	probes := make([]probe, len(w.gpus))
 	for i, gpu := range w.gpus {
 		probes[i] = probe{sensors: newSensors(r, gpu), position: i}
@@ -180,10 +188,12 @@ func (p *probe) sample(t float64, facts *record.Facts) (row record.Row, mean loa
 		facts.Events = append(facts.Events, record.Event{At: r.at(at), Kind: kind, UUID: facts.GPUs[p.position].UUID, Code: code, Message: message})
 	}
 	if i := slices.IndexFunc(r.outages, func(o outage) bool { return o.gpus(p.gpu) && t >= o.from && t < o.to }); i >= 0 {
-		if !p.inGap {
-			note(p.last, record.EventGap, 0, "no readings: "+r.outages[i].cause)
+		if cause := r.outages[i].cause; cause == "" {
+			p.last = 0 // the next row is a first row
+		} else if !p.inGap {
+			note(p.last, record.EventGap, 0, "no readings: "+cause)
+			p.inGap = true
 		}
-		p.inGap = true
 		return row, mean, false
 	}
 	duration := 0.0
