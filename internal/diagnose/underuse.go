@@ -102,7 +102,7 @@ func (e *exam) oversized() {
 		return
 	}
 	needed, first := max(effort/comfortable, memory/comfortableMemory), e.used[0]
-	keep := math.Ceil(needed)
+	keep := max(1, math.Ceil(needed))
 	f := Finding{Kind: Oversized, Figures: map[string]float64{"activity_pct": 100 * effort / count, "memory_pct": 100 * memory / count}}
 	fits := text.Plural(int(keep), "GPU")
 	f.Advice = fmt.Sprintf("Try %s (%s), and compare the run's time.", fits, e.request(int(keep)))

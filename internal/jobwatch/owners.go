@@ -36,7 +36,7 @@ type occupancy struct {
 	memoryThen float64 // the GPU's use at the last listing
 	latest     *listing
 	use        record.Use
-	unlisted   bool // its memory use has changed since the last listing
+	unlisted   bool // its memory use has changed, perhaps for a process that no listing caught
 	doubtful   bool // it has had a process that may be the job's after all
 	hadOthers  bool
 	rankMemory float64
@@ -80,7 +80,7 @@ func (o *Owners) Poll(now record.Time) {
 			continue
 		}
 		g.period = min(2*g.period, longestListing)
-		g.busy, g.askedAt, g.due, g.unlisted = true, now, now.Add(g.period), false
+		g.busy, g.askedAt, g.due = true, now, now.Add(g.period)
 		before, done := turn, make(chan struct{})
 		turn = done
 		go func() {

@@ -24,6 +24,7 @@ const (
 	longestName     = 200
 	longestLine     = 4096
 	bytesPerRead    = 1 << 20
+	tailBytes       = 256
 	phasesPerRead   = 100
 	largestWork     = 1e30
 	ownStampPrefix  = "@"
@@ -64,6 +65,7 @@ type Reader struct {
 	file    *os.File
 	anchor  clock.Anchor
 	last    record.Time
+	tail    []byte // what was read last
 	ignored bool
 }
 
@@ -105,11 +107,15 @@ func (r *Reader) Read(now record.Time, last bool) (marks []record.Phase, ignored
 func (r *Reader) take(last bool) (data []byte, modified time.Time) {
 	info, err := r.file.Stat()
 	offset, seekErr := r.file.Seek(0, unix.SEEK_CUR)
-	if err != nil || seekErr != nil || info.Size() == offset {
+	if err != nil || seekErr != nil || info.Size() == 0 {
 		return nil, modified
 	}
-	if info.Size() < offset { // the job wrote with > where it meant >>
-		offset = 0
+	tail := make([]byte, len(r.tail))
+	if _, _ = r.file.ReadAt(tail, offset-int64(len(tail))); info.Size() < offset || !bytes.Equal(tail, r.tail) {
+		offset, r.tail = 0, nil // the job wrote with > where it meant >>
+	}
+	if info.Size() == offset {
+		return nil, modified
 	}
 	data = make([]byte, min(info.Size()-offset, bytesPerRead))
 	count, _ := r.file.ReadAt(data, offset)
@@ -117,10 +123,12 @@ func (r *Reader) take(last bool) (data []byte, modified time.Time) {
 	if whole := bytes.LastIndexByte(data, '\n') + 1; !last && len(data)-whole < longestLine {
 		data = data[:whole]
 	}
-	offset += int64(len(data))
+	if offset += int64(len(data)); len(data) > 0 {
+		r.tail = bytes.Clone(data[max(0, len(data)-tailBytes):])
+	}
 	_, _ = r.file.Seek(offset, unix.SEEK_SET)
 	// What was read is given back, so that a week of marks does not fill the node's memory.
-	if done := offset &^ (64<<10 - 1); done > 0 {
+	if done := (offset - tailBytes) &^ (64<<10 - 1); done > 0 {
 		_ = unix.Fallocate(int(r.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, done)
 	}
 	return data, info.ModTime()

@@ -34,6 +34,20 @@ func TestReadingAsTheJobWrites(t *testing.T) {
 	}
 }
 
+func TestAJobThatOverwritesTheFile(t *testing.T) {
+	path, anchor := filepath.Join(t.TempDir(), "marks"), clock.Start()
+	file, err := os.Create(path)
+	reader := NewReader(file, anchor)
+	for _, name := range []string{"aaaa", "bbbb", "evaluation", "c"} {
+		if err != nil || os.WriteFile(path, []byte(name+"\n"), 0o600) != nil {
+			t.Fatal("cannot write", path)
+		}
+		if marks, _ := reader.Read(anchor.Now(), false); len(marks) != 1 || marks[0].Name != name {
+			t.Errorf("wrote %s, read %+v", name, marks)
+		}
+	}
+}
+
 func FuzzLine(f *testing.F) {
 	for _, seed := range []string{"train", "@12 work 1e3", "work NaN", "phase", "@ @", "--work -1"} {
 		f.Add(seed)

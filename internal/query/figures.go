@@ -26,12 +26,14 @@ type Figures struct {
 	record.Sums
 	Power, SMActive, TensorActive                         Mean
 	MemTotal, JobMemPeak, TempPeak, PowerPeak, PowerLimit *float64
+	EnergyS                                               float64 // time with a known energy
 	EnergyFromCounter, EnergyIntegrated                   bool
 }
 
 // Add takes in other's figures.
 func (f *Figures) Add(other Figures) {
 	f.Sums.Add(other.Sums)
+	f.EnergyS += other.EnergyS
 	f.Power.add(other.Power)
 	f.SMActive.add(other.SMActive)
 	f.TensorActive.add(other.TensorActive)
@@ -41,6 +43,9 @@ func (f *Figures) Add(other Figures) {
 	f.EnergyFromCounter, f.EnergyIntegrated = f.EnergyFromCounter || other.EnergyFromCounter, f.EnergyIntegrated || other.EnergyIntegrated
 }
 
+// instant is a weight too small to move any mean that has time in it, and exact in arithmetic.
+const instant = 1.0 / (1 << 50)
+
 // ShareKey names one recording's share of one GPU.
 type ShareKey struct{ RecordingID, UUID string }
 
@@ -49,10 +54,20 @@ func (db *DB) Shares() (map[ShareKey]Figures, error) {
 	all := map[ShareKey]Figures{}
 	var key ShareKey
 	var f Figures
+	var util, power *float64
 	return all, db.each("shares", nil, []table.Cell{&key.RecordingID, &key.UUID, &f.Samples, &f.MeasuredS, &f.UtilS, &f.UtilPctS, &f.EnergyJ, &f.MemUsedPeakMiB,
 		&f.Power.Seconds, &f.Power.Weighted, &f.SMActive.Seconds, &f.SMActive.Weighted, &f.TensorActive.Seconds, &f.TensorActive.Weighted,
-		&f.MemTotal, &f.JobMemPeak, &f.TempPeak, &f.PowerPeak, &f.PowerLimit, &f.EnergyFromCounter, &f.EnergyIntegrated,
-	}, func() { all[key] = f })
+		&f.MemTotal, &f.JobMemPeak, &f.TempPeak, &f.PowerPeak, &f.PowerLimit, &f.EnergyFromCounter, &f.EnergyIntegrated, &f.EnergyS, &util, &power,
+	}, func() {
+		// A lone poll stands for no time, but is all there is to show.
+		if f.MeasuredS == 0 && util != nil {
+			f.UtilS, f.UtilPctS = instant, instant**util
+		}
+		if f.MeasuredS == 0 && power != nil {
+			f.Power = Mean{instant, instant * *power}
+		}
+		all[key] = f
+	})
 }
 
 // Host is what a recording's processes used besides GPUs.

@@ -20,7 +20,7 @@ import (
 
 // Query runs a user's SQL. The result must be read before the next query.
 func (db *DB) Query(text string) (table.Table, error) {
-	rows, err := db.sql.QueryContext(db.ctx, text) //nolint:rowserrcheck // Rows checks it, once they have been read
+	rows, err := db.sql.QueryContext(db.ctx, text) //nolint:rowserrcheck // checked in the iterator //nolint:rowserrcheck // Rows checks it, once they have been read
 	if err != nil {
 		return table.Table{}, db.explain(err)
 	}

@@ -141,14 +141,13 @@ type Event struct {
 
 // The kinds of event.
 const (
-	EventDriver    = "driver"
-	EventGap       = "gap"
-	EventSensor    = "sensor"
-	EventEnergy    = "energy"
-	EventXid       = "xid"
-	EventRecorder  = "recorder"
-	EventStorage   = "storage"
-	EventSelection = "selection"
+	EventDriver   = "driver"
+	EventGap      = "gap"
+	EventSensor   = "sensor"
+	EventEnergy   = "energy"
+	EventXid      = "xid"
+	EventRecorder = "recorder"
+	EventStorage  = "storage"
 )
 
 // State is how a recording or a run stands.

@@ -41,6 +41,9 @@ func MaskCommand(args []string) []string {
 		if i > 0 && isSecretOption(args[i-1]) && !strings.HasPrefix(arg, "--") {
 			arg = masked
 		}
+		if name, _, ok := strings.Cut(arg, ":"); ok && (strings.EqualFold(name, "cookie") || i > 0 && (args[i-1] == "-u" || args[i-1] == "--user")) {
+			arg = name + ":" + masked
+		}
 		arg = strings.ToValidUTF8(maskArgument(arg, i > 0 && args[i-1] == "-c"), "\uFFFD")
 		if len(arg) >= room {
 			return append(out, strings.ToValidUTF8(arg[:room], "")+"…")
@@ -60,10 +63,10 @@ func isSecretName(name string) bool {
 	for _, word := range secrets().words.FindAllString(name, -1) {
 		word = strings.ToLower(word)
 		switch word {
-		case "key", "pass", "pw", "pwd", "auth", "authorization", "cookie", "sig", "signature":
+		case "keys", "pw", "pwd", "auth", "authorization", "cookie", "sig", "signature":
 			return true
 		}
-		for _, ending := range []string{"token", "secret", "secrets", "password", "passwd", "passphrase", "credential", "credentials", "apikey", "accesskey", "secretkey", "privatekey"} {
+		for _, ending := range []string{"key", "pass", "passwords", "token", "secret", "secrets", "password", "passwd", "passphrase", "credential", "credentials"} {
 			if strings.HasSuffix(word, ending) {
 				return true
 			}

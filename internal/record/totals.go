@@ -40,7 +40,7 @@ func (s *Sums) AddRow(row *Row) {
 		s.UtilS += seconds
 		s.UtilPctS += util * seconds
 	}
-	if energy, ok := row.Values.Get(Energy); ok {
+	if energy, ok := row.Values.Get(Energy); ok && seconds > 0 { // a first row's 0 tells nothing
 		s.EnergyJ = AddKnown(s.EnergyJ, &energy)
 	}
 	if used, ok := row.Values.Get(MemUsed); ok && (s.MemUsedPeakMiB == nil || used > *s.MemUsedPeakMiB) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +24,9 @@ const (
 	restartsWithDriver = 8
 	maxRestarts        = restartsWithDriver + 3
 	firstRestartDelay  = 50 * time.Millisecond
-	maxRemarks         = 64
+	// A recorder that lasted this long starts the count afresh.
+	healthySpell = time.Hour
+	maxRemarks   = 64
 )
 
 // Client is the supervisor's side: it keeps a recorder running, and prints what that has to say.
@@ -38,6 +41,7 @@ type Client struct {
 	pid      atomic.Int64
 	running  atomic.Bool
 	summary  atomic.Value // string
+	asking   *int
 	said     map[string]bool
 	remarks  chan string
 	finished chan struct{}
@@ -68,12 +72,12 @@ func (c *Client) Finish(end record.End) (pid int) {
 	return int(c.pid.Load())
 }
 
-// recorderEnv drops what is meant for the job's own runtime. The first of a name wins.
+// recorderEnv drops the libraries that are meant for the job. The first of a name wins.
 func recorderEnv(environ []string) []string {
 	env := []string{"GOMAXPROCS=2"}
 	for _, entry := range environ {
 		switch name, value, _ := strings.Cut(entry, "="); name {
-		case "GODEBUG", "GOGC", "GOMEMLIMIT", "GOTRACEBACK", "LD_AUDIT":
+		case "LD_AUDIT":
 		case "LD_PRELOAD":
 			libraries := strings.FieldsFunc(value, func(r rune) bool { return r == ':' || r == ' ' })
 			libraries = slices.DeleteFunc(libraries, func(path string) bool { return !strings.HasPrefix(filepath.Base(path), "libnvidia-ml") })
@@ -114,9 +118,19 @@ func (c *Client) keepRunning() {
 	defer close(c.remarks)
 	delay := firstRestartDelay
 	for restarts := 1; ; restarts++ {
+		began := time.Now()
+		c.asking = nil
 		done, err := c.runOnce()
-		if done {
+		switch {
+		case done:
 			return
+		case c.asking != nil: // bounded by the shun, which grows
+			shunned := map[int]Shun{}
+			maps.Copy(shunned, c.plan.Shunned)
+			shunned[*c.asking] = shunned[*c.asking].again(c.plan.Anchor.Now())
+			c.plan.Shunned, restarts, delay = shunned, restarts-1, firstRestartDelay
+		case time.Since(began) > healthySpell:
+			restarts, delay = 1, firstRestartDelay
 		}
 		if restarts > maxRestarts {
 			c.say(remark{"gave up", warning(fmt.Sprintf("the recorder cannot run (%v); the job is unaffected, but is not recorded", err))})
@@ -166,6 +180,8 @@ func (c *Client) runOnce() (done bool, err error) {
 			c.plan.Position = m.Position
 		case m.Order != nil:
 			c.orders.obey(*m.Order)
+		case m.Asking != nil:
+			c.asking = m.Asking
 		case m.Done:
 			done = true
 		}

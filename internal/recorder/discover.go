@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/vendors"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -25,19 +26,22 @@ type discovery struct {
 }
 
 // discover tries again, ever more rarely, for as long as the driver or a card fails.
-func discover(choose func([]gpu.Device) envdetect.Chosen, results chan<- discovery) {
+func discover(choose func([]gpu.Device) envdetect.Chosen, around nvml.Around, results chan<- discovery) {
 	var driver gpu.Driver
 	for delay := firstRediscovery; ; delay = min(delay*3/2, longestRediscovery) {
 		var cards []gpu.Device
 		var err error
 		if driver == nil {
-			driver, err = vendors.Open()
+			driver, err = vendors.OpenWith(around)
 		}
 		if err == nil {
 			cards, err = driver.Devices()
 		}
-		results <- discovery{driver, choose(cards), err}
-		if errors.Is(err, gpu.ErrNoDriver) || err == nil && !slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }) {
+		chosen, failed := choose(cards), func(card gpu.Device) bool { return card.Err != nil }
+		results <- discovery{driver, chosen, err}
+		// A UUID that matched nothing may be that of a card which failed.
+		missing := slices.ContainsFunc(chosen.Devices, failed) || chosen.Problem != "" && slices.ContainsFunc(cards, failed)
+		if errors.Is(err, gpu.ErrNoDriver) || err == nil && !missing {
 			return
 		}
 		time.Sleep(delay)
@@ -72,6 +76,9 @@ func (s *session) adopt(d discovery) (added bool) {
 	for _, device := range d.chosen.Devices {
 		if device.Err != nil {
 			message := fmt.Sprintf("GPU %d cannot be read: %v", device.Index, device.Err)
+			if device.Allocated { // so that it counts as missing
+				s.facts.GPUsOnNode = max(s.facts.GPUsOnNode, len(d.chosen.Devices))
+			}
 			s.addEvent(record.Event{Kind: record.EventDriver, Message: message})
 			s.warn(device.Err.Error(), message+"; the others are recorded")
 		} else if !s.sampled[device.UUID] {

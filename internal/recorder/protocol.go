@@ -45,6 +45,7 @@ type Plan struct {
 	Facts    *record.Facts
 	Position *store.Position
 	NoDriver bool
+	Shunned  map[int]Shun // by the card's index
 }
 
 // message goes from the recorder to the supervisor, with one field set.
@@ -53,6 +54,7 @@ type message struct {
 	Facts    *record.Facts   `json:",omitempty"`
 	Position *store.Position `json:",omitempty"`
 	Order    *guard.Order    `json:",omitempty"`
+	Asking   *int            `json:",omitempty"` // the card that the driver is being asked about
 	Done     bool            `json:",omitempty"`
 }
 

@@ -23,8 +23,9 @@ import (
 const (
 	maxEvents = 200
 	// A driver without persistence mode takes seconds to start.
-	slowDriver       = 30 * time.Second
-	shutdownPatience = 500 * time.Millisecond
+	slowDriver            = 30 * time.Second
+	quickMarks, slowMarks = 100 * time.Millisecond, 5 * time.Second
+	shutdownPatience      = 500 * time.Millisecond
 )
 
 var errDriverHangs = errors.New("the GPU driver does not answer")
@@ -51,6 +52,8 @@ type session struct {
 	owners   *jobwatch.Owners
 	ending   jobwatch.Ending
 	marks    *marks.Reader
+	newMarks []record.Phase // since the last tick
+	jobMarks bool
 }
 
 func newSession(plan Plan, link *link, marksFile *os.File) *session {
@@ -120,7 +123,7 @@ func (s *session) run(ended <-chan record.End) {
 	discoveries := make(chan discovery, 1)
 	if s.answered = s.plan.NoDriver; !s.answered {
 		s.writer.AwaitStart()
-		go discover(s.chooser(), discoveries)
+		go discover(s.chooser(), s.oneCardAtATime(), discoveries)
 	}
 	if s.plan.Hook != nil {
 		go s.moveLeftovers()
@@ -129,6 +132,7 @@ func (s *session) run(ended <-chan record.End) {
 	}
 	grid, guardEvents := s.now(), s.startGuard()
 	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour), time.After(slowDriver)
+	nextMarks := time.NewTimer(quickMarks)
 	for {
 		select {
 		case d := <-discoveries:
@@ -141,6 +145,8 @@ func (s *session) run(ended <-chan record.End) {
 			nextTick.Reset(sampler.Next(grid, s.now(), s.settings.Interval))
 		case <-nextListing.C:
 			s.owners.Poll(s.now())
+		case <-nextMarks.C:
+			nextMarks.Reset(s.readMarks(s.now(), false))
 		case <-driverLate:
 			if !s.answered {
 				s.driverFailed(errDriverHangs)
@@ -170,17 +176,30 @@ func (s *session) tick(last bool) {
 			tick.Rows[i].Values.Merge(s.tree.Values(tick.At))
 		}
 	}
-	if s.marks != nil {
-		var ignored string
-		if tick.Marks, ignored = s.marks.Read(tick.At, last); ignored != "" {
-			s.warn("marks", "ignoring a line in "+marks.Variable+", "+ignored)
-		}
-	}
+	s.readMarks(tick.At, last)
+	tick.Marks, s.newMarks = s.newMarks, nil
 	for i := range tick.Rows {
 		s.totals.GPU(tick.Rows[i].GPU).AddRow(&tick.Rows[i])
 	}
 	s.storeFacts()
 	s.writer.Append(tick)
+}
+
+// readMarks returns the wait until it should be called again. A plain line is timed by when it is found,
+// so a job that marks is watched closely.
+func (s *session) readMarks(now record.Time, last bool) time.Duration {
+	if s.marks == nil {
+		return time.Hour
+	}
+	found, ignored := s.marks.Read(now, last)
+	if ignored != "" {
+		s.warn("marks", "ignoring a line in "+marks.Variable+", "+ignored)
+	}
+	s.newMarks, s.jobMarks = record.AppendPhases(s.newMarks, found...), s.jobMarks || len(found) > 0
+	if s.jobMarks {
+		return quickMarks
+	}
+	return min(max(quickMarks, now.Sub(s.facts.StartedAt)/10), slowMarks)
 }
 
 func (s *session) storeFacts() {

@@ -44,6 +44,7 @@ func (l ledger) mergeGPUs(shares []runs.Share, figuresOf func(runs.Share) query.
 	for i := range gpus {
 		g, f := &gpus[i], figures[i]
 		g.Samples, g.MeasuredGPUSeconds, g.GPUUtilPct, g.MemUsedPeakMiB, g.EnergyJ = f.Samples, f.MeasuredS, f.UtilPct(), f.MemUsedPeakMiB, f.EnergyJ
+		g.energyS = f.EnergyS
 		if g.Activity = activityOf(f); g.Ranks == nil {
 			g.Ranks = g.TaskRanks
 		}

@@ -114,6 +114,7 @@ type GPU struct {
 	Sharing            *string  `json:"sharing"`
 	PowerShared        bool     `json:"power_shared"`
 	OtherUsers         []string `json:"other_users"`
+	energyS            float64  // time with a known energy
 	// Timeline is utilization in equal parts of the run, for a sparkline.
 	Timeline []*float64 `json:"-"`
 }

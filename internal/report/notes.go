@@ -23,11 +23,14 @@ func notes(run *runs.Run, r *Run) []string {
 	if count := len(r.IgnoredGPUs); count > 0 {
 		note("Left out of the totals: %s that the job could see and never used.", text.Plural(count, "GPU"))
 	}
-	var unmatched, shared int
+	var unmatched, shared, partial int
 	var ways, users []string
 	for _, gpu := range r.GPUs {
 		if !gpu.Allocated && gpu.UsedByJob == nil && run.First().Source == record.SourceWrap {
 			unmatched++
+		}
+		if r.EnergyJ != nil && gpu.ParentUUID == nil && gpu.energyS < 0.95*gpu.MeasuredGPUSeconds {
+			partial++
 		}
 		if gpu.Sharing != nil {
 			shared, ways = shared+1, insert(ways, *gpu.Sharing)
@@ -38,6 +41,9 @@ func notes(run *runs.Run, r *Run) []string {
 	}
 	if unmatched > 0 {
 		note("Ownership is unknown: the driver's processes could not be matched to the job's, so every visible GPU counts.")
+	}
+	if partial > 0 {
+		note("The energy may fall short: %s had no power reading for some or all of the time.", text.Plural(partial, "GPU"))
 	}
 	if shared > 0 {
 		note("Shared (%s): %s. Power and energy are the whole card's, counted once, and include its other tenants.", strings.Join(ways, ", "), text.Plural(shared, "GPU"))

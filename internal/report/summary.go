@@ -30,10 +30,12 @@ func (l ledger) figures(share runs.Share) query.Figures {
 	return figures
 }
 
-// Summaries reads rows only for the runs in which recordings overlap.
+// Summaries reads rows only for the runs in which recordings overlap, or a GPU has only a lone poll.
 func Summaries(ctx context.Context, selected []*runs.Run) ([]Summary, error) {
 	overlapping := slices.DeleteFunc(slices.Clone(selected), func(run *runs.Run) bool {
-		return !slices.ContainsFunc(run.Shares(), func(share runs.Share) bool { return !share.Whole && len(share.Windows) > 0 })
+		return !slices.ContainsFunc(run.Shares(), func(share runs.Share) bool {
+			return !share.Whole && len(share.Windows) > 0 || share.Totals().Samples > 0 && share.Totals().MeasuredS == 0
+		})
 	})
 	var scanned map[query.ShareKey]query.Figures
 	if len(overlapping) > 0 {

@@ -24,6 +24,7 @@ type probe struct {
 
 	asked, answered bool
 	askedAt         record.Time
+	took            time.Duration // for the last answer, in whole ticks
 	addedAt         record.Time
 	lastRow         record.Time // 0 before the first row
 	inGap           bool

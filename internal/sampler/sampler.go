@@ -61,9 +61,12 @@ func (s *Sampler) Sample(last bool) Sample {
 	for len(s.answers) > 0 {
 		p := <-s.answers
 		p.answered = true
-		if at.Sub(p.askedAt) > s.gapLimit() { // too old to stand for the present
+		// After a hang, an answer is too old to stand for the present. If the one before was as late, the driver is just slow.
+		took := at.Sub(p.askedAt)
+		if took > s.gapLimit(p) {
 			p.asked, p.answered = false, false
 		}
+		p.took = took
 	}
 	waiting := 0
 	for _, p := range s.probes {
@@ -94,24 +97,25 @@ func (s *Sampler) await(waiting int, at record.Time, last bool) {
 			if p.answered = true; p.askedAt == at || last {
 				waiting--
 			}
+			p.took = at.Sub(p.askedAt)
 		case <-deadline.C:
 			return
 		}
 	}
 }
 
-func (s *Sampler) gapLimit() time.Duration { return max(shortestGap, 3*s.interval) }
+func (s *Sampler) gapLimit(p *probe) time.Duration { return max(shortestGap, 3*s.interval, 3*p.took) }
 
 func (s *Sampler) collect(p *probe, sample *Sample, last bool) {
 	at := sample.Tick.At
 	if !p.answered {
-		if last || at.Sub(p.askedAt) >= min(s.gapLimit(), 2*shortestGap) {
+		if last && p.took < longestWait || at.Sub(p.askedAt) >= max(min(s.gapLimit(p), 2*shortestGap), 3*p.took) {
 			sample.Notices = append(sample.Notices, p.openGap(errNoAnswer)...)
 		}
 		return
 	}
 	p.asked, p.answered = false, false
-	if p.lastRow != 0 && at.Sub(p.lastRow) > s.gapLimit() {
+	if p.lastRow != 0 && at.Sub(p.lastRow) > s.gapLimit(p) {
 		sample.Notices = append(sample.Notices, p.openGap(errors.New("sampling was held up"))...)
 	}
 	row, ok, notices := p.row(at)

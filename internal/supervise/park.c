@@ -5,11 +5,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -62,9 +64,46 @@ static char **find_command(int argc, char **argv) {
   return NULL;
 }
 
-__attribute__((constructor)) static void prepare(int argc, char **argv) {
+// Go cannot start under tight limits. The job may then run, if unrecorded.
+static void step_aside_if_cramped(char **command) {
+  const rlim_t least_address_space = 2000000000, least_files = 32;
+  struct rlimit space, files;
+  if (getrlimit(RLIMIT_AS, &space) || getrlimit(RLIMIT_NOFILE, &files)) return;
+  if (space.rlim_max >= least_address_space && files.rlim_max >= least_files) return;
+  dprintf(STDERR_FILENO, "gpuwrap: warning: the job is not recorded: gpuwrap needs a hard ulimit -v of 2 GB, and a ulimit -n of 32\n");
+  execvp(command[0], command);
+  fail_to_run(command[0], errno);
+}
+
+// Undoes, for the wrapper alone, settings that are meant for the job and that could stop Go or make it speak.
+static void make_room_for_go(char **environment) {
+  for (int i = 0; i < 2; i++) {
+    struct rlimit limit;
+    if (getrlimit(i ? RLIMIT_AS : RLIMIT_NOFILE, &limit)) continue;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(i ? RLIMIT_AS : RLIMIT_NOFILE, &limit);
+  }
+  static const char *const names[] = {"GODEBUG=", "GOGC=", "GOMEMLIMIT=", "GOTRACEBACK="};
+  for (; *environment; environment++) {
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+      if (strncmp(*environment, names[i], strlen(names[i])) == 0) **environment = '_';
+    }
+  }
+}
+
+// A thread's stack would be as large as ulimit -s, which HPC jobs set to gigabytes.
+static void use_ordinary_stacks(void) {
+  pthread_attr_t attributes;
+  if (pthread_attr_init(&attributes)) return;
+  if (pthread_attr_setstacksize(&attributes, 8 << 20) == 0) pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
+__attribute__((constructor)) static void prepare(int argc, char **argv, char **environment) {
+  use_ordinary_stacks();
   char **command = find_command(argc, argv);
   if (!command) return;
+  step_aside_if_cramped(command);
 
   sigset_t all, inherited;
   sigfillset(&all);
@@ -83,6 +122,7 @@ __attribute__((constructor)) static void prepare(int argc, char **argv) {
     run_when_released(gate[1], command, &inherited);
   }
   close(gate[1]);
+  make_room_for_go(environment);
   gw_prepared.job = (struct helper){job, gate[0]};
   gw_prepared.inner = gw_fork_witness(argv, command, 0);
   gw_prepared.outer = gw_fork_witness(argv, command, 1);

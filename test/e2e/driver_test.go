@@ -125,7 +125,7 @@ func TestAGPULostFromTheStartKeepsItsNumber(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			lab := newLab(t, "cards 3 h100\ncall * 0 "+fault).With("CUDA_VISIBLE_DEVICES=0,2")
 			result := runUntil(lab, func() { lab.AwaitRows(3, "true") })
-			if report := lab.Show(); len(report.GPUs) != 1 || report.GPUs[0].Card() != 2 || !hasEvent(report, "driver", "GPU 0 cannot be read") || warningCount(result) != 1 {
+			if report := lab.Show(); len(report.GPUs) != 1 || report.GPUs[0].Card() != 2 || report.AllocatedGPUCount != 2 || !hasEvent(report, "driver", "GPU 0 cannot be read") || warningCount(result) != 1 {
 				t.Errorf("%v\n%+v", result, report)
 			}
 		})
@@ -181,6 +181,36 @@ func TestACrashInNVMLIsSurvived(t *testing.T) {
 		t.Errorf("%g rows are repeated", repeats)
 	}
 	harness.Near(t, "utilization", report.GPUUtilPct, 80, 1e-9)
+}
+
+func TestACardThatCrashesTheDriverStopsNoOther(t *testing.T) {
+	t.Parallel()
+	for name, from := range map[string]string{"from the start": "", "mid-run": "from=1.5"} {
+		t.Run(name, func(t *testing.T) {
+			lab := newLab(t, twoCards+"call * 1 crash "+from).Racing().StartingNow()
+			runUntil(lab, func() {
+				awaitEvent(lab, "recorder", "restarted")
+				lab.AwaitRows(lab.Number("count(*) FROM samples WHERE index = 0")+60, "index = 0")
+			})
+			if report := lab.Show(); !hasEvent(report, "driver", "crashes the driver") && !hasEvent(report, "gap", "crashes the driver") {
+				t.Errorf("%+v", report.Events)
+			}
+		})
+	}
+}
+
+func TestASlowDriverStillGivesRows(t *testing.T) {
+	lab := newLab(t, steadyCard+"call GetUtilizationRates all delay_us=1300000")
+	runUntil(lab, func() { lab.AwaitRows(2, "duration_s > 1") })
+	harness.Near(t, "utilization", lab.Show().GPUUtilPct, 80, 1e-9)
+}
+
+func TestEnergyThatWasNeverMeasuredIsUnknown(t *testing.T) {
+	lab := newLab(t, steadyCard+"call GetPowerUsage all from=0.4 error=999\ncall TotalEnergy all from=0.4 error=999")
+	lab.Run("gpuwrap", "--", "sleep", "2")
+	if shown, listed := lab.Show(), lab.List()[0]; shown.EnergyJ != nil || listed.EnergyJ != nil {
+		t.Errorf("%+v", shown)
+	}
 }
 
 func TestCostlyCallsAreRare(t *testing.T) {

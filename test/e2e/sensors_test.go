@@ -150,6 +150,17 @@ func TestCardsThatTheJobNeverUsedStayOut(t *testing.T) {
 	harness.Near(t, "the job's memory", report.GPUs[1].JobMemUsedPeakMiB, 800, 0)
 }
 
+func TestABriefUseThatNoListingCaughtStillCounts(t *testing.T) {
+	lab := labWithProcesses(t, "cards 2 h100\nphase 1 1.5\nphase 1 1 util=100 mem=20000\nphase 1 1")
+	wrapper := lab.Start("gpuwrap", "--", "sh", "-c", onCard(0, 700))
+	lab.AwaitRows(55, "index = 1")
+	lab.Write("stop", "")
+	wrapper.Wait()
+	if report := lab.Show(); len(report.GPUs) != 2 {
+		t.Errorf("%+v", report)
+	}
+}
+
 func TestAnAllocatedCardCountsEvenIfUnused(t *testing.T) {
 	lab := labWithProcesses(t, twoCards).With("CUDA_VISIBLE_DEVICES=0,1")
 	wrapper := lab.Start("gpuwrap", "--", "sh", "-c", onCard(0, 700))

@@ -145,6 +145,20 @@ func TestLoaderVariablesAreHarmless(t *testing.T) {
 	harness.Near(t, "utilization", lab.Show().GPUUtilPct, 80, 0)
 }
 
+func TestSettingsThatWouldStopGoDoNotStopTheJob(t *testing.T) {
+	lab := newLab(t, steadyCard)
+	for setting, warnings := range map[string]int{"export GOMEMLIMIT=4G GODEBUG=inittrace=1": 0, "ulimit -Sv 500000": 0, "ulimit -Sn 8": 0,
+		"ulimit -Ss 67108864 2>/dev/null": 0, "ulimit -v 500000": 1, "ulimit -n 8": 1} {
+		result := lab.Try("bash", "-c", setting+"; exec gpuwrap --quiet -- sh -c 'exit 7'")
+		if result.Code != 7 || strings.Count(result.Stderr, "\n") != warnings {
+			t.Errorf("%s: %v", setting, result)
+		}
+	}
+	if recorded := len(lab.List()); recorded != 4 {
+		t.Errorf("%d runs were recorded, want 4", recorded)
+	}
+}
+
 func TestKillingTheWrapperLeavesNothing(t *testing.T) {
 	for name, job := range map[string][]string{"plain": nil, "own group": {"timeout", "600"}} {
 		t.Run(name, func(t *testing.T) {

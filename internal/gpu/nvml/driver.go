@@ -28,6 +28,7 @@ var errNoAnswer = errors.New("the driver does not answer")
 
 type driver struct {
 	version string
+	around  Around
 	cards   []card // by NVML index
 	answers chan answer
 
@@ -45,13 +46,16 @@ type answer struct {
 	device gpu.Device
 }
 
-// Open loads and initializes NVML.
-func Open() (gpu.Driver, error) {
+// Around makes, or refuses, some calls about the card with the given index.
+type Around func(index int, call func() error) error
+
+// Open loads and initializes NVML. around may be nil.
+func Open(around Around) (gpu.Driver, error) {
 	if err := check(nvml.Init()); err != nil {
 		return nil, err
 	}
 	version, _ := nvml.SystemGetDriverVersion()
-	return &driver{version: version}, nil
+	return &driver{version: version, around: around}, nil
 }
 
 func (d *driver) Close() {
@@ -101,7 +105,7 @@ func (d *driver) askUnknownCards() {
 		}
 		if waiting++; !card.asking {
 			card.asking, card.device = true, gpu.Device{GPU: record.GPU{Index: index, Vendor: gpu.NVIDIA}, Err: errNoAnswer}
-			go func() { d.answers <- answer{index, d.describeCard(index)} }()
+			go func() { d.answers <- answer{index, d.describeGuarded(index)} }()
 		}
 	}
 	for ; waiting > 0; waiting-- {
@@ -112,6 +116,35 @@ func (d *driver) askUnknownCards() {
 		case <-giveUp:
 			return
 		}
+	}
+}
+
+func (d *driver) describeGuarded(index int) (device gpu.Device) {
+	if d.around == nil {
+		return d.describeCard(index)
+	}
+	device.GPU = record.GPU{Index: index, Vendor: gpu.NVIDIA}
+	device.Err = d.around(index, func() error {
+		device = d.describeCard(index)
+		return device.Err
+	})
+	d.guard(&device)
+	return device
+}
+
+func (d *driver) guard(device *gpu.Device) {
+	index := device.Index
+	for i, sensor := range device.Sensors {
+		device.Sensors[i].Read = func(r *gpu.Reading) error { return d.around(index, func() error { return sensor.Read(r) }) }
+	}
+	if list := device.Processes; list != nil {
+		device.Processes = func() (processes []gpu.Process, err error) {
+			err = d.around(index, func() error { processes, err = list(); return err })
+			return processes, err
+		}
+	}
+	for i := range device.Slices {
+		d.guard(&device.Slices[i])
 	}
 }
 

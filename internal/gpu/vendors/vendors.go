@@ -14,8 +14,11 @@ import (
 
 // Open prefers NVIDIA, since an AMD GPU beside one is usually the CPU's own graphics.
 // It may block for ever. When neither vendor works, the error is NVML's.
-func Open() (gpu.Driver, error) {
-	nvidia, err := nvml.Open()
+func Open() (gpu.Driver, error) { return OpenWith(nil) }
+
+// OpenWith is Open with something around NVML's calls, which alone can crash their caller.
+func OpenWith(around nvml.Around) (gpu.Driver, error) {
+	nvidia, err := nvml.Open(around)
 	if err == nil {
 		return nvidia, nil
 	}

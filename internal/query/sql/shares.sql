@@ -6,7 +6,7 @@ SELECT
     sum(duration_s),
     coalesce(sum(duration_s) FILTER (gpu_util_pct IS NOT NULL), 0),
     coalesce(sum(gpu_util_pct * duration_s), 0),
-    sum(energy_j),
+    sum(energy_j) FILTER (duration_s > 0),
     max(mem_used_mib),
     coalesce(sum(duration_s) FILTER (power_w IS NOT NULL), 0),
     coalesce(sum(power_w * duration_s), 0),
@@ -20,6 +20,9 @@ SELECT
     max(power_w),
     max(power_limit_w),
     coalesce(bool_or(energy_method = 'counter' AND duration_s > 0), false),
-    coalesce(bool_or(energy_method = 'integrated' AND duration_s > 0), false)
+    coalesce(bool_or(energy_method = 'integrated' AND duration_s > 0), false),
+    coalesce(sum(duration_s) FILTER (energy_j IS NOT NULL), 0),
+    avg(gpu_util_pct),
+    avg(power_w)
 FROM gpu_samples
 GROUP BY recording_id, uuid
