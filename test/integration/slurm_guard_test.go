@@ -22,7 +22,7 @@ func guardedJob(slurm *harness.Slurm, scenario, steps, script string) harness.Re
 }
 
 func TestSlurmGuardStopsAHangOnTwoNodes(t *testing.T) {
-	onBothSlurms(t, fourCards, func(t *testing.T, slurm *harness.Slurm) {
+	onBothSlurms(t, func(t *testing.T, slurm *harness.Slurm) {
 		// The second card of each node goes idle, and the first waits for it. No rank heeds TERM.
 		result := guardedJob(slurm, "phase all 5"+guardWork+"phase 0 1"+guardSpin+"phase 1 1\n", "2s:warn,3s:usr1,5s:term",
 			`trap 'echo $SLURM_PROCID >>saved' USR1; trap '' TERM; while :; do sleep 0.2; done`)

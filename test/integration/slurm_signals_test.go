@@ -13,7 +13,7 @@ import (
 )
 
 func TestSlurmSignalsArriveOnce(t *testing.T) {
-	onBothSlurms(t, fourCards, func(t *testing.T, slurm *harness.Slurm) {
+	onBothSlurms(t, func(t *testing.T, slurm *harness.Slurm) {
 		counter := slurm.Admin.Compile("count-signals")
 		for name, launch := range map[string]string{"step": "srun gpuwrap -- %s step", "own-group": "srun gpuwrap -- %s own-group group", "batch": "exec gpuwrap -- %s batch"} {
 			// The script outlives TERM, so that srun does too.
@@ -44,7 +44,7 @@ func TestSlurmSignalsArriveOnce(t *testing.T) {
 }
 
 func TestSlurmKillsKeepTheData(t *testing.T) {
-	onBothSlurms(t, fourCards, func(t *testing.T, slurm *harness.Slurm) {
+	onBothSlurms(t, func(t *testing.T, slurm *harness.Slurm) {
 		for _, target := range []string{".0", ""} {
 			calls := "calls" + target
 			job := slurm.With("NVMLSIM_LOG="+slurm.Path(calls)).Run("sbatch", "--parsable", "-w", "n1", "--gres=gpu:1", "--wrap", "srun gpuwrap -- sleep 600").Stdout

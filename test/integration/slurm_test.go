@@ -19,12 +19,12 @@ phase 2 1 util=30 power=300
 phase 3 1 util=40 power=400
 `
 
-func onBothSlurms(t *testing.T, scenario string, test func(*testing.T, *harness.Slurm)) {
+func onBothSlurms(t *testing.T, test func(*testing.T, *harness.Slurm)) {
 	t.Parallel()
 	for name, constrain := range map[string]bool{"linuxproc": false, "cgroup": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			slurm := harness.StartSlurm(t, scenario, harness.SlurmOptions{ConstrainDevices: constrain})
+			slurm := harness.StartSlurm(t, fourCards, harness.SlurmOptions{ConstrainDevices: constrain})
 			slurm.Lab = slurm.With("GPUWRAP_INTERVAL=100ms")
 			test(t, slurm)
 		})
@@ -56,7 +56,7 @@ func requeue(slurm *harness.Slurm, job string) {
 const allCards = "n1:0 n1:1 n1:2 n1:3 n2:0 n2:1 n2:2 n2:3"
 
 func TestSlurmLayouts(t *testing.T) {
-	onBothSlurms(t, fourCards, func(t *testing.T, slurm *harness.Slurm) {
+	onBothSlurms(t, func(t *testing.T, slurm *harness.Slurm) {
 		result := slurm.Run("srun", "-N2", "-n8", "--gpus-per-task=1", "gpuwrap", "--", "sleep", "2")
 		if files := slurm.Files(""); len(files) != 8 || len(slurm.Files(".parquet")) != 8 {
 			t.Errorf("want 8 Parquet files and nothing else, got %v", files)
@@ -97,7 +97,7 @@ func TestSlurmLayouts(t *testing.T) {
 }
 
 func TestSlurmArraysAndRequeues(t *testing.T) {
-	onBothSlurms(t, fourCards, func(t *testing.T, slurm *harness.Slurm) {
+	onBothSlurms(t, func(t *testing.T, slurm *harness.Slurm) {
 		array := slurm.Submit("-a", "5-7", "-w", "n1", "--gres=gpu:1", "--wrap", "gpuwrap -- sh -c 'echo up > element$SLURM_ARRAY_TASK_ID; until [ -e go ]; do sleep .1; done; sleep 1'")
 		for element := 5; element <= 7; element++ {
 			slurm.AwaitFile(fmt.Sprint("element", element))
