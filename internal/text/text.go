@@ -91,15 +91,16 @@ func CompareNaturally(a, b string) int {
 // Ranges writes sorted numbers as "0-3,7".
 func Ranges(numbers []int) string {
 	var parts []string
-	for start, end := 0, 0; start < len(numbers); start = end + 1 {
-		for end = start; end+1 < len(numbers) && numbers[end+1] == numbers[end]+1; {
+	for start := 0; start < len(numbers); {
+		end := start
+		for end+1 < len(numbers) && numbers[end+1] == numbers[end]+1 {
 			end++
 		}
 		part := strconv.Itoa(numbers[start])
 		if end > start {
 			part += "-" + strconv.Itoa(numbers[end])
 		}
-		parts = append(parts, part)
+		parts, start = append(parts, part), end+1
 	}
 	return strings.Join(parts, ",")
 }

@@ -41,8 +41,8 @@ func findingsLab(t *testing.T, all ...synth.Run) *harness.Lab {
 	return lab
 }
 
-func findingsOf(lab *harness.Lab, args ...string) (report findingsReport, kinds string) {
-	report = harness.JSON[findingsReport](lab, append([]string{"gpureport", "show", "--format", "json"}, args...)...)
+func findingsOf(lab *harness.Lab) (report findingsReport, kinds string) {
+	report = harness.JSON[findingsReport](lab, "gpureport", "show", "--format", "json")
 	for _, finding := range report.Findings {
 		kinds += fmt.Sprintf("%s@%d ", finding.Kind, finding.Attempt)
 	}
