@@ -113,9 +113,18 @@ func parquetType(columnType record.ColumnType) (parquet.Type, schema.LogicalType
 	}
 }
 
+// add keeps a tick within one row group, so that a reader can begin at any.
 func (w *parquetWriter) add(tick *record.Tick) error {
+	if len(tick.Rows) > rowGroupRows {
+		return errBadTick
+	}
+	if len(w.filling.gpus)+len(tick.Rows) > rowGroupRows || w.filling.cells >= rowGroupCells {
+		if err := w.flush(); err != nil {
+			return err
+		}
+	}
+	g := w.filling
 	for i := range tick.Rows {
-		g := w.filling
 		row, number := &tick.Rows[i], len(g.gpus)
 		if row.GPU >= len(w.facts.GPUs) {
 			return errBadTick
@@ -131,11 +140,6 @@ func (w *parquetWriter) add(tick *record.Tick) error {
 			}
 		}
 		g.gpus, g.cells = append(g.gpus, int32(row.GPU)), g.cells+len(g.ofRow)
-		if len(g.gpus) == rowGroupRows || g.cells >= rowGroupCells {
-			if err := w.flush(); err != nil {
-				return err
-			}
-		}
 	}
 	return nil
 }
