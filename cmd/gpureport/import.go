@@ -210,7 +210,8 @@ func (o *openLogs) open(c *cli.Context, name string) (run *runs.Run, err error) 
 // isLog reports whether a RUN argument is a file. A bare name that a stored run has too means the run.
 func isLog(catalog *runs.Catalog, name string) bool {
 	if info, err := os.Stat(name); err != nil || info.IsDir() {
-		return name == "-" || strings.HasPrefix(name, "/") || strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") || hasLogSuffix(name) && !hasRun(catalog, name)
+		likePath := strings.HasPrefix(name, "/") || strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") || hasLogSuffix(name)
+		return name == "-" || likePath && !hasRun(catalog, name)
 	}
 	return strings.Contains(name, "/") || !hasRun(catalog, name)
 }
