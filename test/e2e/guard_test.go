@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -110,7 +111,10 @@ func TestNotifyHoldsNothingAndDelaysNothing(t *testing.T) {
 			t.Errorf("the command holds a %s\n%s", held, lab.Read("fds"))
 		}
 	}
-	harness.Contains(t, lab.Read("ignored"), "0000000000000000")
+	const keptByGlibc = 1<<31 | 1<<32 // make leaves these two ignored
+	if ignored, err := strconv.ParseUint(strings.Fields(lab.Read("ignored"))[1], 16, 64); err != nil || ignored&^keptByGlibc != 0 {
+		t.Errorf("the command ignores the signals %#x (%v)", ignored, err)
+	}
 }
 
 func TestGuardStopsEveryRankOnlyWhenNoneWorks(t *testing.T) {

@@ -142,14 +142,14 @@ func TestPublicLogsMatchAPlainCalculation(t *testing.T) {
 			}
 			for _, gpu := range got {
 				w := want[float64(gpu.Index)]
-				if gpu.Samples != w.rows || (gpu.GPUUtilPct != nil) != (w.utilS > 0) || (gpu.EnergyJ != nil) != (log.power > 0) {
+				if gpu.Samples != w.rows || (gpu.GPUUtilPct != nil) != (log.util > 0) || (gpu.EnergyJ != nil) != (log.power > 0 && w.rows > 1) {
 					t.Fatalf("%+v, want %+v", gpu, w)
 				}
 				harness.Near(t, "seconds", &gpu.MeasuredGPUSeconds, w.seconds, 1e-4)
 				if w.utilS > 0 {
 					harness.Near(t, "utilization", gpu.GPUUtilPct, w.utilPctS/w.utilS, 1e-4)
 				}
-				if log.power > 0 {
+				if gpu.EnergyJ != nil {
 					harness.Near(t, "energy", gpu.EnergyJ, w.joules, 1e-4)
 				}
 				if log.memory > 0 {
