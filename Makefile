@@ -9,7 +9,7 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 VERSION_PACKAGE := github.com/gpuwrap/gpuwrap/internal/version
 GO_LDFLAGS := -s -w -X $(VERSION_PACKAGE).release=$(VERSION) -X $(VERSION_PACKAGE).built=$(BUILT)
 # Most tests wait more than they compute.
-GO_TEST := RAPID_SEED=1 go test -race -count=1 -parallel 6 -timeout 15m $(TESTFLAGS)
+GO_TEST := RAPID_SEED=1 go test -count=1 -parallel 6 -timeout 15m $(TESTFLAGS)
 
 build:
 	go build -ldflags '$(GO_LDFLAGS)' -o bin/ ./cmd/...
@@ -26,8 +26,10 @@ install: build
 demo: build simulator
 	scripts/demo
 
+# The tests under test/ run the built commands, and choose for themselves where to use the race detector's build.
 test: build simulator
-	$(GO_TEST) ./...
+	$(GO_TEST) -race ./cmd/... ./internal/...
+	$(GO_TEST) ./test/...
 
 test-integration: build simulator
 	scripts/install-tools
@@ -39,10 +41,11 @@ fuzz:
 	for package in $$(go list ./...); do for target in $$(go test -list '^Fuzz' $$package | grep ^Fuzz); do \
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package || exit; done; done
 
+TEST_TAGS := integration,dist,bench,k8s,spark
 lint:
 	scripts/install-tools lint
-	go vet -tags integration,dist ./...
-	'$(GPUWRAP_TOOLS)/lint/bin/golangci-lint' run --build-tags integration,dist
+	go vet -tags $(TEST_TAGS) ./...
+	'$(GPUWRAP_TOOLS)/lint/bin/golangci-lint' run --build-tags $(TEST_TAGS)
 	git ls-files -z --cached --others --exclude-standard | xargs -0 awk 'FNR == 1 && /^#!.*[\/ ](ba)?sh( |$$)/ { print FILENAME } { nextfile }' | xargs shellcheck
 
 clean:
