@@ -71,7 +71,7 @@ func newApp() *cli.App {
 		UsageText: "gpureport                    the latest run\ngpureport COMMAND [RUN] [FLAGS]",
 		Description: "RUN is a run id, a name, a job id, an array element such as 4711_7, or a log file.\n" +
 			"Reports only read the store, and work on running and killed jobs too.",
-		Flags: showFlags(),
+		Flags: runFlags(),
 		Commands: []*cli.Command{
 			listCommand(),
 			showCommand(),

@@ -29,8 +29,13 @@ func loadSite(c *cli.Context) site.Config {
 
 func showFlags() []cli.Flag { return reportFlags(allFlag(), siteFlag()) }
 
+// runFlags are those of show, and of gpureport alone.
+func runFlags() []cli.Flag {
+	return append(showFlags(), &cli.BoolFlag{Name: "no-findings", Usage: "give only the figures, which is quicker for a large run", DisableDefaultText: true})
+}
+
 func showCommand() *cli.Command {
-	return &cli.Command{Name: "show", Usage: "report on a run (by default the latest)", ArgsUsage: "[RUN]", Flags: showFlags(), Action: show}
+	return &cli.Command{Name: "show", Usage: "report on a run (by default the latest)", ArgsUsage: "[RUN]", Flags: runFlags(), Action: show}
 }
 
 func show(c *cli.Context) error {
@@ -44,7 +49,11 @@ func show(c *cli.Context) error {
 	}
 	limits := loadSite(c).Thresholds
 	return withRun(c, func(run *runs.Run, db *query.DB) error {
-		result, err := report.Build(db, run, buckets, limits)
+		build := func() (*report.Run, error) { return report.Build(db, run, buckets, limits) }
+		if c.Bool("no-findings") || out.Format == render.CSV { // which has none
+			build = func() (*report.Run, error) { return report.Figures(db, run) }
+		}
+		result, err := build()
 		if err != nil {
 			return err
 		}

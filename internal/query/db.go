@@ -1,4 +1,5 @@
-// Package query answers questions about runs with an embedded, in-memory DuckDB. It alone imports DuckDB.
+// Package query answers questions about runs' rows: the usual ones in one pass of its own, and the rest with an
+// embedded, in-memory DuckDB. It alone imports DuckDB.
 package query
 
 import (
@@ -9,7 +10,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	_ "github.com/duckdb/duckdb-go/v2" // registers the driver
@@ -27,30 +27,34 @@ const (
 	memoryLimit = "2GB"
 )
 
-// DB has the views samples and gpu_samples over some runs. Whatever it writes goes to a temporary directory.
+// DB reads the rows of some runs, and has the views samples and gpu_samples over them.
+// Whatever it writes goes to a temporary directory.
 type DB struct {
-	ctx   context.Context
-	sql   *sql.DB
-	temp  string
-	files []source
+	ctx      context.Context
+	sql      *sql.DB // nil until a query needs it
+	temp     string
+	selected []*runs.Run
+	files    []source
 }
 
-// Open makes the views. Its error may be store.ErrChanged or a *DamageError, after which the caller can scan again.
+// Open touches nothing yet. Any error of a DB may be store.ErrChanged or a *DamageError, after which the caller can scan again.
 func Open(ctx context.Context, selected []*runs.Run) (*DB, error) {
-	temp, err := makeTemp()
-	if err != nil {
-		return nil, err
+	return &DB{ctx: ctx, selected: selected}, ctx.Err()
+}
+
+// start makes the views, once.
+func (db *DB) start() (err error) {
+	if db.sql != nil {
+		return nil
 	}
-	db := &DB{ctx: ctx, temp: temp}
-	if db.sql, err = sql.Open("duckdb", "?autoinstall_known_extensions=false&autoload_known_extensions=false"); err == nil {
-		db.sql.SetMaxOpenConns(1)
-		err = db.load(selected)
+	if db.temp, err = makeTemp(); err != nil {
+		return err
 	}
-	if err != nil {
-		db.Close()
-		return nil, err
+	if db.sql, err = sql.Open("duckdb", "?autoinstall_known_extensions=false&autoload_known_extensions=false"); err != nil {
+		return err
 	}
-	return db, nil
+	db.sql.SetMaxOpenConns(1)
+	return db.load(db.selected)
 }
 
 func makeTemp() (dir string, err error) {
@@ -75,7 +79,7 @@ func (db *DB) Close() {
 
 func (db *DB) load(selected []*runs.Run) error {
 	err := db.exec(fmt.Sprintf("SET temp_directory = %s; SET threads = %d; SET memory_limit = '%s'; SET TimeZone = 'UTC'; CREATE SCHEMA internal",
-		literal(filepath.Join(db.temp, "spill")), min(runtime.GOMAXPROCS(0), maxThreads), memoryLimit))
+		literal(filepath.Join(db.temp, "spill")), threads(), memoryLimit))
 	if err != nil {
 		return err
 	}
@@ -96,6 +100,9 @@ func (db *DB) exec(script string) error {
 
 // CreateTable loads a table. Its values travel as JSON, and are never part of a statement.
 func (db *DB) CreateTable(name string, t table.Table) error {
+	if err := db.start(); err != nil {
+		return err
+	}
 	file, err := os.Create(filepath.Join(db.temp, name+".json"))
 	if err != nil {
 		return err
@@ -123,6 +130,9 @@ func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "'
 
 // each runs one of our statements. After each row has been scanned into targets, it calls visit.
 func (db *DB) each(name string, args []table.Cell, targets []table.Cell, visit func()) error {
+	if err := db.start(); err != nil {
+		return err
+	}
 	rows, err := db.sql.QueryContext(db.ctx, statement(name), asAny(args)...)
 	if err != nil {
 		return db.explain(err)

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"database/sql"
 	"maps"
 	"math"
 	"slices"
@@ -116,4 +117,17 @@ func (db *DB) fillEnvelope(e *Envelope) error {
 			}
 		}
 	})
+}
+
+// reading is a nullable DOUBLE that scans without reflection.
+type reading struct {
+	value float64
+	known bool
+}
+
+var _ sql.Scanner = (*reading)(nil)
+
+func (r *reading) Scan(cell any) error {
+	r.value, r.known = cell.(float64)
+	return nil
 }

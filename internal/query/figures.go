@@ -1,10 +1,6 @@
 package query
 
-import (
-	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/table"
-)
+import "github.com/gpuwrap/gpuwrap/internal/record"
 
 // Mean is a time-weighted mean in a form that adds up.
 type Mean struct{ Seconds, Weighted float64 }
@@ -49,41 +45,12 @@ const instant = 1.0 / (1 << 50)
 // ShareKey names one recording's share of one GPU.
 type ShareKey struct{ RecordingID, UUID string }
 
-// Shares sums up the rows that count.
-func (db *DB) Shares() (map[ShareKey]Figures, error) {
-	all := map[ShareKey]Figures{}
-	var key ShareKey
-	var f Figures
-	var util, power *float64
-	return all, db.each("shares", nil, []table.Cell{&key.RecordingID, &key.UUID, &f.Samples, &f.MeasuredS, &f.UtilS, &f.UtilPctS, &f.EnergyJ, &f.MemUsedPeakMiB,
-		&f.Power.Seconds, &f.Power.Weighted, &f.SMActive.Seconds, &f.SMActive.Weighted, &f.TensorActive.Seconds, &f.TensorActive.Weighted,
-		&f.MemTotal, &f.JobMemPeak, &f.TempPeak, &f.PowerPeak, &f.PowerLimit, &f.EnergyFromCounter, &f.EnergyIntegrated, &f.EnergyS, &util, &power,
-	}, func() {
-		// A lone poll stands for no time, but is all there is to show.
-		if f.MeasuredS == 0 && util != nil {
-			f.UtilS, f.UtilPctS = instant, instant**util
-		}
-		if f.MeasuredS == 0 && power != nil {
-			f.Power = Mean{instant, instant * *power}
-		}
-		all[key] = f
-	})
-}
-
 // Host is what a recording's processes used besides GPUs.
 type Host struct {
 	CPUPct     *float64 `json:"job_cpu_pct"`
 	RSSPeakMiB *float64 `json:"job_rss_peak_mib"`
 	ReadMBps   *float64 `json:"job_read_mbps"`
 	WriteMBps  *float64 `json:"job_write_mbps"`
-}
-
-// Hosts is keyed by recording id.
-func (db *DB) Hosts() (map[string]Host, error) {
-	all := map[string]Host{}
-	var id string
-	var h Host
-	return all, db.each("hosts", nil, []table.Cell{&id, &h.CPUPct, &h.RSSPeakMiB, &h.ReadMBps, &h.WriteMBps}, func() { all[id] = h })
 }
 
 // Phase is the GPU time within a phase.
@@ -93,32 +60,4 @@ type Phase struct {
 	SMActivePct        *float64 `json:"sm_active_pct"`
 	PowerW             *float64 `json:"power_w"`
 	EnergyJ            *float64 `json:"energy_j"`
-}
-
-type phaseRow struct {
-	RecordingID string `json:"recording_id"`
-	From        int64  `json:"from_us"`
-	Name        string `json:"name"`
-}
-
-// Phases is keyed by name.
-func (db *DB) Phases(run *runs.Run) (map[string]Phase, error) {
-	var starts []phaseRow
-	leaders := run.Leaders()
-	for _, m := range run.Members {
-		for _, phase := range m.Phases(leaders[m]) {
-			row := phaseRow{m.RecordingID, int64(phase.StartedAt - m.Shift), phase.Name}
-			if last := len(starts) - 1; last >= 0 && starts[last].RecordingID == row.RecordingID && starts[last].From == row.From {
-				starts = starts[:last] // a phase of no length
-			}
-			starts = append(starts, row)
-		}
-	}
-	if err := db.CreateTable("internal.phases", table.Of(starts)); err != nil {
-		return nil, err
-	}
-	all := map[string]Phase{}
-	var name string
-	var p Phase
-	return all, db.each("phases", nil, []table.Cell{&name, &p.MeasuredGPUSeconds, &p.GPUUtilPct, &p.SMActivePct, &p.PowerW, &p.EnergyJ}, func() { all[name] = p })
 }

@@ -20,6 +20,9 @@ import (
 
 // Query runs a user's SQL. The result must be read before the next query.
 func (db *DB) Query(text string) (table.Table, error) {
+	if err := db.start(); err != nil {
+		return table.Table{}, err
+	}
 	rows, err := db.sql.QueryContext(db.ctx, text) //nolint:rowserrcheck // checked in the iterator //nolint:rowserrcheck // Rows checks it, once they have been read
 	if err != nil {
 		return table.Table{}, db.explain(err)
@@ -147,6 +150,9 @@ func (db *DB) Samples(raw bool) (table.Table, error) { return db.Query(samplesQu
 
 // WriteParquet writes what Samples gives.
 func (db *DB) WriteParquet(out io.Writer, raw bool) error {
+	if err := db.start(); err != nil {
+		return err
+	}
 	path := filepath.Join(db.temp, "export.parquet")
 	if err := db.exec(fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, COMPRESSION zstd)", samplesQuery(raw), literal(path))); err != nil {
 		return db.explain(err)

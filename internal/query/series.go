@@ -1,14 +1,12 @@
 package query
 
 import (
-	"database/sql"
 	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/series"
-	"github.com/gpuwrap/gpuwrap/internal/table"
 )
 
 // Resolution bounds the size of a run's series.
@@ -27,70 +25,7 @@ const (
 	detailedGPUs  = 3
 )
 
-// trackRow sends a window of one recording's rows to a track. Its times are on the recording's own clock.
-type trackRow struct {
-	windowRow
-	Track  int   `json:"track"`
-	Origin int64 `json:"origin_us"`
-	Step   int64 `json:"step_us"`
-}
-
-type seriesPlan struct {
-	tracks []*series.Track
-	rows   []trackRow
-}
-
-// Series gives, for each of some runs that db was opened on, a series for each attempt. It scans their rows once.
-func (db *DB) Series(selected []*runs.Run, resolution Resolution) ([][]*series.Series, error) {
-	var plan seriesPlan
-	all := make([][]*series.Series, len(selected))
-	for i, run := range selected {
-		all[i] = plan.addRun(run, resolution)
-	}
-	if err := db.CreateTable("internal.tracks", table.Of(plan.rows)); err != nil {
-		return nil, err
-	}
-	filled := make([][]bool, len(plan.tracks))
-	for i, t := range plan.tracks {
-		filled[i] = make([]bool, len(t.Held))
-	}
-	var track, bucket int64
-	var values [series.SignalCount]reading
-	targets := []table.Cell{&track, &bucket}
-	for signal := range values {
-		targets = append(targets, &values[signal])
-	}
-	err := db.each("series", []table.Cell{series.IdlePct, series.LullPct, series.PowerCapBits, series.ThermalBits, series.SlowdownBits}, targets, func() {
-		if bucket < 0 || int(bucket) >= len(filled[track]) {
-			return
-		}
-		filled[track][bucket] = true
-		for signal, value := range values {
-			if value.known {
-				plan.tracks[track].Set(series.Signal(signal), int(bucket), value.value)
-			}
-		}
-	})
-	for i, t := range plan.tracks {
-		t.Spread(filled[i])
-	}
-	return all, err
-}
-
-// reading is a nullable DOUBLE that scans without reflection.
-type reading struct {
-	value float64
-	known bool
-}
-
-var _ sql.Scanner = (*reading)(nil)
-
-func (r *reading) Scan(cell any) error {
-	r.value, r.known = cell.(float64)
-	return nil
-}
-
-func (p *seriesPlan) addRun(run *runs.Run, resolution Resolution) (all []*series.Series) {
+func (p *plan) addSeries(run *runs.Run, resolution Resolution) (all []*series.Series) {
 	attempts, holdings, tracks := run.Attempts(), holdingsOf(run), 0
 	for _, held := range holdings {
 		tracks += len(held)
@@ -113,15 +48,14 @@ func (p *seriesPlan) addRun(run *runs.Run, resolution Resolution) (all []*series
 	return all
 }
 
-func (p *seriesPlan) addTrack(s *series.Series, h *holding) {
+func (p *plan) addTrack(s *series.Series, h *holding) {
+	sums := &trackSums{series: s, track: s.AddTrack(h.gpu, h.held, h.measured)}
 	for _, share := range h.shares {
-		shift := share.Member.Shift
-		for _, w := range share.Windows {
-			window := windowRow{share.Member.RecordingID, h.gpu.UUID, int64(max(w.From, s.Start-shift)), int64(min(w.To, s.Time(s.Len)-shift)), w.OwnsCard}
-			p.rows = append(p.rows, trackRow{window, len(p.tracks), int64(s.Start - shift), s.Step.Microseconds()})
+		if from := p.recordings[share.Member.RecordingID].shares[h.gpu.UUID]; !slices.Contains(from.tracks, sums) {
+			from.tracks = append(from.tracks, sums)
 		}
 	}
-	p.tracks = append(p.tracks, s.AddTrack(h.gpu, h.held, h.measured))
+	p.tracks = append(p.tracks, sums)
 }
 
 // intervalOf is the time between the rows that count most. An imported log's rows may not keep to its interval.

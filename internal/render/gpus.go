@@ -65,6 +65,7 @@ func (p *page) gpuGrid(shown, all []report.GPU) {
 	g := &grid{columns: []column{{title: "NODE", flexible: true}, {title: "GPU", right: true}, {title: "UUID", flexible: true, dropOrder: 1}, {title: "RANK", right: true, flexible: true},
 		{title: "UTIL", right: true}, {title: "SM", right: true, hideEmpty: true, dropOrder: 2}, {title: "MEM PEAK", right: true}, {title: "POWER", right: true}, {title: "ENERGY", right: true},
 		{title: sparkTitle, spark: true}}}
+	g.columns[len(g.columns)-1].hideEmpty = !slices.ContainsFunc(all, func(gpu report.GPU) bool { return gpu.Timeline != nil })
 	byNode := map[string][]report.GPU{}
 	for _, gpu := range all {
 		byNode[gpu.Node] = append(byNode[gpu.Node], gpu)
@@ -103,7 +104,9 @@ func (p *page) spread(gpus []report.GPU) {
 	for i, values := range buckets {
 		means[i] = meanOf(values)
 	}
-	p.line(cell{fmt.Sprintf("%-*s", labelWidth-len(gutter), "Over time"), dim}, cell{sparkline(means, p.Width-labelWidth), cyan})
+	if len(means) > 0 {
+		p.line(cell{fmt.Sprintf("%-*s", labelWidth-len(gutter), "Over time"), dim}, cell{sparkline(means, p.Width-labelWidth), cyan})
+	}
 	bar := func(label string, n int) {
 		length := (n*(p.Width-labelWidth-16) + len(gpus) - 1) / len(gpus)
 		p.line(cell{fmt.Sprintf("%-*s", labelWidth-len(gutter), label), dim}, say(fmt.Sprintf("%7s GPUs", count(n).text)), cell{strings.Repeat("■", length), cyan})

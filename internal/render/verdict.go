@@ -19,7 +19,7 @@ func (p *page) verdict(run *report.Run) {
 	if run.AttemptCount > 1 {
 		elapsed += " in " + text.Plural(run.AttemptCount, "attempt")
 	}
-	if len(run.GPUs) > 0 {
+	if len(run.GPUs) > 0 && !run.Verdict.Skipped {
 		p.entry("Verdict", Headline(run))
 	}
 	p.entry("Time", elapsed+", from "+localTime(run.StartedAt, "2006-01-02 15:04:05 MST"))
@@ -61,7 +61,7 @@ func Headline(run *report.Run) string {
 }
 
 func spending(run *report.Run) string {
-	if run.GPUSeconds == nil || *run.GPUSeconds <= 0 {
+	if run.GPUSeconds == nil || *run.GPUSeconds <= 0 || run.Verdict.Skipped {
 		return ""
 	}
 	var parts []string

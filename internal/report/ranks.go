@@ -12,17 +12,16 @@ import (
 
 // Ranks lists the recordings of the runs that db was opened on, and sums up those runs.
 func Ranks(db *query.DB, selected []*runs.Run) (ranks []Rank, summaries []Summary, err error) {
-	scanned, err := db.Shares()
+	readings, err := db.Read(selected, query.Wanted{Shares: true, Hosts: true})
 	if err != nil {
 		return nil, nil, err
 	}
-	hosts, err := db.Hosts()
 	for _, run := range selected {
-		l := newLedger(run, scanned)
+		l := newLedger(run, readings.Shares)
 		summary, _ := l.summary()
-		ranks, summaries = append(ranks, l.ranks(hosts)...), append(summaries, summary)
+		ranks, summaries = append(ranks, l.ranks(readings.Hosts)...), append(summaries, summary)
 	}
-	return ranks, summaries, err
+	return ranks, summaries, nil
 }
 
 func (l ledger) ranks(hosts map[string]query.Host) (ranks []Rank) {

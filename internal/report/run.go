@@ -15,16 +15,42 @@ import (
 
 // Build reports on the one run that db was opened on. With buckets above 0, its GPUs get timelines of at most that length.
 func Build(db *query.DB, run *runs.Run, buckets int, limits diagnose.Thresholds) (*Run, error) {
-	scanned, err := db.Shares()
+	r, err := read(db, run, &query.Fine)
 	if err != nil {
 		return nil, err
 	}
-	hosts, err := db.Hosts()
+	r.Findings = []Finding{}
+	r.judge(run, limits)
+	if buckets > 0 {
+		r.addTimelines(run, buckets)
+	}
+	return r, nil
+}
+
+// Figures is Build without what rests on the run's course over time: the verdict, findings, steady state and timelines.
+func Figures(db *query.DB, run *runs.Run) (*Run, error) {
+	r, err := read(db, run, nil)
 	if err != nil {
 		return nil, err
 	}
-	l := newLedger(run, scanned)
-	r := &Run{Host: meanHost(hosts), Events: events(run), Findings: []Finding{}}
+	r.Verdict.Skipped = true
+	for i := range r.Attempts {
+		r.Attempts[i].Verdict.Skipped = true
+	}
+	return r, nil
+}
+
+func read(db *query.DB, run *runs.Run, resolution *query.Resolution) (*Run, error) {
+	times := run.PhaseTimes()
+	if len(times) < 2 {
+		times = nil
+	}
+	readings, err := db.Read([]*runs.Run{run}, query.Wanted{Shares: true, Hosts: true, Phases: times != nil, Series: resolution})
+	if err != nil {
+		return nil, err
+	}
+	l := newLedger(run, readings.Shares)
+	r := &Run{Host: meanHost(readings.Hosts), Events: events(run), Phases: phases(times, readings.Phases)}
 	r.Summary, r.Attempts = l.summary()
 	var all query.Figures
 	for _, share := range l.shares {
@@ -33,17 +59,8 @@ func Build(db *query.DB, run *runs.Run, buckets int, limits diagnose.Thresholds)
 	r.Activity = activityOf(all)
 	r.GPUs, r.IgnoredGPUs = l.gpus(), l.ignoredGPUs()
 	r.Notes = notes(run, r)
-	if r.Phases, err = phases(db, run); err != nil {
-		return nil, err
-	}
-	readings, err := db.Series([]*runs.Run{run}, query.Fine)
-	if err != nil {
-		return nil, err
-	}
-	r.Series = readings[0]
-	r.judge(run, limits)
-	if buckets > 0 {
-		r.addTimelines(run, buckets)
+	if resolution != nil {
+		r.Series = readings.Series[0]
 	}
 	return r, nil
 }
@@ -63,9 +80,10 @@ func activityOf(f query.Figures) Activity {
 }
 
 func meanHost(hosts map[string]query.Host) (mean query.Host) {
+	ids := slices.Sorted(maps.Keys(hosts)) // in order, so that a report repeats exactly
 	average := func(get func(query.Host) *float64) *float64 {
 		var m query.Mean
-		for _, id := range slices.Sorted(maps.Keys(hosts)) { // in order, so that a report repeats exactly
+		for _, id := range ids {
 			if value := get(hosts[id]); value != nil {
 				m.Seconds, m.Weighted = m.Seconds+1, m.Weighted+*value
 			}
@@ -108,12 +126,8 @@ func events(run *runs.Run) []Event {
 	})
 }
 
-func phases(db *query.DB, run *runs.Run) ([]Phase, error) {
-	all, times := []Phase{}, run.PhaseTimes()
-	if len(times) < 2 {
-		return all, nil
-	}
-	figures, err := db.Phases(run)
+func phases(times []runs.PhaseTime, figures map[string]query.Phase) []Phase {
+	all := []Phase{}
 	for _, t := range times {
 		phase := Phase{Name: orNil(t.Name), Count: t.Count, DurationS: t.Seconds, Phase: figures[t.Name], Work: t.Work}
 		if t.Work != nil && t.Seconds > 0 {
@@ -124,7 +138,7 @@ func phases(db *query.DB, run *runs.Run) ([]Phase, error) {
 			all = append(all, phase)
 		}
 	}
-	return all, err
+	return all
 }
 
 // addTimelines lays the attempts end to end.

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"syscall"
 	"time"
@@ -24,6 +25,17 @@ type Verdict struct {
 	EndReasonInferred bool    `json:"end_reason_inferred"`
 	// Judged is false if the run was too short for most rules, or has no readings of activity.
 	Judged bool `json:"judged"`
+	// Skipped is set when only the figures were asked for.
+	Skipped bool `json:"-"`
+}
+
+// MarshalJSON gives null for a verdict that was skipped, whose zeros would read as a clean bill.
+func (v Verdict) MarshalJSON() ([]byte, error) {
+	type fields Verdict
+	if v.Skipped {
+		return []byte("null"), nil
+	}
+	return json.Marshal(fields(v))
 }
 
 // Examine runs the rules on one attempt of a run, given the attempt's series.

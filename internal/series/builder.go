@@ -112,7 +112,7 @@ func (b *Builder) Series() *Series {
 	return s
 }
 
-// signalsOf must agree with series.sql in package query.
+// signalsOf must agree with signals in package query.
 func signalsOf(v *record.Values) (signals [SignalCount]float64) {
 	first := func(metrics ...record.Metric) float64 {
 		for _, metric := range metrics {

@@ -5,23 +5,21 @@ import (
 	"errors"
 	"io"
 
-	"github.com/apache/arrow-go/v18/parquet/file"
-
+	"github.com/gpuwrap/gpuwrap/internal/parquetscan"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 // readFooter reads what a sealed file says about itself, and none of its rows.
-func readFooter(in io.ReaderAt, size int64) (footer *Footer, err error) {
-	defer recoverAsError(&err)
-	reader, err := file.NewParquetReader(io.NewSectionReader(in, 0, size))
+func readFooter(in io.ReaderAt, size int64) (*Footer, error) {
+	file, err := parquetscan.Open(in, size)
 	if err != nil {
 		return nil, errors.New("it is cut short, or is not Parquet")
 	}
-	encoded := reader.MetaData().KeyValueMetadata().FindValue(footerKey)
+	encoded := file.KeyValue(footerKey)
 	if encoded == nil {
 		return nil, errors.New("it is Parquet, but not a gpuwrap recording")
 	}
-	return decodeFooter([]byte(*encoded))
+	return decodeFooter(encoded)
 }
 
 func decodeFooter(encoded []byte) (*Footer, error) {
