@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/pull"
+	"github.com/gpuwrap/gpuwrap/internal/remote"
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
@@ -21,14 +22,17 @@ const defaultTerminalWidth = 80
 
 func pullCommand() *cli.Command {
 	return &cli.Command{
-		Name: "pull", Usage: "copy new runs from other hosts over SSH", ArgsUsage: "[USER@]HOST:DIR...",
+		Name: "pull", Usage: "copy new runs from other hosts over SSH, or from an S3 bucket", ArgsUsage: "[USER@]HOST:DIR... | s3://BUCKET/PREFIX...",
 		Description: "DIR is the store on that host. HOST: alone means ~/.local/share/gpuwrap there, and\n" +
 			"ssh://[USER@]HOST:PORT/DIR gives a port. Your own ssh makes the connection, with its\n" +
-			"config, agent, jump hosts and known_hosts. Run it again to resume, or to follow a running job.",
+			"config, agent, jump hosts and known_hosts. Run it again to resume, or to follow a running job.\n" +
+			"s3://BUCKET/PREFIX is where gpuagent push sent a store, and takes the same AWS_* variables.\n" +
+			"file:///DIR is a directory that an HTTP receiver filled.",
 		Flags: []cli.Flag{
 			dirFlag(),
 			&cli.StringSliceFlag{Name: "ssh-option", Aliases: []string{"o"}, Usage: "an `OPTION` for ssh -o, such as ProxyJump=login1; repeatable", KeepSpace: true},
 			&cli.StringFlag{Name: "ssh", Usage: "the `COMMAND` to run for ssh, such as 'ssh -F lab.conf' [$GPUWRAP_SSH]", DefaultText: "ssh"},
+			&cli.BoolFlag{Name: "instance-credentials", Usage: "ask the cloud for this machine's or pod's S3 credentials", DisableDefaultText: true},
 			&cli.DurationFlag{Name: "timeout", Value: 2 * time.Minute, Usage: "give up on a connected host after this `TIME` of silence; 0 never does"},
 			&cli.BoolFlag{Name: "quiet", Usage: "print only warnings and errors", DisableDefaultText: true},
 		},
@@ -39,7 +43,7 @@ func pullCommand() *cli.Command {
 func pullAll(c *cli.Context) error {
 	sources := c.Args().Slice()
 	if len(sources) == 0 {
-		return cmdline.Usagef("pull needs a source: gpureport pull [USER@]HOST:DIR...")
+		return cmdline.Usagef("pull needs a source: gpureport pull [USER@]HOST:DIR... or s3://BUCKET/PREFIX")
 	}
 	if c.Duration("timeout") < 0 {
 		return cmdline.Usagef("--timeout %s: want a time such as 30s, or 0", c.Duration("timeout"))
@@ -48,7 +52,7 @@ func pullAll(c *cli.Context) error {
 	for i, source := range sources {
 		var err error
 		if addresses[i], err = pull.ParseAddress(source); err != nil {
-			return cmdline.Usagef("%q: %w", source, err)
+			return cmdline.Usagef("%q: %w", remote.Masked(source), err)
 		}
 	}
 	settings, err := loadSettings(c)
@@ -92,7 +96,8 @@ func pullOne(c *cli.Context, address pull.Address, label, dir string) error {
 	}
 	source, err := address.Connect(c.Context, pull.ConnectOptions{
 		SSHCommand: cmp.Or(c.String("ssh"), os.Getenv("GPUWRAP_SSH")), SSHOptions: c.StringSlice("ssh-option"), Timeout: c.Duration("timeout"),
-		Relay: func(line string) { meter.Aside(func() { cmdline.Tell(label, line) }) },
+		InstanceCredentials: c.Bool("instance-credentials"),
+		Relay:               func(line string) { meter.Aside(func() { cmdline.Tell(label, line) }) },
 	})
 	if err != nil {
 		return err

@@ -44,6 +44,12 @@ type transfer struct {
 }
 
 func (p *puller) copy(ctx context.Context, file entry) (outcome, error) {
+	if file.pieces != nil {
+		// Pieces are removed once the whole journal or its sealed file is there.
+		if result, err := p.copyFrom(ctx, file, joinedFile{p.source, file}); !errors.Is(err, fs.ErrNotExist) {
+			return result, err
+		}
+	}
 	theirs, err := p.source.Open(file.path)
 	if errors.Is(err, fs.ErrNotExist) && store.IsJournal(file.path) { // its job has just ended
 		file.path = store.SealedName(file.path)
@@ -54,6 +60,10 @@ func (p *puller) copy(ctx context.Context, file entry) (outcome, error) {
 	} else if err != nil {
 		return gone, err
 	}
+	return p.copyFrom(ctx, file, theirs)
+}
+
+func (p *puller) copyFrom(ctx context.Context, file entry, theirs File) (_ outcome, err error) {
 	defer func() { _ = theirs.Close() }()
 	user, run, name := file.place()
 	t := &transfer{puller: p, path: file.path, name: name, theirs: theirs}

@@ -25,6 +25,7 @@ const (
 type entry struct {
 	path string
 	fs.FileInfo
+	pieces []piece // if it is a journal that the source holds in pieces
 }
 
 // place splits the path of a data file.
@@ -51,6 +52,7 @@ func (p *puller) list() ([]entry, error) {
 	if len(found) == 0 && misplaced != "" {
 		return nil, fmt.Errorf("it holds %s, but a store holds USER/RUN/FILE; name the directory that was GPUWRAP_DIR on that host", misplaced)
 	}
+	found = p.joinPieces(found)
 	listed := map[string]bool{}
 	for _, e := range found {
 		listed[e.path] = true
@@ -61,7 +63,7 @@ func (p *puller) list() ([]entry, error) {
 // belongs warns of what a reader on the source would have used, and a pull does not.
 func (p *puller) belongs(e entry, depth int) bool {
 	switch {
-	case depth == fileDepth && !store.IsDataFile(e.path):
+	case depth == fileDepth && !store.IsDataFile(e.path) && !isPiece(e.path):
 		return false
 	case e.Mode().Type() == fs.ModeSymlink:
 		p.skip(e.path, "it is a link, and may lead outside the store")
@@ -114,7 +116,7 @@ func (p *puller) readDir(dir string) (entries []entry, err error) {
 		case name == "" || name == ".." || strings.ContainsAny(name, "/\x00"):
 			p.skip(dir+"/"+name, "its name leads outside its directory")
 		case name[0] != '.' && name != "lost+found":
-			entries = append(entries, entry{path.Join(dir, name), info})
+			entries = append(entries, entry{path: path.Join(dir, name), FileInfo: info})
 		}
 	}
 	p.update(func(t *Tally) { t.Listed++ })

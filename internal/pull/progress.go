@@ -72,9 +72,9 @@ func (t Tally) status(copying time.Duration) string {
 		return "listing, " + text.Plural(t.Listed, "folder") + " so far"
 	}
 	total := max(t.WantedBytes, t.Received, 1) // journals grow meanwhile
-	status := fmt.Sprintf("%s of %s, %s of %s (%d%%)", text.Thousands(int64(t.Done)), text.Plural(t.Wanted, "file"), size(t.Received), size(total), 100*t.Received/total)
+	status := fmt.Sprintf("%s of %s, %s of %s (%d%%)", text.Thousands(int64(t.Done)), text.Plural(t.Wanted, "file"), text.Bytes(t.Received), text.Bytes(total), 100*t.Received/total)
 	if copying >= time.Second {
-		status += ", " + size(int64(float64(t.Received)/copying.Seconds())) + "/s"
+		status += ", " + text.Bytes(int64(float64(t.Received)/copying.Seconds())) + "/s"
 	}
 	return status
 }
@@ -84,7 +84,7 @@ func (t Tally) Summary() string {
 	var parts []string
 	switch {
 	case t.Copied > 0:
-		parts = append(parts, fmt.Sprintf("copied %s of %s (%s)", text.Plural(t.Copied, "file"), text.Plural(t.Runs, "run"), size(t.Received)))
+		parts = append(parts, fmt.Sprintf("copied %s of %s (%s)", text.Plural(t.Copied, "file"), text.Plural(t.Runs, "run"), text.Bytes(t.Received)))
 	case t.Wanted > t.Done || t.Failed > 0:
 		parts = append(parts, "copied no whole file")
 	case t.UpToDate > 0:
@@ -99,15 +99,4 @@ func (t Tally) Summary() string {
 		parts = append(parts, text.Plural(t.UpToDate, "file")+" up to date")
 	}
 	return strings.Join(parts, ", ")
-}
-
-func size(bytes int64) string {
-	if bytes < 1024 {
-		return fmt.Sprintf("%d B", bytes)
-	}
-	value, units := float64(bytes)/1024, []string{"KiB", "MiB", "GiB", "TiB"}
-	for value >= 1024 && len(units) > 1 {
-		value, units = value/1024, units[1:]
-	}
-	return text.Number(value) + " " + units[0]
 }

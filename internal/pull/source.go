@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"regexp"
 	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/remote"
 )
 
 // Source is another store. Paths are relative to its root, which is ".". Its methods are called concurrently,
@@ -44,6 +46,8 @@ type ConnectOptions struct {
 	SSHOptions []string
 	// Timeout is how long an open connection may keep a request waiting in silence. 0 is for ever.
 	Timeout time.Duration
+	// InstanceCredentials lets S3 ask the cloud for them.
+	InstanceCredentials bool
 	// Relay gets each line that the transport has for the user.
 	Relay func(line string)
 }
@@ -57,7 +61,12 @@ func ParseAddress(address string) (Address, error) {
 		return parseSCP(address)
 	case match[1] == "ssh" || match[1] == "sftp":
 		return parseSSHURL(address)
+	case match[1] == "s3":
+		bucket, err := remote.ParseBucket(address)
+		return bucketAddress{bucket}, err
+	case match[1] == "file":
+		return parseFileURL(address)
 	default:
-		return nil, fmt.Errorf("%s is not supported; want [USER@]HOST:DIR or ssh://[USER@]HOST[:PORT]/DIR", match[0])
+		return nil, fmt.Errorf("%s is not supported; want [USER@]HOST:DIR, ssh://[USER@]HOST[:PORT]/DIR, s3://BUCKET/PREFIX or file:///DIR", match[0])
 	}
 }

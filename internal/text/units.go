@@ -78,3 +78,15 @@ func Watts(value float64) string { return Thousands(int64(math.Round(value))) + 
 
 // Hours formats seconds as a number of hours.
 func Hours(seconds float64) string { return Number(seconds / 3600) }
+
+// Bytes formats a size.
+func Bytes(bytes int64) string {
+	if bytes < 1024 {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	value, units := float64(bytes)/1024, []string{"KiB", "MiB", "GiB", "TiB"}
+	for value >= 1024 && len(units) > 1 {
+		value, units = value/1024, units[1:]
+	}
+	return Number(value) + " " + units[0]
+}

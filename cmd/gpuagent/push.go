@@ -1,0 +1,149 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/push"
+	"github.com/gpuwrap/gpuwrap/internal/remote"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+const shortestPushPeriod = 100 * time.Millisecond
+
+func pushCommand() *cli.Command {
+	return &cli.Command{
+		Name: "push", Usage: "upload the store to an S3 bucket or an HTTP receiver", ArgsUsage: "s3://BUCKET/PREFIX | https://HOST/PATH",
+		Description: "It sends only what is new, and may be stopped or killed at any moment. S3's settings come from\n" +
+			"AWS_ENDPOINT_URL, AWS_REGION, and AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY or AWS_SHARED_CREDENTIALS_FILE.\n" +
+			"A receiver's bearer token comes from " + remote.TokenVariable + " or --token-file. gpureport pull brings runs back.",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"},
+			&cli.BoolFlag{Name: "follow", Usage: "go on until TERM or INT, and then send all that is left", DisableDefaultText: true},
+			&cli.DurationFlag{Name: "every", Value: 5 * time.Minute, Usage: "with --follow, the `TIME` between uploads of running jobs' data"},
+			&cli.DurationFlag{Name: "grace", Value: 25 * time.Second, Usage: "with --follow, the `TIME` that the last upload may take"},
+			&cli.StringFlag{Name: "delete-after", Usage: "delete an uploaded file here once it is this `AGE`, such as 7d, 12h or 0", DefaultText: "never"},
+			&cli.StringFlag{Name: "cursor-dir", Usage: "the `DIR` for the record of what was sent", DefaultText: "the store"},
+			&cli.StringFlag{Name: "token-file", Usage: "a `FILE` that holds the bearer token [$" + remote.TokenVariable + " holds it otherwise]"},
+			&cli.BoolFlag{Name: "instance-credentials", Usage: "ask the cloud for this machine's or pod's S3 credentials", DisableDefaultText: true},
+			&cli.DurationFlag{Name: "timeout", Value: time.Minute, Usage: "give up on a request after this `TIME` of silence; 0 never does"},
+			&cli.BoolFlag{Name: "quiet", Usage: "print only warnings and errors", DisableDefaultText: true},
+		},
+		Action: pushStore,
+	}
+}
+
+func pushStore(c *cli.Context) error {
+	if err := checkPushFlags(c); err != nil {
+		return err
+	}
+	options, err := pushOptions(c)
+	if err != nil {
+		return err
+	}
+	label := text.Printable(remote.Masked(c.Args().First()))
+	destination, err := pushDestination(c, options.Warn)
+	if err != nil {
+		return cmdline.Usagef("%s: %w", label, err)
+	}
+	pusher := push.New(destination, options)
+	report := func(message string) {
+		if !c.Bool("quiet") {
+			fmt.Printf("%s: %s\n", label, message)
+		}
+	}
+	if c.Bool("follow") {
+		report("following " + text.Printable(options.Dir))
+		return pusher.Follow(c.Context, push.Following{Every: c.Duration("every"), Grace: c.Duration("grace"), Report: report})
+	}
+	tally, err := pusher.Once(c.Context)
+	if err == nil || tally.Bytes > 0 {
+		report(tally.Summary())
+	}
+	if remote.Is(err, remote.Outage) {
+		return fmt.Errorf("%w; the data stays here, so push again later", err)
+	}
+	return err
+}
+
+func checkPushFlags(c *cli.Context) error {
+	switch {
+	case c.NArg() != 1:
+		return cmdline.Usagef("push takes one destination: s3://BUCKET/PREFIX or https://HOST/PATH")
+	case !c.Bool("follow") && (c.IsSet("every") || c.IsSet("grace")):
+		return cmdline.Usagef("--every and --grace need --follow")
+	case c.Duration("every") < shortestPushPeriod:
+		return cmdline.Usagef("--every %s: want at least %s, such as 5m", c.Duration("every"), shortestPushPeriod)
+	case c.Duration("grace") <= 0:
+		return cmdline.Usagef("--grace %s: want a time such as 25s", c.Duration("grace"))
+	case c.Duration("timeout") < 0:
+		return cmdline.Usagef("--timeout %s: want a time such as 30s, or 0", c.Duration("timeout"))
+	}
+	return nil
+}
+
+func pushOptions(c *cli.Context) (push.Options, error) {
+	options := push.Options{CursorDir: c.String("cursor-dir"), Warn: func(message string) { cmdline.Tell("gpuagent", "warning: "+message) }}
+	settings, warnings := config.Load()
+	for _, warning := range warnings {
+		options.Warn(warning)
+	}
+	if c.IsSet("dir") {
+		if err := settings.Set("dir", c.String("dir")); err != nil {
+			return options, cmdline.Usagef("--dir: %w", err)
+		}
+	}
+	if c.IsSet("delete-after") {
+		age, ok := parseAge(c.String("delete-after"))
+		if !ok {
+			return options, cmdline.Usagef("--delete-after %q: want an age such as 7d, 12h or 0", c.String("delete-after"))
+		}
+		options.DeleteAfter = &age
+	}
+	var err error
+	options.Dir, err = filepath.Abs(settings.Dir)
+	return options, err
+}
+
+// parseAge reads a duration, or a number of days or weeks.
+func parseAge(value string) (time.Duration, bool) {
+	for suffix, unit := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
+		if digits, found := strings.CutSuffix(value, suffix); found {
+			count, err := strconv.ParseUint(digits, 10, 13) // more would overflow
+			return time.Duration(count) * unit, err == nil
+		}
+	}
+	age, err := time.ParseDuration(value)
+	return age, err == nil && age >= 0
+}
+
+func pushDestination(c *cli.Context, warn func(string)) (push.Destination, error) {
+	address := c.Args().First()
+	switch scheme, _, _ := strings.Cut(address, "://"); {
+	case scheme == "s3" && c.IsSet("token-file"):
+		return nil, errors.New("--token-file is for an HTTP receiver; S3's keys go in AWS_SHARED_CREDENTIALS_FILE")
+	case scheme == "s3" && address != scheme:
+		bucket, err := remote.ParseBucket(address)
+		if err != nil {
+			return nil, err
+		}
+		return bucket.Open(remote.BucketOptions{InstanceCredentials: c.Bool("instance-credentials"), Timeout: c.Duration("timeout")})
+	case scheme != "https" && scheme != "http":
+		return nil, errors.New("want s3://BUCKET/PREFIX or https://HOST/PATH")
+	case c.Bool("instance-credentials"):
+		return nil, errors.New("--instance-credentials is for S3; a receiver takes a bearer token")
+	}
+	receiver, err := remote.NewReceiver(address, c.String("token-file"), c.Duration("timeout"))
+	if err == nil && receiver.Exposed() {
+		warn("the token and the data cross the network unencrypted; use https:// unless the network is your own")
+	}
+	return receiver, err
+}
