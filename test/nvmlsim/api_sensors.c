@@ -71,3 +71,9 @@ nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounte
   ENTER(device);
   return give(kib, LOAD.pcie * (counter == NVML_PCIE_UTIL_RX_BYTES ? 1024 : 256));
 }
+
+// Retired in real drivers. Only the benchmarks' baseline calls it.
+nvmlReturn_t nvmlDeviceGetNvLinkUtilizationCounter(nvmlDevice_t device, unsigned link, unsigned counter, unsigned long long *rx, unsigned long long *tx) {
+  ENTER(device);
+  return NVML_ERROR_NOT_SUPPORTED;
+}

@@ -21,7 +21,7 @@ double sim_now(void) {
     clock_gettime(CLOCK_REALTIME, &wall);
     offset = wall.tv_sec - steady.tv_sec + (wall.tv_nsec - steady.tv_nsec) / 1e9;
   }
-  return steady.tv_sec + steady.tv_nsec / 1e9 + offset - sim.epoch;
+  return (steady.tv_sec + steady.tv_nsec / 1e9 + offset - sim.epoch) * sim.speed;
 }
 
 // Finds the phase at *t, which it moves back by whole loops.
@@ -105,8 +105,7 @@ double sim_event_total(const struct card *card, const char *subject, double t) {
 }
 
 static void log_call(const char *function, int card, double t) {
-  const char *path = getenv("NVMLSIM_LOG");
-  int fd = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
+  int fd = sim.log ? open(sim.log, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
   if (fd < 0) return;
   dprintf(fd, "%.6f %s %d\n", t, function, card);
   close(fd);
@@ -118,9 +117,8 @@ static void wait_for(double seconds) {
   }
 }
 
-nvmlReturn_t sim_enter(const char *function, const struct card *card) {
+static nvmlReturn_t apply_rules(const char *function, const struct card *card, double t) {
   int number = card ? card->number : ANY_CARD;
-  double t = sim_now();
   log_call(function, number, t);
   for (const struct rule *rule = sim.rules; rule < sim.rules + sim.rule_count; rule++) {
     int named = !strcmp(rule->subject, "*") ? card != NULL : strstr(function, rule->subject) != NULL;
@@ -131,4 +129,11 @@ nvmlReturn_t sim_enter(const char *function, const struct card *card) {
     if (!strcmp(rule->action, "delay_us")) wait_for(rule->value / 1e6);
   }
   return NVML_SUCCESS;
+}
+
+nvmlReturn_t sim_enter(const char *function, const struct card *card) {
+  double t = sim_now();
+  nvmlReturn_t fault = apply_rules(function, card, t);
+  if (sim.waited_ns) __atomic_fetch_add(sim.waited_ns, (uint64_t)((sim_now() - t) * 1e9), __ATOMIC_RELAXED);
+  return fault;
 }

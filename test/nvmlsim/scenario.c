@@ -9,9 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-struct scenario sim = {.driver = "560.35.03"};
+struct scenario sim = {.driver = "560.35.03", .speed = 1};
 
 static const struct model models[] = {
     {"h100", "NVIDIA H100 80GB HBM3", 81559, 479, 700, 70, 1980, 2619, 18, 1},
@@ -187,6 +188,14 @@ static int is_denied(int number) {
   return fd < 0 && errno != ENXIO && errno != ENODEV;
 }
 
+static uint64_t *map_counter(const char *path) {
+  int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  void *counter = fd < 0 || ftruncate(fd, sizeof(uint64_t)) ? MAP_FAILED : mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (counter == MAP_FAILED) sim_die("cannot map %s", path);
+  close(fd);
+  return counter;
+}
+
 void sim_load(void) {
   const char *path = getenv("NVMLSIM_SCENARIO"), *epoch = getenv("NVMLSIM_EPOCH");
   FILE *file = path ? fopen(path, "re") : NULL;
@@ -200,4 +209,8 @@ void sim_load(void) {
     if (card->phase_count == 0) sim_add_phase(card, sim_idle(card), 1);
   }
   sim.epoch = epoch ? atof(epoch) : sim_now();
+  const char *speed = getenv("NVMLSIM_SPEED"), *waited = getenv("NVMLSIM_WAITED");
+  if (speed) sim.speed = atof(speed);
+  if (waited) sim.waited_ns = map_counter(waited);
+  sim.log = getenv("NVMLSIM_LOG");
 }

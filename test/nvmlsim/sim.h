@@ -58,7 +58,9 @@ struct scenario {
   int card_count, count_denied;
   struct rule rules[MAX_RULES];
   int rule_count;
-  double epoch;
+  double epoch, speed;
+  const char *log;
+  uint64_t *waited_ns; // in a file that other processes can read
 };
 
 extern struct scenario sim;

@@ -1,0 +1,2 @@
+// Package bench measures the built commands beside their baselines: see docs/performance.md.
+package bench
