@@ -2,7 +2,6 @@
 package jobwatch
 
 import (
-	"bytes"
 	"os"
 	"time"
 
@@ -16,29 +15,42 @@ const (
 	// CPU time is counted in hundredths of a second, so a shorter window would be mostly noise.
 	usagePeriod    = 240 * time.Millisecond
 	ticksPerSecond = 100
+	// mostHeldOpen keeps a job of many processes from using up the recorder's descriptors.
+	mostHeldOpen = 8
 )
 
 // Tree measures the CPU, memory and I/O of a process and its descendants.
 type Tree struct {
-	root    int
-	members map[int]usage
-	others  map[int]bool // PIDs known not to be members
-	lastPID []byte
-	readAt  record.Time
-	values  record.Values
+	root      int
+	members   map[int]usage
+	spare     map[int]usage
+	files     map[int]*memberFiles
+	newcomers newcomers
+	buffer    [1024]byte
+	readAt    record.Time
+	values    record.Values
+}
+
+type memberFiles struct{ stat, io procFile }
+
+func (f *memberFiles) close() {
+	f.stat.close()
+	f.io.close()
 }
 
 // usage includes the children that a process has waited for.
 type usage struct {
 	parent                int
-	started               uint64
+	started               int64
 	cpuTicks, read, wrote float64
 	ioKnown               bool
 }
 
 // NewTree follows the job with the given PID.
 func NewTree(root int) *Tree {
-	return &Tree{root: root, members: map[int]usage{}, others: map[int]bool{}}
+	t := &Tree{root: root, members: map[int]usage{}, spare: map[int]usage{}, files: map[int]*memberFiles{}, newcomers: newcomers{loadavg: procFile{path: "/proc/loadavg"}}}
+	t.follow(root)
+	return t
 }
 
 // Values returns the tree's use since the last reading, which it repeats until a new one is due.
@@ -59,7 +71,7 @@ func (t *Tree) Values(now record.Time) *record.Values {
 			}
 		}
 	}
-	t.members = current
+	t.members, t.spare = current, t.members
 	return &t.values
 }
 
@@ -93,60 +105,62 @@ func (t *Tree) hasLivingAncestor(u usage, current map[int]usage) bool {
 	return false
 }
 
+func (t *Tree) follow(pid int) {
+	t.files[pid] = &memberFiles{procFileOf(pid, "stat"), procFileOf(pid, "io")}
+}
+
 func (t *Tree) readMembers() (current map[int]usage, residentBytes uint64) {
-	current = map[int]usage{}
-	for _, pid := range t.memberPIDs() {
-		process, stat, ok := statOf(pid)
-		if before, known := t.members[pid]; !ok || known && before.started != stat.Starttime {
+	t.followNewMembers()
+	current = t.spare
+	clear(current)
+	held := 0
+	for pid, files := range t.files {
+		before, known := t.members[pid]
+		fields, ok := parseStat(files.stat.read(t.buffer[:]))
+		if !ok || known && before.started != fields[statStartTime] {
+			files.close()
+			delete(t.files, pid)
 			continue
 		}
-		u := usage{parent: stat.PPID, started: stat.Starttime, cpuTicks: float64(stat.UTime+stat.STime) + float64(stat.CUTime+stat.CSTime)}
-		if io, err := process.IO(); err == nil {
-			u.read, u.wrote, u.ioKnown = float64(io.RChar), float64(io.WChar), true
-		} else {
-			u.read, u.wrote = t.members[pid].read, t.members[pid].wrote // a zombie's is unreadable
+		u := usage{parent: int(fields[statParent]), started: fields[statStartTime]}
+		for _, ticks := range fields[statFirstCPUTime : statLastCPUTime+1] {
+			u.cpuTicks += float64(ticks)
+		}
+		if u.read, u.wrote, u.ioKnown = parseIO(files.io.read(t.buffer[:])); !u.ioKnown {
+			u.read, u.wrote = before.read, before.wrote // a zombie's is unreadable
+		}
+		if held++; held > mostHeldOpen {
+			files.close()
 		}
 		current[pid] = u
-		residentBytes += uint64(max(0, stat.ResidentMemory()))
+		residentBytes += uint64(max(0, fields[statResidentPages])) * uint64(os.Getpagesize())
 	}
 	return current, residentBytes
 }
 
-// memberPIDs looks through /proc only if the machine has made a process since the last time.
-func (t *Tree) memberPIDs() []int {
-	pids := []int{t.root}
-	for pid := range t.members {
-		if pid != t.root {
-			pids = append(pids, pid)
-		}
-	}
-	load, err := os.ReadFile("/proc/loadavg")
-	lastPID := load[bytes.LastIndexByte(load, ' ')+1:]
-	if err == nil && bytes.Equal(lastPID, t.lastPID) {
-		return pids
-	}
-	t.lastPID = lastPID
-	all, _ := procfs.AllProcs()
-	others, children := make(map[int]bool, len(all)), map[int][]int{}
-	for _, process := range all {
-		if _, member := t.members[process.PID]; member || process.PID == t.root {
+func (t *Tree) followNewMembers() {
+	children := map[int][]int{}
+	for _, pid := range t.newcomers.candidates(t.readAt, t.buffer[:]) {
+		if t.files[pid] != nil {
 			continue
 		}
-		if !t.others[process.PID] {
-			stat, err := process.Stat()
-			if err != nil {
-				continue
-			}
-			children[stat.PPID] = append(children[stat.PPID], process.PID)
+		file := procFileOf(pid, "stat")
+		if fields, ok := parseStat(file.read(t.buffer[:])); ok && fields[statExitSignal] != -1 {
+			children[int(fields[statParent])] = append(children[int(fields[statParent])], pid)
 		}
-		others[process.PID] = true
+		file.close()
 	}
-	for i := 0; i < len(pids); i++ {
-		delete(others, pids[i])
-		pids = append(pids, children[pids[i]]...)
+	var found []int
+	for parent, pids := range children {
+		if t.files[parent] != nil {
+			found = append(found, pids...)
+		}
 	}
-	t.others = others
-	return pids
+	for i := 0; i < len(found); i++ {
+		t.follow(found[i])
+		found = append(found, children[found[i]]...)
+		delete(children, found[i])
+	}
 }
 
 func statOf(pid int) (procfs.Proc, procfs.ProcStat, bool) {

@@ -106,8 +106,11 @@ func (r *Reader) Read(now record.Time, last bool) (marks []record.Phase, ignored
 
 func (r *Reader) take(last bool) (data []byte, modified time.Time) {
 	info, err := r.file.Stat()
-	offset, seekErr := r.file.Seek(0, unix.SEEK_CUR)
-	if err != nil || seekErr != nil || info.Size() == 0 {
+	if err != nil || info.Size() == 0 {
+		return nil, modified
+	}
+	offset, err := r.file.Seek(0, unix.SEEK_CUR)
+	if err != nil {
 		return nil, modified
 	}
 	tail := make([]byte, len(r.tail))

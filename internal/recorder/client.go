@@ -74,7 +74,7 @@ func (c *Client) Finish(end record.End) (pid int) {
 
 // recorderEnv drops the libraries that are meant for the job. The first of a name wins.
 func recorderEnv(environ []string) []string {
-	env := []string{"GOMAXPROCS=2"}
+	env := []string{"GOMAXPROCS=1"} // a second thread would only spin
 	for _, entry := range environ {
 		switch name, value, _ := strings.Cut(entry, "="); name {
 		case "LD_AUDIT":

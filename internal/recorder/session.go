@@ -132,7 +132,7 @@ func (s *session) run(ended <-chan record.End) {
 	}
 	grid, guardEvents := s.now(), s.startGuard()
 	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour), time.After(slowDriver)
-	nextMarks := time.NewTimer(quickMarks)
+	nextMarks, settled := time.NewTimer(quickMarks), time.After(startUp)
 	for {
 		select {
 		case d := <-discoveries:
@@ -143,10 +143,14 @@ func (s *session) run(ended <-chan record.End) {
 		case <-nextTick.C:
 			s.tick(false)
 			nextTick.Reset(sampler.Next(grid, s.now(), s.settings.Interval))
+			nextMarks.Reset(s.marksWait(s.now())) // the tick read them
 		case <-nextListing.C:
 			s.owners.Poll(s.now())
+		case <-settled:
+			tightenHeap()
 		case <-nextMarks.C:
-			nextMarks.Reset(s.readMarks(s.now(), false))
+			s.readMarks(s.now(), false)
+			nextMarks.Reset(s.marksWait(s.now()))
 		case <-driverLate:
 			if !s.answered {
 				s.driverFailed(errDriverHangs)
@@ -185,17 +189,19 @@ func (s *session) tick(last bool) {
 	s.writer.Append(tick)
 }
 
-// readMarks returns the wait until it should be called again. A plain line is timed by when it is found,
-// so a job that marks is watched closely.
-func (s *session) readMarks(now record.Time, last bool) time.Duration {
+func (s *session) readMarks(now record.Time, last bool) {
 	if s.marks == nil {
-		return time.Hour
+		return
 	}
 	found, ignored := s.marks.Read(now, last)
 	if ignored != "" {
 		s.warn("marks", "ignoring a line in "+marks.Variable+", "+ignored)
 	}
 	s.newMarks, s.jobMarks = record.AppendPhases(s.newMarks, found...), s.jobMarks || len(found) > 0
+}
+
+// marksWait is short for a job that marks, since a plain line is timed by when it is found.
+func (s *session) marksWait(now record.Time) time.Duration {
 	if s.jobMarks {
 		return quickMarks
 	}

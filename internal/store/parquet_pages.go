@@ -75,6 +75,20 @@ func (c *columnBuffer) addNumber(row int, number float64) {
 	c.numbers = append(c.numbers, number)
 }
 
+// addReading keeps one number for as long as the readings are all the same. It returns how many more are kept.
+func (c *columnBuffer) addReading(row int, number float64) int {
+	before := len(c.numbers)
+	if before == 1 && c.numbers[0] == number {
+		c.mark(row)
+		return 0
+	}
+	for len(c.numbers) < c.known {
+		c.numbers = append(c.numbers, c.numbers[0])
+	}
+	c.addNumber(row, number)
+	return len(c.numbers) - before
+}
+
 func (c *columnBuffer) addIndex(row int, index uint16) {
 	c.mark(row)
 	c.indexes = append(c.indexes, index)

@@ -23,7 +23,7 @@ const (
 	parquetMagic = "PAR1"
 	// rowGroupRows lets 16 bits index a dictionary, and rowGroupCells bounds the memory that sealing takes.
 	rowGroupRows  = math.MaxUint16
-	rowGroupCells = 512 << 10
+	rowGroupCells = 768 << 10
 )
 
 // parquetWriter writes one recording's ticks in the unified schema. Arrow's column writers spend time on every cell,
@@ -135,8 +135,7 @@ func (w *parquetWriter) add(tick *record.Tick) error {
 		}
 		for metric := range record.MetricCount {
 			if value, known := row.Values.Get(metric); known {
-				g.metrics[metric].addNumber(number, value)
-				g.cells++
+				g.cells += g.metrics[metric].addReading(number, value)
 			}
 		}
 		g.gpus, g.cells = append(g.gpus, int32(row.GPU)), g.cells+len(g.ofRow)

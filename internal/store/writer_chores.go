@@ -2,6 +2,8 @@ package store
 
 import (
 	"errors"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"time"
 )
@@ -67,8 +69,17 @@ func (w *Writer) startRepair() {
 		w.repair(func() error { return probe(at, facts.User, facts.RunID) }, w.returnToStore)
 	case len(w.unsealed) > 0 && w.current != nil:
 		j, seal := w.unsealed[0], w.sealer(w.unsealed[0], w.store())
-		w.repair(seal, func() { w.forget(j) })
+		w.repair(func() error {
+			defer releaseMemory()
+			return seal()
+		}, func() { w.forget(j) })
 	}
+}
+
+// releaseMemory gives back what a seal took. The compressor is pooled, so it outlives one collection.
+func releaseMemory() {
+	runtime.GC()
+	debug.FreeOSMemory()
 }
 
 func (w *Writer) repair(work func() error, then func()) {

@@ -38,7 +38,7 @@ type profiler struct {
 	target
 	previous, next nvml.GpmSample
 	havePrevious   bool
-	request        *nvml.GpmMetricsGetType
+	request        *gpmRequest
 	givesPCIe      atomic.Bool
 }
 
@@ -63,15 +63,14 @@ func (p *profiler) measure(r *gpu.Reading) error {
 	if !havePair {
 		return nil
 	}
-	p.request.NumMetrics, p.request.Sample1, p.request.Sample2 = uint32(len(gpmMetrics)), first, second
 	for i, wanted := range gpmMetrics {
-		p.request.Metrics[i] = nvml.GpmMetric{MetricId: uint32(wanted.id), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
+		p.request.metrics[i] = nvml.GpmMetric{MetricId: uint32(wanted.id), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
 	}
-	if err := check(nvml.GpmMetricsGet(p.request)); err != nil {
+	if err := check(p.request.compute(len(gpmMetrics), first, second)); err != nil {
 		return err
 	}
 	for i, wanted := range gpmMetrics {
-		got := p.request.Metrics[i]
+		got := p.request.metrics[i]
 		valid := nvml.Return(got.NvmlReturn) == nvml.SUCCESS && !math.IsNaN(got.Value) && got.Value >= 0
 		if valid {
 			r.Level(wanted.metric, got.Value*wanted.scale)
@@ -111,6 +110,7 @@ func (p *profiler) prepare() error {
 		*slot = sample
 		p.driver.atClose(func() { _ = sample.Free() })
 	}
-	p.request = &nvml.GpmMetricsGetType{}
+	p.request = newGPMRequest()
+	p.driver.atClose(p.request.free)
 	return nil
 }
