@@ -205,6 +205,7 @@ func (c *Client) spawn() (*os.File, error) {
 	if c.marks != nil {
 		files = append(files, c.marks.Fd())
 	}
+	defer lendTimerSlack()()
 	// Not os/exec: the supervisor's one wait loop reaps every child.
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{"gpuwrap", Argument},
 		&syscall.ProcAttr{Env: c.env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
+#include <sys/prctl.h>
 
 enum { FUNCTION_NOT_FOUND = 13 };
 
@@ -11,7 +12,15 @@ typedef uintptr_t word;
 #define PARAMETERS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j
 typedef word (*nvml_function)(PARAMETERS);
 
+// The recorder's timers are slack, but the driver times its own measurements by sleeping.
+static void use_exact_timers(void) {
+  static __thread int done;
+  if (!done) prctl(PR_SET_TIMERSLACK, 50000UL, 0UL, 0UL, 0UL); // Linux's default
+  done = 1;
+}
+
 static nvml_function resolve(nvml_function *cache, const char *name) {
+  use_exact_timers();
   nvml_function function = __atomic_load_n(cache, __ATOMIC_ACQUIRE);
   if (function) return function;
   // The handle is never closed, which keeps the cached address valid.
