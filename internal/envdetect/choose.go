@@ -142,11 +142,7 @@ func withoutVariable(task record.Task, env Env, listed int) selection {
 // expandSlices replaces a card in MIG mode by its slices, which are what a job can use.
 func expandSlices(devices []gpu.Device) (expanded []gpu.Device) {
 	for _, device := range devices {
-		parts := []gpu.Device{device}
-		if len(device.Slices) > 0 {
-			parts = device.Slices
-		}
-		for _, part := range parts {
+		for _, part := range device.Parts() {
 			if !containsDevice(expanded, part) {
 				expanded = append(expanded, part)
 			}

@@ -69,6 +69,8 @@ type Surroundings struct {
 	User     string
 	// ServiceAccountNamespace is the namespace that Kubernetes mounts into a pod.
 	ServiceAccountNamespace string
+	// PodUID and PodDomain come from the hosts file that the kubelet mounts: from its path, and from the pod's line in it.
+	PodUID, PodDomain string
 }
 
 // Request is what the user said.
@@ -91,8 +93,11 @@ func Detect(s Surroundings, request Request) record.Task {
 		detectKubernetes(s, &task)
 	}
 	launch := detectLauncher(s, &task)
+	if task.Orchestrator == record.Kubernetes {
+		settlePodRank(s.Env, &task)
+	}
 	if rank, ok := s.Env.lookupCount("GPUWRAP_RANK"); ok {
-		task.TaskRank = rank
+		task.TaskRank, task.PodGroup, task.PodIndex = rank, "", 0
 	}
 	task.WorldSize = cmp.Or(s.Env.count("GPUWRAP_WORLD_SIZE"), task.WorldSize)
 

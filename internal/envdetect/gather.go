@@ -12,6 +12,7 @@ import (
 
 const (
 	namespaceFile  = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+	hostsFile      = "/etc/hosts"
 	longestLineage = 32
 	// A directory service that is down must not hold up the recording.
 	userLookupPatience = 500 * time.Millisecond
@@ -25,6 +26,9 @@ func Gather(pid int) Surroundings {
 	if s.Env["KUBERNETES_SERVICE_HOST"] != "" {
 		namespace, _ := os.ReadFile(namespaceFile)
 		s.ServiceAccountNamespace = strings.TrimSpace(string(namespace))
+		mounts, _ := procfs.GetMounts()
+		hosts, _ := os.ReadFile(hostsFile)
+		s.PodUID, s.PodDomain = podUID(mounts), podDomain(string(hosts), s.Hostname)
 	}
 	for pid > 0 && len(s.Lineage) < longestLineage {
 		process, err := procfs.NewProc(pid)

@@ -98,3 +98,11 @@ func (r *Reading) Reset() { r.Levels, r.Totals, r.Events = r.Levels[:0], r.Total
 
 // MiB converts bytes.
 func MiB(bytes uint64) float64 { return float64(bytes) / (1 << 20) }
+
+// Parts is what a job can use of a device: its slices if it has any, or else itself.
+func (d Device) Parts() []Device {
+	if len(d.Slices) > 0 {
+		return d.Slices
+	}
+	return []Device{d}
+}

@@ -26,6 +26,7 @@ const (
 const (
 	SourceWrap   = "wrap"
 	SourceHook   = "hook"
+	SourceAgent  = "agent"
 	SourceImport = "import"
 )
 
@@ -57,6 +58,10 @@ type Task struct {
 	FluxURI      string       `json:"flux_uri,omitempty"`
 	PodName      string       `json:"pod_name,omitempty"`
 	Namespace    string       `json:"namespace,omitempty"`
+	PodUID       string       `json:"pod_uid,omitempty"`
+	// PodGroup is the Job within a JobSet, and PodIndex the pod's place in that Job.
+	PodGroup string `json:"pod_group,omitempty"`
+	PodIndex int    `json:"pod_index,omitempty"`
 	// JoinedByName is set when RunID rests on a name that people reuse, not on an id that a system issued.
 	JoinedByName bool `json:"joined_by_name,omitempty"`
 	// Instance tells apart two launches that share a RunID. It may differ between the nodes of one.
@@ -148,6 +153,7 @@ const (
 	EventXid      = "xid"
 	EventRecorder = "recorder"
 	EventStorage  = "storage"
+	EventPod      = "pod"
 )
 
 // State is how a recording or a run stands.
@@ -179,6 +185,8 @@ const (
 	EndPreempted   = "preempted"
 	EndOutOfMemory = "out_of_memory"
 	EndCancelled   = "cancelled"
+	EndEvicted     = "evicted"
+	EndDeleted     = "deleted"
 )
 
 // State tells a job that was stopped from outside from one that failed or crashed.

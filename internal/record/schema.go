@@ -64,7 +64,7 @@ func identityColumns() []Column {
 			func(s *Sample) float64 { return s.Row.Duration.Seconds() }),
 		text("recording_id", "What one wrapper wrote. (`recording_id`, `seq`, `uuid`) is unique.", func(s *Sample) string { return s.Facts.RecordingID }),
 		number("seq", BigInt, "The tick's number in the recording, from 0.", func(s *Sample) float64 { return float64(s.Seq) }),
-		text("source", "`wrap`, `hook` or `import`. The value `agent` is reserved.", func(s *Sample) string { return s.Facts.Source }),
+		text("source", "`wrap`, `hook`, `agent` or `import`.", func(s *Sample) string { return s.Facts.Source }),
 		text("run_id", "One scheduler job or one launch. Opaque.", func(s *Sample) string { return s.Facts.RunID }),
 		text("run_name", "From `--run`.", func(s *Sample) string { return s.Facts.RunName }),
 		text("orchestrator", "`slurm`, `flux`, `k8s` or `standalone`.", func(s *Sample) string { return string(s.Facts.Orchestrator) }),
