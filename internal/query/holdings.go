@@ -57,7 +57,7 @@ func (h *holding) describe() {
 			workers = append(workers, *gpu.WorkerRank)
 		}
 		// A hook's or a batch script's recording is no rank.
-		if m.Source == record.SourceWrap && m.StepID != record.BatchStep {
+		if m.IsRank() && m.Source != record.SourceImport && m.StepID != record.BatchStep {
 			if tasks = append(tasks, m.TaskRank); longest == nil || m.Span().Duration() > longest.Span().Duration() {
 				longest, h.gpu.Step = m, m.StepID
 			}

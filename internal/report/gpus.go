@@ -59,7 +59,7 @@ func (l ledger) mergeGPUs(shares []runs.Share, figuresOf func(runs.Share) query.
 func (g *GPU) take(share runs.Share) {
 	facts := share.GPU()
 	g.GPUSeconds += share.Held.Seconds()
-	if share.Member.Source != record.SourceHook { // a hook knows nodes, not ranks
+	if share.Member.IsRank() {
 		g.TaskRanks = insert(g.TaskRanks, share.Member.TaskRank)
 	}
 	if facts.WorkerRank != nil {

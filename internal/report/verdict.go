@@ -51,10 +51,11 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 	for _, m := range attempt.Members {
 		// Ranks that are killed together end within moments of each other.
 		if early := lastEnds[m.StepID].Sub(m.Span().To); m.State == record.Killed && (m.End == nil || m.End.ExitCode == nil) &&
+			!m.Outranked && m.Source != record.SourceAgent &&
 			early > max(time.Minute, 3*m.Interval(), attempt.Span.Duration()/50) {
 			job.CutShort++
 		}
-		if !m.Choice.Settled && len(m.GPUs) == 0 {
+		if !m.Choice.Settled && len(m.GPUs) == 0 && !m.Wrapped {
 			job.Blind++
 		}
 		for _, event := range m.Events {
@@ -118,7 +119,7 @@ func endReason(attempt runs.Attempt, s *series.Series, retried bool) (reason str
 		return "", false
 	}
 	signals, atLimit := map[syscall.Signal]bool{}, false
-	for _, m := range attempt.Members {
+	for _, m := range attempt.Deciding() {
 		// An early step's end is not the job's.
 		if m.End != nil && (state != record.Completed || attempt.Span.To.Sub(m.Span().To) < lateLimit) {
 			reason, signals[syscall.Signal(m.End.Signal)] = cmp.Or(m.End.Reason, reason), true

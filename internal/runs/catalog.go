@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
@@ -126,6 +127,10 @@ func (c *Catalog) Find(name string) (*Run, error) {
 	}
 	if len(likely) == 0 && digits.MatchString(name) { // a Slurm run's directory ends in its job id
 		likely = slices.DeleteFunc(c.runDirs(), func(dir string) bool { return !strings.HasSuffix(dir, "-"+name) })
+	}
+	// The recordings of a pod's run may lie under other ids.
+	if isPods := func(dir string) bool { return strings.HasPrefix(filepath.Base(dir), string(record.Kubernetes)+"-") }; slices.ContainsFunc(likely, isPods) {
+		likely = slices.DeleteFunc(c.runDirs(), func(dir string) bool { return !isPods(dir) })
 	}
 	found := match(c.scan(likely), name)
 	if len(found) == 0 {

@@ -19,8 +19,8 @@ type Coverage struct {
 func (a Attempt) Coverage(ignored map[string]bool) Coverage {
 	var c Coverage
 	var widest []*Member
-	for _, step := range groupBy(withoutHooks(a.Members), func(m *Member) string { return m.StepID }) {
-		ranks := len(groupBy(step, func(m *Member) rankKey { return rankKey{m.TaskRank, m.Node, m.PodName} }))
+	for _, step := range groupBy(onlyRanks(a.Members), func(m *Member) string { return m.StepID }) {
+		ranks := len(groupBy(step, rankOf))
 		worldSize := slices.MaxFunc(step, func(a, b *Member) int { return cmp.Compare(a.WorldSize, b.WorldSize) }).WorldSize
 		if worldSize > 0 { // a pod that is retried elsewhere is still one rank
 			ranks = len(groupBy(step, func(m *Member) int { return m.TaskRank }))
@@ -51,9 +51,9 @@ func (a Attempt) Coverage(ignored map[string]bool) Coverage {
 	return c
 }
 
-// withoutHooks leaves out the hooks' recordings, which are of nodes and not of ranks, unless there are no others.
-func withoutHooks(members []*Member) []*Member {
-	if ranks := slices.DeleteFunc(slices.Clone(members), func(m *Member) bool { return m.Source == record.SourceHook }); len(ranks) > 0 {
+// onlyRanks leaves out the recordings that are of nodes or pods and not of ranks, unless there are no others.
+func onlyRanks(members []*Member) []*Member {
+	if ranks := slices.DeleteFunc(slices.Clone(members), func(m *Member) bool { return !m.IsRank() }); len(ranks) > 0 {
 		return ranks
 	}
 	return members
@@ -62,6 +62,13 @@ func withoutHooks(members []*Member) []*Member {
 type rankKey struct {
 	rank      int
 	node, pod string
+}
+
+func rankOf(m *Member) rankKey {
+	if m.seat != "" {
+		return rankKey{rank: m.TaskRank, pod: m.seat}
+	}
+	return rankKey{m.TaskRank, m.Node, m.PodName}
 }
 
 // estimateJobGPUs takes it that the nodes and ranks which left no recording were like the rest.

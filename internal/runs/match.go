@@ -53,7 +53,7 @@ func aliases(run *Run, m *Member) [][]string {
 	}
 	return [][]string{
 		{run.ID, m.User + "/" + run.ID},
-		{m.JobID, envdetect.ASCIIJobID(m.JobID), ArrayElement(&m.Facts), m.RunName},
+		{m.RecordedID, m.JobID, envdetect.ASCIIJobID(m.JobID), ArrayElement(&m.Facts), m.RunName},
 		{m.ArrayJobID, m.JobName, m.PodName, inner, envdetect.ASCIIJobID(inner)},
 	}
 }

@@ -43,7 +43,7 @@ func (r *Run) Leaders() map[*Member]*Member {
 	for _, attempt := range r.Attempts() {
 		if leader := joinLeaders(attempt.Members, leaders); leader != nil {
 			for _, m := range attempt.Members {
-				if m.Source == record.SourceHook {
+				if m.Source == record.SourceHook || m.Wrapped && leaders[m] == nil {
 					leaders[m] = leader
 				}
 			}

@@ -32,6 +32,12 @@ type Member struct {
 	*store.Recording
 	// Shift takes the recording's own times onto the run's timeline.
 	Shift record.Time
+
+	// The rest is for pods, whose facts above may be those of another recording of the same pod.
+	RecordedID string // the run id as it was stored
+	Wrapped    bool   // the agent's recording of a pod that also had wrappers
+	Outranked  bool   // another recording has the last word on how this rank ended
+	seat       string // the pod, or the first of those that it is a retry of
 }
 
 // Span is when the recording held its GPUs, on the run's timeline.
@@ -78,7 +84,7 @@ func (r *Run) Attempts() (attempts []Attempt) {
 
 // Outcome is the state that takes precedence among the ranks, and the exit code of the first to end in it.
 func (a Attempt) Outcome() (record.State, *int) {
-	worst := slices.MinFunc(a.Members, func(a, b *Member) int {
+	worst := slices.MinFunc(a.Deciding(), func(a, b *Member) int {
 		return cmp.Or(cmp.Compare(slices.Index(record.States, a.State), slices.Index(record.States, b.State)),
 			cmp.Compare(unknownExit(a), unknownExit(b)), cmp.Compare(a.Span().To, b.Span().To))
 	})
@@ -101,13 +107,15 @@ func Group(recordings []*store.Recording) (all []*Run) {
 	for i, recording := range recordings {
 		members[i] = &Member{Recording: recording}
 	}
-	for _, sameID := range groupBy(members, func(m *Member) [2]string { return [2]string{m.User, m.RunID} }) {
+	joinPods(members)
+	for _, sameID := range groupBy(members, runKey) {
 		alignWithinHosts(sameID)
 		sortByStart(sameID)
 		numberRounds(sameID)
 		for i, part := range splitReuse(sameID) {
 			alignAcrossHosts(part.members)
 			sortByStart(part.members)
+			settlePods(part.members)
 			run := &Run{ID: part.members[0].RunID, Members: part.members}
 			if i > 0 {
 				run.ID = fmt.Sprintf("%s.%d", run.ID, i+1)
