@@ -127,7 +127,7 @@ func (c *Client) keepRunning() {
 		case c.asking != nil: // bounded by the shun, which grows
 			shunned := map[int]Shun{}
 			maps.Copy(shunned, c.plan.Shunned)
-			shunned[*c.asking] = shunned[*c.asking].again(c.plan.Anchor.Now())
+			shunned[*c.asking] = shunned[*c.asking].Again(c.plan.Anchor.Now())
 			c.plan.Shunned, restarts, delay = shunned, restarts-1, firstRestartDelay
 		case time.Since(began) > healthySpell:
 			restarts, delay = 1, firstRestartDelay

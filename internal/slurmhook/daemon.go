@@ -19,6 +19,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/clock"
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
+	"github.com/gpuwrap/gpuwrap/internal/hpcjobs"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/recorder"
 	"github.com/gpuwrap/gpuwrap/internal/store"
@@ -59,7 +60,9 @@ func Daemon(warn func(string)) error {
 	end, epilog := awaitEnd(listener, slurm, settings.Hook.CheckPeriod)
 	end.At = anchor.Now()
 	var final jobRecord
-	if epilog != nil {
+	if epilog == nil {
+		hpcjobs.Withdraw(hpcjobs.DefaultDir, j.name())
+	} else {
 		defer func() { _ = epilog.Close() }()
 		// One node's word settles the run's state, which spares the controller a question from each.
 		if j.isFirstNode() && end.ExitCode != nil {

@@ -11,11 +11,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
+	"github.com/gpuwrap/gpuwrap/internal/hpcjobs"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -49,7 +51,20 @@ func thisJob() (job, error) {
 	return job{env, env["SLURM_JOB_ID"], env["SLURMD_NODENAME"]}, nil
 }
 
-func (j job) socket() string { return filepath.Join(StateDir, store.SafeName(j.node+"-"+j.id)+".sock") }
+func (j job) name() string { return store.SafeName(j.node + "-" + j.id) }
+
+func (j job) socket() string { return filepath.Join(StateDir, j.name()+".sock") }
+
+// announce tells gpuagent whose the GPUs are.
+func (j job) announce() error {
+	return hpcjobs.Publish(hpcjobs.DefaultDir, j.name(), hpcjobs.Job{ID: j.id, Variables: envdetect.Evidence(j.env), Gres: envdetect.ParseGres(readGresConf(j.env), j.node)})
+}
+
+// forget removes what a job that has ended left behind.
+func forget(socket string) {
+	_ = os.Remove(socket)
+	hpcjobs.Withdraw(hpcjobs.DefaultDir, strings.TrimSuffix(filepath.Base(socket), ".sock"))
+}
 
 // OpenLog opens the node's log of what went wrong in the hooks.
 func OpenLog() (*os.File, error) {
@@ -97,7 +112,7 @@ func Prolog(log *os.File, daemonArgs ...string) error {
 	// Start returns only once the daemon has left our session, so Slurm's clean-up after the Prolog cannot catch it.
 	daemon := exec.Cmd{Path: "/proc/self/exe", Args: append([]string{"gpuwrap"}, daemonArgs...), Dir: "/", Stderr: log,
 		ExtraFiles: []*os.File{inherited}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
-	return daemon.Start()
+	return errors.Join(daemon.Start(), j.announce())
 }
 
 // Epilog ends the job's recording, if this node has one.
@@ -107,7 +122,7 @@ func Epilog() error {
 		return err
 	}
 	tell(j.socket(), request{End: endOf(j.env)}, epilogPatience)
-	_ = os.Remove(j.socket())
+	forget(j.socket())
 	return nil
 }
 
@@ -117,7 +132,7 @@ func tell(socket string, r request, wait time.Duration) {
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		// Its daemon is gone, unless another Prolog is between binding and listening.
 		if info, err := os.Stat(socket); err == nil && time.Since(info.ModTime()) > time.Minute {
-			_ = os.Remove(socket)
+			forget(socket)
 		}
 	}
 	if err != nil {

@@ -45,7 +45,8 @@ static double field(const struct card *card, unsigned id, unsigned scope, double
   case NVML_FI_DEV_ECC_SBE_VOL_TOTAL: return sim_event_total(card, "ecc_corrected", t);
   case NVML_FI_DEV_ECC_DBE_VOL_TOTAL: return sim_event_total(card, "ecc_uncorrected", t);
   case NVML_FI_DEV_REMAPPED_COR: return sim_event_total(card, "rows_remapped", t);
-  case NVML_FI_DEV_REMAPPED_UNC: return 0;
+  case NVML_FI_DEV_REMAPPED_UNC:
+  case NVML_FI_DEV_REMAPPED_FAILURE: return 0;
   case NVML_FI_DEV_PCIE_REPLAY_COUNTER: return sim_event_total(card, "pcie_replays", t);
   case NVML_FI_DEV_NVLINK_LINK_COUNT: return card->model.links;
   case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX:
@@ -108,6 +109,7 @@ nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned instance, nvmlGpm
 
 static double gpm_metric(const struct load *load, unsigned id) {
   switch (id) {
+  case NVML_GPM_METRIC_GRAPHICS_UTIL: return load->util;
   case NVML_GPM_METRIC_SM_UTIL: return load->sm;
   case NVML_GPM_METRIC_SM_OCCUPANCY: return load->sm / 2;
   case NVML_GPM_METRIC_ANY_TENSOR_UTIL: return load->tensor;
@@ -166,4 +168,10 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t handle, nvmlEventData_t *data, u
     return NVML_SUCCESS;
   }
   return NVML_ERROR_TIMEOUT;
+}
+
+nvmlReturn_t nvmlDeviceGetGridLicensableFeatures_v4(nvmlDevice_t device, nvmlGridLicensableFeatures_t *features) {
+  ENTER(device);
+  memset(features, 0, sizeof *features); // no card here is virtual
+  return NVML_SUCCESS;
 }

@@ -1,0 +1,117 @@
+package agent
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/exporter"
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/gpufeed"
+	"github.com/gpuwrap/gpuwrap/internal/hpcjobs"
+	"github.com/gpuwrap/gpuwrap/internal/kube"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// sporadic metrics are on only some rows. The rarest is PCIe's spot check, every 30 s.
+var sporadic = [...]record.Metric{record.PCIeTx, record.PCIeRx, record.XidErrors}
+
+const sporadicLife = 45 * time.Second
+
+// node is what is known of the GPUs and of who has them.
+type node struct {
+	cards    []gpu.Device // as last listed; they outlast a reader
+	readings map[string]latest
+	fault    error
+	released bool
+	crashes  int
+
+	claims                 []kube.Claim
+	pods                   kube.Pods
+	claimsKnown, podsKnown bool // false until the kubelet, and the API server, have answered once
+	jobs                   []hpcjobs.Job
+}
+
+type latest struct {
+	exporter.Reading
+	readAt [len(sporadic)]time.Time
+}
+
+func newNode() node { return node{readings: map[string]latest{}} }
+
+// takeCards keeps the identity of a card that has stopped answering, so that its series show it as down.
+func (n *node) takeCards(cards []gpu.Device) {
+	for i, card := range cards {
+		if card.Err != nil && len(cards) == len(n.cards) && n.cards[i].Err == nil {
+			cards[i] = n.cards[i]
+		}
+	}
+	n.cards, n.fault = cards, nil
+}
+
+func (n *node) takeSample(sample *gpufeed.Sample) {
+	now := time.Now()
+	for _, reading := range sample.Readings {
+		l, values := n.readings[reading.UUID], maps.Clone(reading.Values)
+		for i, metric := range sporadic {
+			if _, read := values[metric]; read {
+				l.readAt[i] = now
+			} else if now.Sub(l.readAt[i]) < sporadicLife {
+				values[metric] = l.Values[metric]
+			}
+		}
+		l.At, l.Values, l.Extras = now, values, reading.Extras
+		n.readings[reading.UUID] = l
+	}
+	for _, event := range sample.Events {
+		if l := n.readings[event.UUID]; event.Kind == record.EventXid {
+			l.LastXid, l.Xids = event.Code, l.Xids+1
+			n.readings[event.UUID] = l
+		}
+	}
+}
+
+// liveClaims leaves out finished pods, which a kubelet before 1.34 goes on listing.
+func (n *node) liveClaims() []kube.Claim {
+	return slices.DeleteFunc(slices.Clone(n.claims), func(claim kube.Claim) bool {
+		pod := n.pods.Named(claim.Pod)
+		return pod != nil && pod.Finished()
+	})
+}
+
+func (n *node) describe() (gpus []exporter.GPU, unreadable []string) {
+	holders := n.holders()
+	for _, card := range n.cards {
+		if card.Err != nil {
+			unreadable = append(unreadable, fmt.Sprintf("GPU %d cannot be read: %v", card.Index, card.Err))
+			continue
+		}
+		for _, device := range card.Parts() {
+			gpus = append(gpus, exporter.GPU{Card: card, Device: device, Reading: n.readings[device.UUID].Reading, Holders: holders[device.UUID]})
+		}
+	}
+	return gpus, unreadable
+}
+
+// holders has a pod once for each GPU, however many of its containers or replicas are on it, so that a sum by pod is right.
+func (n *node) holders() map[string][]exporter.Holder {
+	holders := map[string][]exporter.Holder{}
+	for _, claim := range n.liveClaims() {
+		holder := exporter.Holder{Namespace: claim.Pod.Namespace, Pod: claim.Pod.Name, Container: claim.Container, Replica: claim.Replica()}
+		samePod := func(other exporter.Holder) bool {
+			return other.Namespace == holder.Namespace && other.Pod == holder.Pod
+		}
+		for _, device := range claim.Devices(n.cards) {
+			if !slices.ContainsFunc(holders[device.UUID], samePod) {
+				holders[device.UUID] = append(holders[device.UUID], holder)
+			}
+		}
+	}
+	for _, job := range n.jobs {
+		for _, device := range job.Devices(n.cards) {
+			holders[device.UUID] = append(holders[device.UUID], exporter.Holder{HPCJob: job.ID})
+		}
+	}
+	return holders
+}

@@ -1,0 +1,125 @@
+package nvml
+
+import (
+	"math"
+	"time"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
+)
+
+const licensePeriod = time.Minute
+
+var extraFields = []struct {
+	id    uint32
+	extra gpu.Extra
+}{
+	{nvml.FI_DEV_REMAPPED_COR, gpu.RemappedCorrectable},
+	{nvml.FI_DEV_REMAPPED_UNC, gpu.RemappedUncorrectable},
+	{nvml.FI_DEV_REMAPPED_FAILURE, gpu.RemapFailed},
+}
+
+type extraReader struct {
+	profiler
+	found     bool
+	licensed  *float64
+	licenseAt time.Time
+}
+
+func (d *driver) ExtraReader(device gpu.Device) func() gpu.Extras {
+	r := &extraReader{profiler: profiler{driver: d}}
+	return func() gpu.Extras {
+		extras := gpu.Extras{}
+		if !r.found {
+			if r.target, r.found = targetOf(device); !r.found {
+				return extras
+			}
+		}
+		if memory, code := r.self.GetMemoryInfo_v2(); code == nvml.SUCCESS && memory.Total > 0 {
+			extras[gpu.MemFreeMiB], extras[gpu.MemReservedMiB] = gpu.MiB(memory.Free), gpu.MiB(memory.Reserved)
+		} else if old, code := r.self.GetMemoryInfo(); code == nvml.SUCCESS && old.Total > 0 {
+			extras[gpu.MemFreeMiB] = gpu.MiB(old.Free)
+		}
+		r.readRemapping(extras)
+		r.readEngine(extras)
+		r.readLicense(extras)
+		return extras
+	}
+}
+
+func targetOf(device gpu.Device) (target, bool) {
+	card, code := nvml.DeviceGetHandleByIndex(device.Index)
+	if code != nvml.SUCCESS || device.ParentUUID == "" {
+		return target{card: card, self: card}, code == nvml.SUCCESS
+	}
+	for _, slice := range sliceHandles(card) {
+		instance, _ := slice.GetGpuInstanceId()
+		compute, _ := slice.GetComputeInstanceId()
+		if instance == device.GPUInstance && compute == device.ComputeInstance {
+			return target{card: card, self: slice, isSlice: true, instance: instance}, true
+		}
+	}
+	return target{}, false
+}
+
+func sliceHandles(card nvml.Device) (handles []nvml.Device) {
+	count, _ := card.GetMaxMigDeviceCount()
+	for position := range count {
+		if handle, code := card.GetMigDeviceHandleByIndex(position); code == nvml.SUCCESS {
+			handles = append(handles, handle)
+		}
+	}
+	return handles
+}
+
+func (r *extraReader) readRemapping(extras gpu.Extras) {
+	batch := make([]nvml.FieldValue, len(extraFields))
+	for i, f := range extraFields {
+		batch[i] = nvml.FieldValue{FieldId: f.id, NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
+	}
+	if r.card.GetFieldValues(batch) != nvml.SUCCESS {
+		return
+	}
+	for i, f := range extraFields {
+		if value, err := fieldValue(batch[i]); err == nil {
+			extras[f.extra] = value
+		}
+	}
+}
+
+func (r *extraReader) readEngine(extras gpu.Extras) {
+	if r.prepare() != nil || r.takeSample() != nvml.SUCCESS {
+		r.havePrevious = false
+		return
+	}
+	first, second, havePair := r.previous, r.next, r.havePrevious
+	if r.previous, r.next, r.havePrevious = second, first, true; !havePair {
+		return
+	}
+	r.request.NumMetrics, r.request.Sample1, r.request.Sample2 = 1, first, second
+	r.request.Metrics[0] = nvml.GpmMetric{MetricId: uint32(nvml.GPM_METRIC_GRAPHICS_UTIL), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
+	if nvml.GpmMetricsGet(r.request) != nvml.SUCCESS {
+		return
+	}
+	if got := r.request.Metrics[0]; nvml.Return(got.NvmlReturn) == nvml.SUCCESS && got.Value >= 0 && !math.IsInf(got.Value, 0) {
+		extras[gpu.EngineActivePct] = got.Value
+	}
+}
+
+func (r *extraReader) readLicense(extras gpu.Extras) {
+	if time.Since(r.licenseAt) >= licensePeriod {
+		r.licensed, r.licenseAt = nil, time.Now()
+		if features, code := r.card.GetGridLicensableFeatures(); code == nvml.SUCCESS {
+			r.licensed = new(0.0)
+			for i, feature := range features.GridLicensableFeatures {
+				if i < int(features.LicensableFeaturesCount) && feature.FeatureState != 0 {
+					r.licensed = new(1.0)
+				}
+			}
+		}
+	}
+	if r.licensed != nil {
+		extras[gpu.Licensed] = *r.licensed
+	}
+}
