@@ -78,7 +78,7 @@ func (s *bucketSource) ReadDir(name string) ([]fs.FileInfo, error) { return s.di
 
 func (s *bucketSource) Open(name string) (File, error) {
 	object, listed := s.objects[name]
-	if !listed || store.IsJournal(name) { // a listing lacks the journal's own time
+	if !listed || !isPiece(name) { // a listing lacks the file's own time, by which readers tell killed from running
 		var err error
 		if object, err = s.bucket.Stat(s.ctx, name); err != nil {
 			return nil, s.classify(err)

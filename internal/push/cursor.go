@@ -43,7 +43,7 @@ type note struct {
 	State objectState `json:"state"`
 	// Size and Modified tell whether a file that was sent whole has changed since.
 	Size     int64 `json:"size,omitempty"`
-	Modified int64 `json:"modified_ns,omitempty"`
+	Modified int64 `json:"modified_us,omitempty"`
 	// Covers is where the lasting bytes of a journal or a piece end.
 	Covers int64 `json:"covers,omitempty"`
 }
@@ -166,7 +166,7 @@ func (c *cursor) note(key string) note {
 // has reports whether a file was sent whole, as it is now.
 func (c *cursor) has(key string, info fs.FileInfo) bool {
 	n := c.note(key)
-	return n.State == sent && n.Size == info.Size() && n.Modified == info.ModTime().UnixNano()
+	return n.State == sent && n.Size == info.Size() && n.Modified == info.ModTime().UnixMicro()
 }
 
 // notesOf are in the order of their keys.

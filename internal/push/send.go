@@ -59,7 +59,7 @@ func (u upload) sendWhole(ctx context.Context, modified time.Time, wholeBytes in
 	if err := u.destination.Put(ctx, remote.Object{Key: u.key, Body: io.NewSectionReader(u.file, 0, size), Modified: modified}); err != nil {
 		return err
 	}
-	u.cursor.record(note{Key: u.key, State: sent, Size: size, Modified: u.info.ModTime().UnixNano(), Covers: wholeBytes})
+	u.cursor.record(note{Key: u.key, State: sent, Size: size, Modified: u.info.ModTime().UnixMicro(), Covers: wholeBytes})
 	u.count(func(t *Tally) { t.Files, t.Bytes = t.Files+1, t.Bytes+size })
 	return nil
 }
