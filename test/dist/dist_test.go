@@ -74,7 +74,7 @@ func checkContents(lab *harness.Lab, release, arch string) {
 		lab.Run("bash", "-ec", `. "$0/share/bash-completion/completions/$1"; complete -p "$1"
 			test -s "$0/share/zsh/site-functions/_$1" -a -s "$0/share/fish/vendor_completions.d/$1.fish"`, release, command)
 	}
-	for _, dir := range []string{"contrib", "apptainer", "docs"} {
+	for _, dir := range []string{"contrib", "apptainer", "deploy", "docs"} {
 		lab.Run("diff", "-r", "-x", ".gitignore", "-x", "*.so", "-x", "*.sif", "-x", "__pycache__", filepath.Join(harness.Root(), dir), filepath.Join(release, dir))
 	}
 	lab.Run("env", "-C", release, "ls", "LICENSE", "share/licenses/go/LICENSE", "share/licenses/github.com/NVIDIA/go-nvml/LICENSE")

@@ -54,9 +54,24 @@ static double gaussian(int card, double t, int stream) {
   return sum;
 }
 
+// Lets a test raise the load at a moment of its choosing.
+static double overridden_util(const struct card *card, double util) {
+  const char *dir = getenv("NVMLSIM_UTIL");
+  char path[4096];
+  if (!dir) return util;
+  snprintf(path, sizeof path, "%s/%d", dir, card->number);
+  FILE *file = fopen(path, "re");
+  if (!file) return util;
+  double value;
+  if (fscanf(file, "%lf", &value) == 1) util = value;
+  fclose(file);
+  return util;
+}
+
 struct load sim_load_at(const struct card *card, double t) {
   double looped = t, loops;
   struct load load = phase_at(card, &looped, &loops)->load;
+  load.util = overridden_util(card, load.util);
   double *noisy[] = {&load.util, &load.mem_util, &load.sm, &load.tensor, &load.power, &load.pcie};
   for (int i = 0; i < 6 && load.noise > 0; i++) {
     *noisy[i] = fmax(0, *noisy[i] * (1 + load.noise / 100 * gaussian(card->number, t, i)));

@@ -1,0 +1,131 @@
+{{- if .Values.agent.enabled }}
+{{- $agent := .Values.agent }}
+{{- $stores := or $agent.record .Values.push.url }}
+{{- $deletes := not (has (toString .Values.push.deleteAfter) (list "" "<nil>")) }}
+{{- if not (or $agent.export $agent.record) }}{{ fail "agent.export and agent.record are both false; to run no agent, set agent.enabled=false" }}{{ end }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ include "gpuwrap.name" . }}-agent
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "gpuwrap.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "gpuwrap.selector" . | nindent 6 }}
+      app.kubernetes.io/component: agent
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata: {{- include "gpuwrap.podMetadata" (list . "agent") | nindent 6 }}
+    spec:
+      {{- include "gpuwrap.pod" . | nindent 6 }}
+      serviceAccountName: {{ include "gpuwrap.name" . }}
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      {{- if and $stores .Values.store.openToPods }}
+      initContainers:
+        - name: open-store
+          {{- include "gpuwrap.image" . | nindent 10 }}
+          command: [chmod, "1777", /var/lib/gpuwrap]
+          {{- include "gpuwrap.confined" . | nindent 10 }}
+          resources: {{- toYaml $agent.resources | nindent 12 }}
+          volumeMounts:
+            - {name: store, mountPath: /var/lib/gpuwrap}
+      {{- end }}
+      containers:
+        - name: agent
+          {{- include "gpuwrap.image" . | nindent 10 }}
+          command: [gpuagent, serve]
+          args:
+            - --address=:{{ $agent.port }}
+            - --dir=/var/lib/gpuwrap
+            - --interval={{ $agent.interval }}
+            {{- if not $agent.export }}
+            - --no-export
+            {{- end }}
+            {{- if not $agent.record }}
+            - --no-record
+            {{- end }}
+            {{- range $agent.recordedPodLabels }}
+            - {{ printf "--pod-label=%s" . | quote }}
+            {{- end }}
+            {{- range $agent.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            {{- include "gpuwrap.driverEnv" . | nindent 12 }}
+            {{- with $agent.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- if $agent.export }}
+          ports:
+            - {name: metrics, containerPort: {{ $agent.port }}}
+          # Not /health: with a hung driver the agent must stay in the Service, so that Prometheus learns of it.
+          readinessProbe: {tcpSocket: {port: metrics}, periodSeconds: 5}
+          livenessProbe: {httpGet: {path: /metrics, port: metrics}, periodSeconds: 30, timeoutSeconds: 10}
+          {{- end }}
+          {{- include "gpuwrap.driverSecurity" . | nindent 10 }}
+          resources: {{- toYaml $agent.resources | nindent 12 }}
+          volumeMounts:
+            - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: run, mountPath: /run/gpuagent}
+            - {name: tmp, mountPath: /tmp}
+            {{- if $agent.record }}
+            - {name: store, mountPath: /var/lib/gpuwrap}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            {{- end }}
+            {{- include "gpuwrap.driverMount" . | nindent 12 }}
+        {{- if .Values.push.url }}
+        - name: push
+          {{- include "gpuwrap.image" . | nindent 10 }}
+          command: [gpuagent, push]
+          args:
+            - --dir=/var/lib/gpuwrap
+            - --follow
+            - --every={{ .Values.push.every }}
+            - --grace={{ max 1 (sub .Values.terminationGracePeriodSeconds 5) }}s
+            {{- if $deletes }}
+            - --delete-after={{ .Values.push.deleteAfter }}
+            {{- end }}
+            {{- range .Values.push.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+            - {{ quote .Values.push.url }}
+          {{- with .Values.push.secretName }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
+          {{- with .Values.push.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          # The last upload comes after the agent's last rows.
+          lifecycle: {preStop: {exec: {command: [sleep, "3"]}}}
+          {{- if $deletes }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL], add: [DAC_OVERRIDE]} # wrapped pods' files are their users'
+          {{- else }}
+          {{- include "gpuwrap.confined" . | nindent 10 }}
+          {{- end }}
+          resources: {{- toYaml .Values.push.resources | nindent 12 }}
+          volumeMounts:
+            - {name: store, mountPath: /var/lib/gpuwrap}
+        {{- end }}
+      volumes:
+        - {name: pod-resources, hostPath: {path: {{ printf "%s/pod-resources" $agent.kubeletRoot | quote }}, type: Directory}}
+        - {name: run, emptyDir: {}}
+        - {name: tmp, emptyDir: {}}
+        {{- if $stores }}
+        - {name: store, hostPath: {path: {{ quote .Values.store.hostPath }}, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- if $agent.record }}
+        # Mounted by hand, so that only the agent's container has it.
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt}
+        {{- end }}
+        {{- include "gpuwrap.driverVolume" . | nindent 8 }}
+{{- else if .Values.push.url }}
+{{- fail "push runs beside the agent; set agent.enabled=true" }}
+{{- end }}

@@ -1,0 +1,74 @@
+//go:build k8s
+
+package k8s
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/gpuwrap/gpuwrap/test/harness"
+)
+
+// testLabels has the labeller's DaemonSet from the main release, and installs its Job as another.
+func testLabels(c *cluster) {
+	c.helm("install", "once", shipped("helm/gpuwrap"), "--set", "agent.enabled=false,labeller.enabled=true,labeller.kind=Job,labeller.nodes={node1},labeller.fileName=once")
+	c.kubectl("wait", "--for=condition=Complete", "--timeout="+harness.Patience.String(), "--all", "jobs")
+	for _, name := range []string{"gpuwrap", "once"} {
+		harness.Contains(c.T, c.AwaitFile("k8s/etc/kubernetes/node-feature-discovery/features.d/"+name),
+			fmt.Sprint("nvidia.com/gpu.count=", cardCount), "nvidia.com/gpu.family=hopper", "nvidia.com/gpu.product=Simulated-NVIDIA-H100")
+	}
+}
+
+// testChartVariants has the API server validate the settings that the test does not run.
+func testChartVariants(c *cluster) {
+	for settings, want := range map[string]string{
+		"driver.mig=true,driver.runtimeClassName=nvidia,agent.record=false,nodeSelector.gpu=yes,imagePullSecrets[0].name=registry,image.tag=1": "SYS_ADMIN",
+		"driver.hostLibraryPath=/opt/nvidia/lib64,agent.export=false,labeller.enabled=true,store.openToPods=false,podLabels.a=b,podAnnotations.c=d," +
+			"agent.extraEnv[0].name=A,agent.extraEnv[0].value=b,push.url=https://example.com/runs,push.deleteAfter=0,push.extraEnv[0].name=A,priorityClassName=system-node-critical": "/opt/nvidia/lib64",
+	} {
+		manifest := c.helm("template", "variant", shipped("helm/gpuwrap"), "--set", settings)
+		harness.Contains(c.T, manifest, want)
+		c.kubectl("create", "--dry-run=server", "--validate=strict", "-f", c.Write("manifests/variant", manifest))
+	}
+}
+
+// checkPrivileges looks at what the running agent may do, and not at what the chart says.
+func (c *cluster) checkPrivileges() {
+	status := c.kubectl("exec", "daemonset/gpuwrap-agent", "--", "cat", "/proc/1/status")
+	harness.Contains(c.T, status, "gpuagent", "CapEff:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
+	for line := range strings.Lines(c.kubectl("auth", "can-i", "--list", "--no-headers", "--as=system:serviceaccount:gpuwrap:gpuwrap")) {
+		// Everyone may ask about themselves, and read the API's public paths.
+		if words := strings.Join(strings.Fields(line), " "); !strings.HasPrefix(words, "self") && !strings.HasPrefix(words, "[/") && words != "pods [] [] [list watch]" {
+			c.T.Errorf("the agent may use %s", words)
+		}
+	}
+	if restarts := c.kubectl("get", "pods", "--output=jsonpath={..restartCount}"); strings.Trim(restarts, "0 ") != "" {
+		c.T.Errorf("the chart's containers have restarted %s times", restarts)
+	}
+}
+
+func TestChartRefusesBadValues(t *testing.T) {
+	lab, helm := harness.New(t, ""), tool(t, "helm")
+	lab.Run(helm, "lint", "--strict", shipped("helm/gpuwrap"))
+	for settings, want := range map[string]string{
+		"agent.export=false,agent.record=false":          "agent.enabled=false",
+		"agent.export=false,serviceMonitor.enabled=true": "serviceMonitor needs",
+		"agent.enabled=false,push.url=s3://runs":         "agent.enabled=true",
+		"labeller.enabled=true,labeller.kind=Job":        "labeller.nodes",
+		"labeller.enabled=true,labeller.kind=Pod":        "DaemonSet or Job",
+	} {
+		harness.Contains(t, lab.Try(helm, "template", shipped("helm/gpuwrap"), "--set", settings).Stderr, want)
+	}
+}
+
+// systemd-analyze reports an unknown setting only as a warning.
+func TestSystemdUnit(t *testing.T) {
+	lab := harness.New(t, "")
+	unit := lab.Run("sed", "s,/usr/local/bin,"+harness.BinDir(t)+",", shipped("gpuagent.service")).Stdout
+	harness.Must(t, os.WriteFile(lab.Path("gpuagent.service"), []byte(unit), 0o644))
+	if output := lab.Run(harness.Tool(t, "", "systemd-analyze"), "verify", "./gpuagent.service").Stderr; strings.Contains(output, "gpuagent") {
+		t.Error(output)
+	}
+}
