@@ -97,12 +97,11 @@ func (r *extraReader) readEngine(extras gpu.Extras) {
 	if r.previous, r.next, r.havePrevious = second, first, true; !havePair {
 		return
 	}
-	r.request.NumMetrics, r.request.Sample1, r.request.Sample2 = 1, first, second
-	r.request.Metrics[0] = nvml.GpmMetric{MetricId: uint32(nvml.GPM_METRIC_GRAPHICS_UTIL), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
-	if nvml.GpmMetricsGet(r.request) != nvml.SUCCESS {
+	r.request.metrics[0] = nvml.GpmMetric{MetricId: uint32(nvml.GPM_METRIC_GRAPHICS_UTIL), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
+	if r.request.compute(1, first, second) != nvml.SUCCESS {
 		return
 	}
-	if got := r.request.Metrics[0]; nvml.Return(got.NvmlReturn) == nvml.SUCCESS && got.Value >= 0 && !math.IsInf(got.Value, 0) {
+	if got := r.request.metrics[0]; nvml.Return(got.NvmlReturn) == nvml.SUCCESS && got.Value >= 0 && !math.IsInf(got.Value, 0) {
 		extras[gpu.EngineActivePct] = got.Value
 	}
 }
