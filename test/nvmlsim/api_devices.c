@@ -71,8 +71,8 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) {
 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) {
   ENTER(device);
-  *current = *pending = card->slice_count > 0;
-  return NVML_SUCCESS;
+  *current = *pending = card->mig_enabled;
+  return card->mig_enabled || card->model.slice_multiprocessors ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count) {

@@ -15,11 +15,11 @@
 struct scenario sim = {.driver = "560.35.03", .speed = 1};
 
 static const struct model models[] = {
-    {"h100", "NVIDIA H100 80GB HBM3", 81559, 479, 700, 70, 1980, 2619, 18, 1},
-    {"a100", "NVIDIA A100-SXM4-40GB", 40960, 620, 400, 55, 1410, 1215, 12, 0},
-    {"b200", "NVIDIA B200", 183359, 720, 1000, 140, 1965, 3996, 18, 1},
-    {"t4", "Tesla T4", 15360, 260, 70, 10, 1590, 5001, 0, 0},
-    {"gb10", "NVIDIA GB10", NAN, 0, NAN, 5, 2400, NAN, 0, 0},
+    {"h100", "NVIDIA H100 80GB HBM3", 81559, 479, 700, 70, 1980, 2619, 18, 1, 9, 0, 16},
+    {"a100", "NVIDIA A100-SXM4-40GB", 40960, 620, 400, 55, 1410, 1215, 12, 0, 8, 0, 14},
+    {"b200", "NVIDIA B200", 183359, 720, 1000, 140, 1965, 3996, 18, 1, 10, 0, 18},
+    {"t4", "Tesla T4", 15360, 260, 70, 10, 1590, 5001, 0, 0, 7, 5, 0},
+    {"gb10", "NVIDIA GB10", NAN, 0, NAN, 5, 2400, NAN, 0, 0, 12, 1, 0},
 };
 
 void sim_die(const char *format, ...) {
@@ -82,11 +82,21 @@ static void add_cards(void) {
 
 static void add_slices(void) {
   struct card *card = &sim.cards[__builtin_ctzll(card_set())];
+  card->mig_enabled = 1;
   for (char *profile; card->slice_count < MAX_SLICES && (profile = next_word());) {
     struct device *slice = &card->slices[card->slice_count++];
-    const char *size = strchr(profile, '.');
-    *slice = (struct device){.card = card, .instance = card->slice_count, .mem_total = size ? atoi(size + 1) * 1024 : 0};
+    const char *whole = strstr(profile, "c.") ? strstr(profile, "c.") + 2 : profile, *size = strchr(whole, '.');
+    *slice = (struct device){.card = card, .instance = card->slice_count, .mem_total = size ? atoi(size + 1) * 1024 : 0,
+                             .gpu_slices = atoi(whole), .compute_slices = atoi(profile)};
     name_device(slice, "MIG", profile);
+  }
+}
+
+static void join_clique(void) {
+  uint64_t cards = card_set();
+  int clique = atoi(need_word("clique"));
+  for (int number = 0; number < sim.card_count; number++) {
+    if (cards >> number & 1) sim.cards[number].clique = clique;
   }
 }
 
@@ -161,6 +171,8 @@ static void read_line(char *line) {
     add_cards();
   } else if (!strcmp(word, "mig")) {
     add_slices();
+  } else if (!strcmp(word, "clique")) {
+    join_clique();
   } else if (!strcmp(word, "phase")) {
     add_phases();
   } else if (!strcmp(word, "loop")) {

@@ -25,6 +25,7 @@ struct model {
   const char *key, *name;
   double mem_total, reserved, limit, idle_power, clock, mem_clock;
   int links, has_gpm;
+  int compute_major, compute_minor, slice_multiprocessors; // the last is 0 without MIG
 };
 
 // A handle: a card, or one of its MIG slices.
@@ -33,13 +34,15 @@ struct device {
   int instance; // 0 for the card itself
   char uuid[96], name[96];
   double mem_total;
+  int gpu_slices, compute_slices;
 };
 
 struct card {
   int number; // physical: its minor
   struct model model;
   struct device self, slices[MAX_SLICES];
-  int slice_count;
+  int slice_count, mig_enabled;
+  int clique; // 0 off the fabric
   struct phase *phases;
   int phase_count, loop_from; // loop_from is -1 if the last phase holds for ever
   int denied;

@@ -161,7 +161,7 @@ func (d *driver) describeCard(index int) gpu.Device {
 	device.UUID = uuid
 	device.Name, _ = handle.GetName()
 	if pci, code := handle.GetPciInfo(); code == nvml.SUCCESS {
-		device.PCIBusID = fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
+		device.PCIBusID = busID(pci)
 	}
 	if minor, code := handle.GetMinorNumber(); code == nvml.SUCCESS {
 		device.Minor = &minor
@@ -177,6 +177,11 @@ func (d *driver) describeCard(index int) gpu.Device {
 		device.MIGEnabled, device.Slices = true, d.describeSlices(device.GPU, handle)
 	}
 	return device
+}
+
+// busID is a card's name in sysfs.
+func busID(pci nvml.PciInfo) string {
+	return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
 }
 
 func (d *driver) describeSlices(parent record.GPU, card nvml.Device) (found []gpu.Device) {
