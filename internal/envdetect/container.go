@@ -34,7 +34,7 @@ func GatherContainer(env Env, store string) Container {
 	cgroups, _ := os.ReadFile("/proc/self/cgroup")
 	c := Container{Cgroups: string(cgroups), Store: store}
 	c.Mounts, _ = procfs.GetMounts()
-	if inApptainer(env) || c.isEnroot() || inPod(env, c.Mounts) {
+	if inApptainer(env) || c.isEnroot() || inPod(env) {
 		resolved := make(chan string, 1)
 		go func() { resolved <- resolveExisting(store) }()
 		select {
@@ -61,7 +61,7 @@ func (c Container) Cautions(s Surroundings, task record.Task, forced record.Orch
 	if inApptainer(s.Env) && task.JobID == "" && forced != record.Standalone {
 		cautions = append(cautions, c.lostVariables(s, task)...)
 	}
-	if inPod(s.Env, c.Mounts) && !inApptainer(s.Env) && !c.isEnroot() {
+	if inPod(s.Env) && !inApptainer(s.Env) && !c.isEnroot() {
 		return append(cautions, c.podCautions()...)
 	}
 	var bind string

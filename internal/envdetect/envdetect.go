@@ -127,7 +127,7 @@ func orchestrator(s Surroundings) record.Orchestrator {
 		return record.Slurm
 	case flux:
 		return record.Flux
-	case s.Env["KUBERNETES_SERVICE_HOST"] != "":
+	case inPod(s.Env):
 		return record.Kubernetes
 	default:
 		return record.Standalone

@@ -23,7 +23,7 @@ func Gather(pid int) Surroundings {
 	s := Surroundings{Env: ParseEnv(os.Environ())}
 	s.Hostname, _ = os.Hostname()
 	s.User = Owner(s.Env)
-	if s.Env["KUBERNETES_SERVICE_HOST"] != "" {
+	if inPod(s.Env) {
 		namespace, _ := os.ReadFile(namespaceFile)
 		s.ServiceAccountNamespace = strings.TrimSpace(string(namespace))
 		mounts, _ := procfs.GetMounts()

@@ -33,14 +33,14 @@ func detectKubernetes(s Surroundings, task *record.Task) {
 	if group, inJobSet := env.lookupCount("JOB_GLOBAL_INDEX"); inJobSet {
 		task.PodGroup, task.PodIndex = strconv.Itoa(group), env.count("JOB_COMPLETION_INDEX")
 	}
-	// The host name of an Indexed Job's pod is <job>-<index>. In a JobSet, the subdomain is the JobSet's name.
-	if job, indexed := strings.CutSuffix(host, "-"+env["JOB_COMPLETION_INDEX"]); indexed && env["JOB_COMPLETION_INDEX"] != "" {
-		if rest, ok := strings.CutPrefix(job, subdomain); ok && subdomain != "" && jobSetMember.MatchString(rest) && cmp.Or(task.JobID, subdomain) == subdomain {
-			task.JobID, task.PodGroup, task.PodIndex = subdomain, cmp.Or(task.PodGroup, job), env.count("JOB_COMPLETION_INDEX")
+	if job := indexedJob(env, host); job != "" {
+		set := cmp.Or(task.JobID, subdomain) // a JobSet's subdomain is its name by default
+		if rest, ok := strings.CutPrefix(job, set); ok && set != "" && jobSetMember.MatchString(rest) {
+			task.JobID, task.PodGroup, task.PodIndex = set, cmp.Or(task.PodGroup, job), env.count("JOB_COMPLETION_INDEX")
 		}
 		task.JobID = cmp.Or(task.JobID, job)
 	} else {
-		detectPyTorchJob(env, host, task)
+		detectPyTorchJob(env, task)
 	}
 	task.JobName = task.JobID
 	if uid := env.first("JOB_UID", "CONTROLLER_UID"); uid != "" {
@@ -51,10 +51,29 @@ func detectKubernetes(s Surroundings, task *record.Task) {
 	}
 }
 
+// indexedJob goes by the pod's name, <job>-<index>-<random>, or else by its host name, <job>-<index>.
+// On the host's network, the host name is the node's.
+func indexedJob(env Env, host string) string {
+	index, pod := env["JOB_COMPLETION_INDEX"], env.first("POD_NAME")
+	if index == "" {
+		return ""
+	}
+	fromHost, hostFits := strings.CutSuffix(host, "-"+index)
+	fromPod, podFits := strings.CutSuffix(pod[:max(0, strings.LastIndexByte(pod, '-'))], "-"+index)
+	switch {
+	case podFits && (!hostFits || !strings.HasPrefix(fromHost, fromPod)): // a long job's name is cut short in the pod's
+		return fromPod
+	case hostFits:
+		return fromHost
+	default:
+		return ""
+	}
+}
+
 // detectPyTorchJob goes by the pods' names, <job>-master-0 and <job>-worker-<n>, at one of which they all meet.
-func detectPyTorchJob(env Env, host string, task *record.Task) {
+func detectPyTorchJob(env Env, task *record.Task) {
 	meeting := env.first("MASTER_ADDR", "PET_MASTER_ADDR", "PET_RDZV_ENDPOINT")
-	parts := kubeflowHost.FindStringSubmatch(host)
+	parts := kubeflowHost.FindStringSubmatch(task.PodName)
 	if parts == nil {
 		return
 	}
@@ -107,11 +126,13 @@ func splitPodDomain(domain string) (subdomain, namespace string) {
 	return "", ""
 }
 
-// inPod needs more than the variable, which an ssh or a test may have carried out of the pod.
-func inPod(env Env, mounts []*procfs.MountInfo) bool {
-	return env["KUBERNETES_SERVICE_HOST"] != "" && (podUID(mounts) != "" || slices.ContainsFunc(mounts, func(mount *procfs.MountInfo) bool {
+func inPod(env Env) bool { return env["KUBERNETES_SERVICE_HOST"] != "" }
+
+// hasPodMounts is surer than the variable, which may have been carried out of a pod.
+func (c Container) hasPodMounts() bool {
+	return podUID(c.Mounts) != "" || slices.ContainsFunc(c.Mounts, func(mount *procfs.MountInfo) bool {
 		return mount.MountPoint == "/" && mount.FSType == "overlay" || strings.HasSuffix(mount.MountPoint, "/secrets/kubernetes.io/serviceaccount")
-	}))
+	})
 }
 
 func (c Container) podCautions() []Caution {
@@ -128,6 +149,6 @@ func (c Container) podCautions() []Caution {
 	default:
 		return nil
 	}
-	return []Caution{{LosesData: true, Message: fmt.Sprintf("the store %s is not persistent: it is %s, so it will vanish with the pod", c.Store, where),
+	return []Caution{{LosesData: c.hasPodMounts(), Message: fmt.Sprintf("the store %s is not persistent: it is %s, so it will vanish with the pod", c.Store, where),
 		Advice: "Mount a hostPath or a PersistentVolumeClaim, and set GPUWRAP_DIR to it."}}
 }
