@@ -21,7 +21,11 @@ func notes(run *runs.Run, r *Run) []string {
 		note("The choice of GPUs is uncertain: %s.", run.Members[at].Choice.Reason)
 	}
 	if count := len(r.IgnoredGPUs); count > 0 {
-		note("Left out of the totals: %s that the job could see and never used.", text.Plural(count, "GPU"))
+		why := "never used"
+		if slices.ContainsFunc(run.Members, func(m *runs.Member) bool { return m.Wrapped }) {
+			why = "was not given"
+		}
+		note("Left out of the totals: %s that the job could see and %s.", text.Plural(count, "GPU"), why)
 	}
 	var unmatched, shared, partial int
 	var ways, users []string

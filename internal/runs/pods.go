@@ -85,7 +85,34 @@ func joinPod(pod []*Member) {
 			m.TaskRank = cmp.Or(m.TaskRank, run.TaskRank)
 		}
 	}
+	settleGPUs(pod)
 	settleEnd(pod)
+}
+
+// settleGPUs believes the kubelet about which GPUs were the pod's. A wrapper in a privileged pod sees all the node's.
+func settleGPUs(pod []*Member) {
+	given := map[string]bool{}
+	for _, m := range pod {
+		if m.Source != record.SourceAgent {
+			continue
+		}
+		for _, gpu := range m.GPUs {
+			given[gpu.UUID] = true
+		}
+	}
+	isGiven := func(gpu record.GPU) bool { return given[gpu.UUID] }
+	for _, m := range pod {
+		// A wrapper that sees none of those was pointed at others on purpose.
+		if !slices.ContainsFunc(m.GPUs, isGiven) {
+			continue
+		}
+		m.GPUs = slices.Clone(m.GPUs)
+		for i, gpu := range m.GPUs {
+			if !isGiven(gpu) && gpu.Use != record.UsedByJob {
+				m.GPUs[i].Allocated, m.GPUs[i].Use = false, record.NotUsed
+			}
+		}
+	}
 }
 
 func (m *Member) joinRunOf(other record.Task) {
@@ -140,7 +167,7 @@ func indexPods(members []*Member) podIndex {
 		}
 		index.anchors[m] = m
 		for _, earlier := range index.byName[m.PodName] {
-			unsure := earlier.PodUID == "" && m.PodUID != "" && distance(earlier, m) < podLag
+			unsure := earlier.PodName == m.PodName && earlier.PodUID == "" && m.PodUID != "" && distance(earlier, m) < podLag
 			if earlier.Namespace == m.Namespace && earlier.Node == m.Node && (unsure || m.PodUID != "" && earlier.PodUID == m.PodUID) {
 				index.anchors[m] = index.anchors[earlier]
 			}

@@ -93,6 +93,7 @@ func TestAPodWithAgentAndWrapperCountsOnce(t *testing.T) {
 	t.Parallel()
 	lab := newAgentLab(t, fourBusyCards)
 	uuids := lab.uuids()
+	visible := []string{"0,1,2,3", "1", "2", "3"} // the first pod is privileged
 	lab.serve(lab.apiFlags()...)
 	pods := []fakekube.Pod{indexedPod("told", 0, "a"), indexedPod("untold", 1, "b"),
 		{Namespace: "team", Name: "pt-worker-0", UID: "p", OwnerKind: "PyTorchJob", OwnerName: "pt", Rank: "1"},
@@ -106,7 +107,7 @@ func TestAPodWithAgentAndWrapperCountsOnce(t *testing.T) {
 	var wrappers []*harness.Process
 	for i := range pods {
 		// --env, and not KUBERNETES_SERVICE_HOST, so that nothing is learnt from a pod that the tests themselves run in.
-		wrappers = append(wrappers, lab.With(strings.Fields(variables[i])...).With("CUDA_VISIBLE_DEVICES="+uuids[i]).Start("gpuwrap", "--env", "k8s", "--interval", "100ms", "--", "sh", "-c", "sleep 1; exit 3"))
+		wrappers = append(wrappers, lab.With(strings.Fields(variables[i])...).With("CUDA_VISIBLE_DEVICES="+visible[i]).Start("gpuwrap", "--env", "k8s", "--interval", "100ms", "--", "sh", "-c", "sleep 1; exit 3"))
 	}
 	for i, pod := range pods {
 		wrappers[i].Wait()
