@@ -45,6 +45,7 @@ type bookmark struct {
 type bookmarked struct {
 	Facts      record.Facts   `json:"facts"`
 	Containers []string       `json:"containers"`
+	HeldUntil  record.Time    `json:"held_until"`
 	Position   store.Position `json:"position"`
 }
 
@@ -128,9 +129,10 @@ func (b *bookmark) change(edit func()) {
 	}
 }
 
-func (b *bookmark) setFacts(facts record.Facts, containers []string) {
+func (b *bookmark) note(r *recording) {
+	id := r.facts.RecordingID
 	b.change(func() {
-		b.entries[facts.RecordingID] = bookmarked{facts, slices.Clone(containers), b.entries[facts.RecordingID].Position}
+		b.entries[id] = bookmarked{r.facts.Clone(), slices.Clone(r.containers), r.heldUntil, b.entries[id].Position}
 	})
 }
 

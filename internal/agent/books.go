@@ -85,7 +85,9 @@ func (b *books) follow(r *recording, n *node, claims []kube.Claim) bool {
 	if r.writer == nil {
 		if pod = named; pod != nil || !b.hasAPI || r.now().Sub(r.facts.StartedAt) >= ownerPatience {
 			r.hold(claims, n)
-			b.start(r, pod)
+			if b.start(r, pod); pod == nil && n.podsKnown {
+				b.log.Warn("the API server has not told of this pod, so it has no owner yet; is --node the node's name in the cluster?", "pod", r.name.String(), "node", b.Node)
+			}
 		}
 	}
 	switch {
@@ -165,6 +167,7 @@ func (b *books) close() {
 			b.start(r, nil)
 		}
 		r.flush(gpufeed.Now())
+		b.bookmark.note(r)
 		r.writer.Hurry()
 		b.seal(r)
 	}

@@ -72,12 +72,9 @@ func (n *node) takeSample(sample *gpufeed.Sample) {
 	}
 }
 
-// liveClaims leaves out finished pods, which a kubelet before 1.34 goes on listing.
+// liveClaims believes the API server where its news is later than the kubelet's.
 func (n *node) liveClaims() []kube.Claim {
-	return slices.DeleteFunc(slices.Clone(n.claims), func(claim kube.Claim) bool {
-		pod := n.pods.Named(claim.Pod)
-		return pod != nil && pod.Finished()
-	})
+	return slices.DeleteFunc(slices.Clone(n.claims), n.pods.Outdates)
 }
 
 func (n *node) describe() (gpus []exporter.GPU, unreadable []string) {

@@ -63,7 +63,7 @@ func (b *books) start(r *recording, pod *kube.Pod) {
 
 func (b *books) resume(entry bookmarked) *recording {
 	r := &recording{name: kube.PodName{Namespace: entry.Facts.Namespace, Name: entry.Facts.PodName}, containers: entry.Containers, facts: entry.Facts,
-		bookmark: b.bookmark, heldUntil: entry.Facts.StartedAt, sampled: map[int]bool{}}
+		bookmark: b.bookmark, heldUntil: max(entry.HeldUntil, entry.Facts.StartedAt), sampled: map[int]bool{}}
 	r.facts.IntervalS = max(r.facts.IntervalS, b.interval.Seconds())
 	if r.sameBoot() {
 		r.lastTick = r.now()
@@ -75,7 +75,7 @@ func (b *books) resume(entry bookmarked) *recording {
 
 func (b *books) openWriter(r *recording, from *store.Position) {
 	id := r.facts.RecordingID
-	b.bookmark.setFacts(r.facts.Clone(), r.containers)
+	b.bookmark.note(r)
 	r.changed, r.writer = false, store.NewWriter(r.facts.Clone(), store.WriterOptions{Dir: b.Dir, Spools: b.Spools, Resume: from,
 		OnPosition: func(position store.Position) { b.bookmark.setPosition(id, position) },
 		OnTrouble: func(trouble store.Trouble) {
@@ -198,7 +198,7 @@ func (r *recording) flush(now record.Time) {
 	if r.changed {
 		r.changed = false
 		r.writer.SetFacts(r.facts.Clone())
-		r.bookmark.setFacts(r.facts.Clone(), r.containers)
+		r.bookmark.note(r)
 	}
 	// With no driver, ticks without rows show that the pod still runs.
 	if r.missingSince == 0 && r.at(now).Sub(r.lastTick) > max(2*r.facts.Interval(), 2*time.Second) {

@@ -85,6 +85,8 @@ func (r *reader) run(stop <-chan struct{}) (err error) {
 	cards, err := r.driver.Devices()
 	if err != nil {
 		return err
+	} else if len(cards) == 0 { // on a node that is starting, they may yet come
+		return errors.New("the driver lists no GPUs")
 	}
 	r.sampler = sampler.New(r.Interval, Now)
 	r.adopt(cards)

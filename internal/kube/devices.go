@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,8 +11,17 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 )
 
+// draDriver is NVIDIA's driver for Dynamic Resource Allocation.
+const draDriver = "gpu.nvidia.com"
+
+// draCard is its name for a whole card, by minor number. Its names for slices need its ResourceSlices to resolve.
+var draCard = regexp.MustCompile(`^gpu-\d+$`)
+
 // isGPU goes by the id too, since a site may rename the resource.
 func (c Claim) isGPU() bool {
+	if c.Resource == draDriver {
+		return draCard.MatchString(c.ID)
+	}
 	return c.UUID() != "" || slices.ContainsFunc([]string{"nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu"}, func(prefix string) bool { return strings.HasPrefix(c.Resource, prefix) })
 }
 
@@ -47,11 +58,9 @@ func (c Claim) Devices(cards []gpu.Device) []gpu.Device {
 		if card.Err != nil {
 			continue
 		}
-		file := fmt.Sprintf("nvidia%d", card.Index)
-		if card.Minor != nil {
-			file = fmt.Sprintf("nvidia%d", *card.Minor)
-		}
-		if among(card.UUID, card.PCIBusID, file, strconv.Itoa(card.Index)) {
+		minor := *cmp.Or(card.Minor, &card.Index)
+		file := fmt.Sprintf("nvidia%d", minor)
+		if among(card.UUID, card.PCIBusID, file, fmt.Sprintf("gpu-%d", minor), strconv.Itoa(card.Index)) {
 			return card.Parts()
 		}
 		for position, slice := range card.Slices {

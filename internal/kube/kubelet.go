@@ -36,6 +36,7 @@ func (n PodName) String() string { return n.Namespace + "/" + n.Name }
 type Claim struct {
 	Pod                     PodName
 	Container, Resource, ID string
+	AskedAt                 time.Time // when the kubelet was
 }
 
 // Listing is the kubelet's answer. After an error, Claims is as it last was.
@@ -88,19 +89,14 @@ func list(ctx context.Context, socket string) (claims []Claim, err error) {
 	defer func() { _ = connection.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, listPatience)
 	defer cancel()
+	askedAt := time.Now()
 	answer, err := podresources.NewPodResourcesListerClient(connection).List(ctx, &podresources.ListPodResourcesRequest{}, grpc.MaxCallRecvMsgSize(maxListBytes))
 	if err != nil {
 		return nil, errors.New(status.Convert(err).Message())
 	}
 	for _, pod := range answer.GetPodResources() {
 		for _, container := range pod.GetContainers() {
-			for _, devices := range container.GetDevices() {
-				for _, id := range devices.GetDeviceIds() {
-					if claim := (Claim{PodName{pod.GetNamespace(), pod.GetName()}, container.GetName(), devices.GetResourceName(), id}); claim.isGPU() {
-						claims = append(claims, claim)
-					}
-				}
-			}
+			claims = append(claims, gpuClaims(PodName{pod.GetNamespace(), pod.GetName()}, container, askedAt)...)
 		}
 	}
 	// The kubelet's order changes from call to call.
@@ -108,6 +104,20 @@ func list(ctx context.Context, socket string) (claims []Claim, err error) {
 		return cmp.Or(cmp.Compare(a.Pod.String(), b.Pod.String()), cmp.Compare(a.Container, b.Container), cmp.Compare(a.ID, b.ID))
 	})
 	return claims, nil
+}
+
+func gpuClaims(pod PodName, container *podresources.ContainerResources, askedAt time.Time) (claims []Claim) {
+	for _, devices := range container.GetDevices() {
+		for _, id := range devices.GetDeviceIds() {
+			claims = append(claims, Claim{pod, container.GetName(), devices.GetResourceName(), id, askedAt})
+		}
+	}
+	for _, dynamic := range container.GetDynamicResources() {
+		for _, device := range dynamic.GetClaimResources() {
+			claims = append(claims, Claim{pod, container.GetName(), device.GetDriverName(), device.GetDeviceName(), askedAt})
+		}
+	}
+	return slices.DeleteFunc(claims, func(claim Claim) bool { return !claim.isGPU() })
 }
 
 // withUnlisted keeps the earlier claims on devices that nobody has now.

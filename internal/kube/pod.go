@@ -52,6 +52,8 @@ type termination struct {
 	FinishedAt time.Time
 }
 
+func (p *Pod) name() PodName { return PodName{p.Metadata.Namespace, p.Metadata.Name} }
+
 // Finished reports whether the pod has given up its devices for good.
 func (p *Pod) Finished() bool { return p.Status.Phase == "Succeeded" || p.Status.Phase == "Failed" }
 
@@ -152,10 +154,10 @@ func (p *Pod) Ending(gpuContainers []string) (e Ending) {
 		e.Reason = record.EndPreempted
 	case "Evicted", "Terminated", "EvictionByEvictionAPI", "TerminationByKubelet", "DeletionByTaintManager":
 		e.Reason = record.EndEvicted
-	case "":
+	case "", "DeletionByPodGC":
 		// A controller may delete a pod as soon as it has succeeded.
 		if deleted := p.Metadata.DeletionTimestamp != nil || p.Gone(); deleted && (e.ExitCode == nil || *e.ExitCode != 0) {
-			e.Reason, cause = cmp.Or(e.Reason, record.EndDeleted), "deleted"
+			e.Reason, cause = cmp.Or(e.Reason, record.EndDeleted), cmp.Or(cause, "deleted")
 		}
 	}
 	if cause != "" {

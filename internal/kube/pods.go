@@ -39,7 +39,7 @@ func (p *Pods) ByUID(uid string) *Pod { return p.byUID[uid] }
 func (p *Pods) Named(name PodName) (found *Pod) {
 	for _, pod := range p.byUID {
 		switch {
-		case pod.Metadata.Name != name.Name || pod.Metadata.Namespace != name.Namespace:
+		case pod.name() != name:
 		case pod.goneAt.IsZero():
 			return pod
 		case found == nil || pod.goneAt.After(found.goneAt):
@@ -47,4 +47,18 @@ func (p *Pods) Named(name PodName) (found *Pod) {
 		}
 	}
 	return found
+}
+
+// Outdates reports whether a claim is that of a pod which has since finished, or left its name to another.
+func (p *Pods) Outdates(claim Claim) bool {
+	named := p.Named(claim.Pod)
+	if named == nil || named.Finished() {
+		return named != nil
+	}
+	for _, pod := range p.byUID {
+		if pod != named && pod.name() == claim.Pod && pod.goneAt.After(claim.AskedAt) {
+			return true
+		}
+	}
+	return false
 }

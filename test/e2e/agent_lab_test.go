@@ -160,7 +160,7 @@ func (l *agentLab) runPod(pod fakekube.Pod, ids ...string) {
 	l.kubelet.Admit(pod.Namespace, pod.Name, "nvidia.com/gpu", ids...)
 }
 
-// endPod leaves the pod in the kubelet's list, as one before 1.34 does.
+// endPod leaves the pod in the kubelet's list, as an answer that is a moment old does.
 func (l *agentLab) endPod(pod fakekube.Pod, exitCode int, reason string) {
 	if pod.Phase, pod.ExitCode, pod.Reason = "Failed", exitCode, reason; exitCode == 0 {
 		pod.Phase = "Succeeded"

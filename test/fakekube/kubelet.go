@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -18,6 +19,7 @@ import (
 type Kubelet struct {
 	podresources.UnimplementedPodResourcesListerServer
 	Socket string
+	Hangs  atomic.Bool
 	t      testing.TB
 	server *grpc.Server
 
@@ -54,6 +56,16 @@ func (k *Kubelet) Admit(namespace, name, resource string, ids ...string) {
 	for _, id := range ids {
 		main.Devices = append(main.Devices, &podresources.ContainerDevices{ResourceName: resource, DeviceIds: []string{id}})
 	}
+	k.add(namespace, name, main)
+}
+
+// AdmitByClaim is Admit by Dynamic Resource Allocation.
+func (k *Kubelet) AdmitByClaim(namespace, name, driver, device string) {
+	claim := &podresources.DynamicResource{ClaimName: name, ClaimResources: []*podresources.ClaimResource{{DriverName: driver, DeviceName: device}}}
+	k.add(namespace, name, &podresources.ContainerResources{Name: "main", DynamicResources: []*podresources.DynamicResource{claim}})
+}
+
+func (k *Kubelet) add(namespace, name string, main *podresources.ContainerResources) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	k.pods = append(k.pods, &podresources.PodResources{Namespace: namespace, Name: name, Containers: []*podresources.ContainerResources{{Name: "sidecar"}, main}})
@@ -74,7 +86,11 @@ func (k *Kubelet) Lists() int {
 }
 
 // List implements the API.
-func (k *Kubelet) List(context.Context, *podresources.ListPodResourcesRequest) (*podresources.ListPodResourcesResponse, error) {
+func (k *Kubelet) List(ctx context.Context, _ *podresources.ListPodResourcesRequest) (*podresources.ListPodResourcesResponse, error) {
+	if k.Hangs.Load() {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	k.lists++

@@ -58,6 +58,8 @@ func TestHooksRecordEveryJob(t *testing.T) {
 	slurm := hookedSlurm(t, "", "PrologFlags=Alloc")
 	holder := slurm.Submit("-w", "n1", "--gres=gpu:2", "--wrap", "echo up > holder; "+harness.Until("release"))
 	slurm.AwaitFile("holder")
+	heldInMetrics := startAgentBesideSlurm(slurm)
+	slurm.Await("the agent to name the job", func() bool { return heldInMetrics() == "0:"+holder+" 1:"+holder+" 2: 3:" })
 	job := runBatch(slurm, "-N2", "--gres=gpu:2", "-A", "physics", "-J", "sim|1", "-o", "job.out", "--wrap", "echo mine; sleep 2; exit 3")
 	report := slurm.Show("sim|1")
 	wantCards(t, report, "n1:2 n1:3 n2:0 n2:1")
@@ -71,6 +73,7 @@ func TestHooksRecordEveryJob(t *testing.T) {
 	if report := slurm.Show(holder); report.State != "killed" {
 		t.Errorf("a cancelled job is %s", report.State)
 	}
+	slurm.Await("the agent to forget the jobs", func() bool { return heldInMetrics() == "0: 1: 2: 3:" })
 	if noGPUs := runBatch(slurm, "--wrap", "true"); slurm.Try("gpureport", "show", noGPUs).Code == 0 || !strings.Contains(slurm.Read("site-hook-ran"), noGPUs) {
 		t.Error("a job with no GPUs must leave no record, and the site's hook must still run")
 	}
