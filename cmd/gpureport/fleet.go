@@ -14,6 +14,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/sacct"
+	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 func fleetFlags() []cli.Flag {
@@ -42,8 +43,8 @@ func fleet(c *cli.Context) error {
 		return err
 	}
 	return withCatalog(c, func(catalog *runs.Catalog) error {
-		all := catalog.All()
-		result, err := report.BuildFleet(c.Context, all, options)
+		all := catalog.Entries(store.Summaries, store.Usage)
+		result, err := report.BuildFleet(c.Context, catalog, all, options)
 		switch {
 		case err != nil:
 			return err

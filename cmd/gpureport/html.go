@@ -12,6 +12,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 func htmlCommand() *cli.Command {
@@ -106,11 +107,11 @@ func fleetPage(c *cli.Context) (page *htmlreport.Page, err error) {
 		return nil, err
 	}
 	err = withCatalog(c, func(catalog *runs.Catalog) error {
-		all := catalog.All()
+		all := catalog.Entries(store.Summaries, store.Usage)
 		if len(all) == 0 {
 			return &runs.EmptyError{Dirs: catalog.Dirs}
 		}
-		result, err := report.BuildFleet(c.Context, all, options)
+		result, err := report.BuildFleet(c.Context, catalog, all, options)
 		if err == nil {
 			page = htmlreport.ForFleet(result)
 		}

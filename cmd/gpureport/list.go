@@ -12,6 +12,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 func filterFlags() []cli.Flag {
@@ -61,10 +62,10 @@ func list(c *cli.Context) error {
 		return cmdline.Usagef("list takes no run; to filter by name, use --name %q", c.Args().First())
 	}
 	return withCatalog(c, func(catalog *runs.Catalog) error {
-		all := catalog.All()
-		picked := filter.Apply(all)
+		all := catalog.Entries(store.Summaries)
+		picked := filter.Pick(all)
 		slices.Reverse(picked)
-		summaries, err := report.Summaries(c.Context, picked)
+		summaries, err := report.List(c.Context, picked)
 		switch {
 		case err != nil:
 			return err

@@ -5,16 +5,15 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
-	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/sacct"
-	"github.com/gpuwrap/gpuwrap/internal/series"
 	"github.com/gpuwrap/gpuwrap/internal/site"
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
@@ -31,24 +30,27 @@ type FleetOptions struct {
 }
 
 const (
-	// The runs share this many buckets, so that a large fleet is read more coarsely than show reads one run.
-	fleetCells, fewestFleetBuckets = 1 << 20, 96
-	// One scan takes at most this many buckets and recordings, unless a single run has more.
-	batchCells, batchRecordings = 1 << 18, 1000
-	mostWorstRuns               = 10
+	mostWorstRuns = 10
+	// loadedAtOnce bounds the memory for compacted runs whose rows must be read again.
+	loadedAtOnce = 5000
 )
 
 // fleetBuilder adds up runs.
 type fleetBuilder struct {
 	FleetOptions
 	Fleet
-	period   record.Span
-	tenancy  tenancy
-	total    tally
-	groups   map[groupKey]*tally
-	bins     []tally
-	cards    map[string]*cardHistory
-	unpriced []string
+	period  record.Span
+	total   tally
+	groups  map[groupKey]*tally
+	bins    []tally
+	lastBin int
+	prices  map[string]*price
+	worst   []worstRun // the worst first
+
+	// Reused from run to run.
+	usage     runUsage
+	summary   Summary
+	summaries summaryDecoder
 }
 
 type groupKey struct {
@@ -56,46 +58,75 @@ type groupKey struct {
 	known bool
 }
 
-// BuildFleet reports on the runs that pass the filter. It takes all runs, since the others may share their GPUs.
-func BuildFleet(ctx context.Context, all []*runs.Run, options FleetOptions) (*Fleet, error) {
-	all = runs.Filter{Since: options.Filter.Since, Until: options.Filter.Until}.Apply(all)
-	picked := options.Filter.Apply(all)
-	f := &fleetBuilder{FleetOptions: options, period: periodOf(picked, options), tenancy: tenancyOf(all), groups: map[groupKey]*tally{}, cards: map[string]*cardHistory{}}
+type worstRun struct {
+	entry *runs.Entry
+	tally
+}
+
+// BuildFleet reports on the runs that pass the filter. It takes all runs, with their summaries and usage,
+// since the others may share their GPUs.
+func BuildFleet(ctx context.Context, catalog *runs.Catalog, all []*runs.Entry, options FleetOptions) (*Fleet, error) {
+	all = runs.Filter{Since: options.Filter.Since, Until: options.Filter.Until}.Pick(all)
+	picked := options.Filter.Pick(all)
+	if err := completeUsage(ctx, catalog, all, picked, options.Site.Thresholds); err != nil {
+		return nil, err
+	}
+	f := &fleetBuilder{FleetOptions: options, period: periodOf(picked, options), groups: map[groupKey]*tally{}, prices: map[string]*price{}}
 	f.Fleet = Fleet{FormatVersion: record.FormatVersion, Since: f.period.From, Until: f.period.To, By: string(options.By), Currency: orNil(options.Site.Currency),
 		Groups: []FleetGroup{}, WorstRuns: []FleetRun{}, Trend: binsOf(f.period, options.Now.Location()), Notes: []string{}}
 	f.bins = make([]tally, len(f.Trend))
-	gpus, total := make([]int, len(picked)), 1
-	for i, run := range picked {
-		gpus[i] = len(spansOf(run, heldSpans))
-		total += gpus[i]
-	}
-	resolution := query.Resolution{Buckets: min(query.Fine.Buckets, max(fewestFleetBuckets, fleetCells/total)), Cells: query.Fine.Cells}
-	for from, to := 0, 0; from < len(picked); from = to {
-		for cells, recordings := 0, 0; to < len(picked) && cells < batchCells && recordings < batchRecordings; to++ {
-			cells, recordings = cells+gpus[to]*resolution.Buckets, recordings+len(picked[to].Members)
-		}
-		if err := f.addBatch(ctx, picked[from:to], resolution); err != nil {
-			return nil, err
+	tenancy := tenancyOf(all)
+	for i, entry := range all {
+		if len(picked) > 0 && picked[0] == entry {
+			f.addRun(i+1, entry, tenancy.ofRun[i])
+			picked = picked[1:]
 		}
 	}
 	if options.Allocations != nil {
 		f.Accounting = account(options.Allocations, all, f.period)
 	}
+	f.Cards = suspectCards(tenancy)
 	f.finish()
 	return &f.Fleet, nil
 }
 
-func periodOf(picked []*runs.Run, options FleetOptions) record.Span {
-	var spans []record.Span
-	for _, run := range picked {
-		spans = append(spans, run.Span())
+// completeUsage works out what no index has: for the runs that were picked from rows, and for the rest from footers.
+func completeUsage(ctx context.Context, catalog *runs.Catalog, all, picked []*runs.Entry, limits diagnose.Thresholds) error {
+	basis := BasisOf(limits)
+	for batch := range slices.Chunk(slices.DeleteFunc(slices.Clone(picked), basis.Holds), loadedAtOnce) {
+		var entries []*runs.Entry
+		var selected []*runs.Run
+		for i, run := range catalog.Load(batch) {
+			if batch[i].Usage = ""; run != nil {
+				entries, selected = append(entries, batch[i]), append(selected, run)
+			}
+		}
+		usage, err := readUsage(ctx, selected, limits)
+		if err != nil {
+			return err
+		}
+		for i, entry := range entries {
+			entry.Usage = usage[i]
+		}
+	}
+	for _, entry := range all {
+		if entry.Usage == "" && entry.Run != nil {
+			entry.Usage = usageOf(entry.Run, nil, limits).encode(basis)
+		}
+	}
+	return nil
+}
+
+func periodOf(picked []*runs.Entry, options FleetOptions) record.Span {
+	period := record.Span{From: math.MaxInt64, To: math.MinInt64}
+	for _, entry := range picked {
+		period = record.Span{From: min(period.From, entry.Span.From), To: max(period.To, entry.Span.To)}
 	}
 	for _, allocation := range options.Allocations {
-		spans = append(spans, allocation.Span)
+		period = record.Span{From: min(period.From, allocation.Span.From), To: max(period.To, allocation.Span.To)}
 	}
-	period := record.Span{From: record.TimeOf(options.Now), To: record.TimeOf(options.Now)}
-	if spans = series.Merge(spans); len(spans) > 0 {
-		period = record.Span{From: spans[0].From, To: spans[len(spans)-1].To}
+	if len(picked)+len(options.Allocations) == 0 {
+		period = record.Span{From: record.TimeOf(options.Now), To: record.TimeOf(options.Now)}
 	}
 	if !options.Filter.Since.IsZero() {
 		period = record.Span{From: record.TimeOf(options.Filter.Since), To: max(period.To, record.TimeOf(options.Now))}
@@ -131,55 +162,81 @@ func binsOf(period record.Span, zone *time.Location) []FleetBin {
 	return bins
 }
 
-func (f *fleetBuilder) addBatch(ctx context.Context, batch []*runs.Run, resolution query.Resolution) error {
-	db, err := query.Open(ctx, batch)
-	if err != nil {
-		return err
+// addRun gathers what falls to one bin and one group before it adds that to the tallies, since most runs have one of each.
+func (f *fleetBuilder) addRun(number int, entry *runs.Entry, gpus []*device) {
+	var own, part tally
+	var partBin int
+	var partGroup, group groupKey
+	flush := func() {
+		if part.runs == 0 {
+			return
+		}
+		if f.groups[partGroup] == nil {
+			f.groups[partGroup] = &tally{}
+		}
+		for _, t := range [...]*tally{&own, &f.total, f.groups[partGroup], &f.bins[partBin]} {
+			t.add(number, &part)
+		}
+		part = tally{}
 	}
-	defer db.Close()
-	readings, err := db.Series(batch, resolution)
-	if err != nil {
-		return err
+	take := func(bin int) *tally {
+		if bin != partBin || group != partGroup {
+			flush()
+		}
+		part.runs, partBin, partGroup = 1, bin, group
+		return &part
 	}
-	for i, run := range batch {
-		f.addRun(run, readings[i])
+	group = f.groupOf(entry)
+	f.usage.decodeAttempts(entry.Usage, len(gpus))
+	for i := range f.usage.attempts {
+		attempt := &f.usage.attempts[i]
+		for t := range attempt.tracks {
+			track := &attempt.tracks[t]
+			switch f.FleetOptions.By {
+			case ByNode:
+				group = groupKey{track.node, track.node != ""}
+			case byCard:
+				group = groupKey{track.name, track.name != ""}
+			}
+			f.charge(track, gpus[track.holding], take)
+		}
+		if common(attempt.span, f.period).Duration() > 0 {
+			noteCards(number, entry, attempt, gpus)
+		}
 	}
-	return nil
+	if flush(); own.lostS > 0 {
+		f.rank(entry, &own)
+	}
 }
 
-func (f *fleetBuilder) addRun(run *runs.Run, readings []*series.Series) {
-	summary, _ := newLedger(run, nil).summary()
-	var own tally
-	for i, attempt := range run.Attempts() {
-		findings := Examine(run, attempt, readings[i], f.Site.Thresholds).Findings
-		losses := lossesByTrack(findings)
-		for _, track := range readings[i].Tracks {
-			group := f.groupOf(&summary, track)
-			f.charge(readings[i], track, losses[track], func(bin int, part *tally) {
-				if f.groups[group] == nil {
-					f.groups[group] = &tally{}
-				}
-				for _, t := range []*tally{&own, &f.total, f.groups[group], &f.bins[bin]} {
-					t.add(run, part)
-				}
-			})
-		}
-		if common(attempt.Span, f.period).Duration() > 0 {
-			f.noteCards(run, readings[i], findings)
-		}
+// rank keeps the worst runs, and of two that are as bad, the earlier.
+func (f *fleetBuilder) rank(entry *runs.Entry, own *tally) {
+	at := len(f.worst)
+	for at > 0 && cmp.Or(cmp.Compare(own.lostS, f.worst[at-1].lostS), cmp.Compare(own.heldS, f.worst[at-1].heldS)) > 0 {
+		at--
 	}
-	if own.LostGPUSeconds > 0 {
-		cause := slices.MaxFunc(diagnose.Kinds, func(a, b diagnose.Kind) int { return cmp.Compare(own.LostByKind[a], own.LostByKind[b]) })
-		f.WorstRuns = append(f.WorstRuns, FleetRun{RunID: run.ID, Name: orNil(summary.Name()), User: summary.User, Cause: cause, FleetUsage: own.usage(f.Site)})
+	if at < mostWorstRuns {
+		f.worst = slices.Insert(f.worst[:min(len(f.worst), mostWorstRuns-1)], at, worstRun{entry, *own})
 	}
 }
 
-func (f *fleetBuilder) groupOf(summary *Summary, track *series.Track) groupKey {
-	key := f.FleetOptions.By.keyOf(summary)
-	if byTrack, ok := map[Grouping]string{ByNode: track.Node, "card": track.Name}[f.FleetOptions.By]; ok {
-		key = orNil(byTrack)
+// summaryOf is good for names and labels, and valid until the next call.
+func (d *summaryDecoder) summaryOf(entry *runs.Entry, into *Summary) *Summary {
+	if entry.Run != nil {
+		*into, _ = newLedger(entry.Run, nil).summary()
+	} else {
+		d.decode(entry, into)
 	}
-	return groupKey{*cmp.Or(key, new("")), key != nil}
+	return into
+}
+
+func (f *fleetBuilder) groupOf(entry *runs.Entry) groupKey {
+	if by := f.FleetOptions.By; by == byUser || by == ByNode || by == byCard {
+		return groupKey{entry.User, entry.User != ""}
+	} else if key := by.keyOf(f.summaries.summaryOf(entry, &f.summary)); key != nil {
+		return groupKey{*key, true}
+	}
+	return groupKey{}
 }
 
 func byWaste(a, b FleetUsage) int {
@@ -196,8 +253,17 @@ func (f *fleetBuilder) finish() {
 		f.Groups = append(f.Groups, group)
 	}
 	slices.SortStableFunc(f.Groups, func(a, b FleetGroup) int { return byWaste(a.FleetUsage, b.FleetUsage) })
-	slices.SortStableFunc(f.WorstRuns, func(a, b FleetRun) int { return byWaste(a.FleetUsage, b.FleetUsage) })
-	f.WorstRuns, f.Cards = f.WorstRuns[:min(len(f.WorstRuns), mostWorstRuns)], f.suspectCards()
+	for _, worst := range f.worst {
+		usage := worst.usage(f.Site)
+		cause := slices.MaxFunc(diagnose.Kinds, func(a, b diagnose.Kind) int { return cmp.Compare(usage.LostByKind[a], usage.LostByKind[b]) })
+		f.WorstRuns = append(f.WorstRuns, FleetRun{RunID: worst.entry.ID, Name: orNil(f.summaries.summaryOf(worst.entry, &f.summary).Name()), User: worst.entry.User, Cause: cause, FleetUsage: usage})
+	}
+	var unpriced []string
+	for model, price := range f.prices {
+		if price.missed {
+			unpriced = insert(unpriced, cmp.Or(model, "unnamed"))
+		}
+	}
 	for i := range f.Trend {
 		f.Trend[i].FleetUsage = f.bins[i].usage(f.Site)
 	}
@@ -207,6 +273,6 @@ func (f *fleetBuilder) finish() {
 		}
 	}
 	note(f.total.sharedS > 0, "Runs shared GPUs for %s GPU-hours, which are divided equally among them.", text.Hours(f.total.sharedS))
-	note(f.Total.EnergyJ != nil && f.total.noEnergyS > 0, "Energy and CO2 leave out %s GPU-hours with no reading of power.", text.Hours(f.total.noEnergyS))
-	note(len(f.Site.Rates) > 0 && len(f.unpriced) > 0, "The cost leaves out %s GPU-hours on cards with no rate: %s.", text.Hours(f.Total.UnpricedGPUSeconds), strings.Join(f.unpriced, ", "))
+	note(f.Total.EnergyJ != nil && f.total.noEnergyS > 1e-6, "Energy and CO2 leave out %s GPU-hours with no reading of power.", text.Hours(f.total.noEnergyS))
+	note(len(f.Site.Rates) > 0 && len(unpriced) > 0, "The cost leaves out %s GPU-hours on cards with no rate: %s.", text.Hours(f.Total.UnpricedGPUSeconds), strings.Join(unpriced, ", "))
 }

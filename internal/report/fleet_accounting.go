@@ -11,13 +11,21 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
+type slurmRun struct{ cluster, usage string }
+
 // account goes job by job, so that time recorded elsewhere cannot make up for a job that has none.
-func account(allocations []sacct.Allocation, all []*runs.Run, period record.Span) *Accounting {
-	byJob := map[string][]*runs.Run{}
-	for _, run := range all {
-		if first := run.First(); first.Orchestrator == record.Slurm {
-			for _, id := range []string{first.JobID, runs.ArrayElement(&first.Facts)} {
-				byJob[id] = append(byJob[id], run)
+func account(allocations []sacct.Allocation, all []*runs.Entry, period record.Span) *Accounting {
+	byJob := map[string][]slurmRun{}
+	var decoder summaryDecoder
+	var summary Summary
+	for _, entry := range all {
+		if s := decoder.summaryOf(entry, &summary); s.Orchestrator == record.Slurm {
+			ids := []string{*cmp.Or(s.JobID, new(""))}
+			if s.ArrayJobID != nil {
+				ids = append(ids, *s.ArrayJobID+"_"+*cmp.Or(s.ArrayTaskID, new("")))
+			}
+			for _, id := range ids {
+				byJob[id] = append(byJob[id], slurmRun{*cmp.Or(s.Cluster, new("")), entry.Usage})
 			}
 		}
 	}
@@ -52,12 +60,14 @@ func hetLeader(id string) string {
 	return leader
 }
 
-func measuredIn(span record.Span, matches []*runs.Run, cluster string) float64 {
+func measuredIn(span record.Span, matches []slurmRun, cluster string) float64 {
 	byGPU := map[string][]record.Span{}
+	var usage runUsage
 	for _, run := range matches {
-		if own := run.First().Cluster; cluster == "" || own == "" || own == cluster {
-			for uuid, spans := range spansOf(run, measuredSpans) {
-				byGPU[uuid] = append(byGPU[uuid], spans...)
+		if cluster == "" || run.cluster == "" || run.cluster == cluster {
+			usage.decodeHoldings(run.usage)
+			for _, h := range usage.holdings {
+				byGPU[h.uuid] = append(byGPU[h.uuid], h.measured...)
 			}
 		}
 	}

@@ -6,43 +6,35 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/series"
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
 // cardHistory is how a card fared in the runs so far.
 type cardHistory struct {
 	FleetCard
-	last *runs.Run
+	lastRun int
 	// users had the flagged runs.
 	users []string
 }
 
-func (f *fleetBuilder) noteCards(run *runs.Run, s *series.Series, findings []Finding) {
-	byUUID := map[string]*cardHistory{}
-	for _, track := range s.Tracks {
-		if f.cards[track.Card()] == nil {
-			f.cards[track.Card()] = &cardHistory{FleetCard: FleetCard{UUID: track.Card(), Node: track.Node, Index: track.Number, Name: track.Name}}
+func noteCards(number int, entry *runs.Entry, attempt *attemptUsage, gpus []*device) {
+	for i := range attempt.tracks {
+		track := &attempt.tracks[i]
+		card := gpus[track.holding].card
+		if card.history.RunCount == 0 {
+			card.history.FleetCard = FleetCard{UUID: card.uuid, Node: track.node, Index: track.number, Name: track.name}
 		}
-		card := f.cards[track.Card()]
-		if byUUID[track.UUID] = card; card.last != run {
-			card.last, card.RunCount = run, card.RunCount+1
+		if card.history.lastRun != number {
+			card.history.lastRun, card.history.RunCount = number, card.history.RunCount+1
 		}
 	}
-	// The kinds come in order of how much they tell, so that the detail is the most telling.
-	for _, kind := range []diagnose.Kind{diagnose.Imbalance, diagnose.Throttled, diagnose.HardwareError} {
-		at := slices.IndexFunc(findings, func(finding Finding) bool { return finding.Kind == kind })
-		if at < 0 {
-			continue
+	for _, f := range attempt.flags {
+		card := &gpus[attempt.tracks[f.track].holding].card.history
+		if f.kind == diagnose.HardwareError || !slices.Contains(card.Kinds, diagnose.HardwareError) {
+			card.Detail = f.detail
 		}
-		for _, evidence := range findings[at].Evidence {
-			card := byUUID[evidence.UUID]
-			if kind == diagnose.HardwareError || !slices.Contains(card.Kinds, diagnose.HardwareError) {
-				card.Detail = evidence.Detail
-			}
-			card.Kinds, card.FlaggedRuns, card.users = insert(card.Kinds, kind), insert(card.FlaggedRuns, run.ID), insert(card.users, run.First().User)
-			card.Hardware = card.Hardware || evidence.Hardware
-		}
+		card.Kinds, card.FlaggedRuns, card.users = insert(card.Kinds, f.kind), insert(card.FlaggedRuns, entry.ID), insert(card.users, entry.User)
+		card.Hardware = card.Hardware || f.hardware
 	}
 }
 
@@ -53,11 +45,11 @@ func (c *cardHistory) suspect() bool {
 		len(c.users) > 1 && 2*len(c.FlaggedRuns) > c.RunCount
 }
 
-func (f *fleetBuilder) suspectCards() []FleetCard {
+func suspectCards(t tenancy) []FleetCard {
 	cards := []FleetCard{}
-	for _, card := range f.cards {
-		if card.suspect() {
-			cards = append(cards, card.FleetCard)
+	for _, card := range t.byUUID {
+		if card.history.suspect() {
+			cards = append(cards, card.history.FleetCard)
 		}
 	}
 	sound := func(c FleetCard) int {

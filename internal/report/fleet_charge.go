@@ -3,200 +3,222 @@ package report
 import (
 	"cmp"
 	"slices"
-	"sort"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/series"
 	"github.com/gpuwrap/gpuwrap/internal/site"
 )
 
 // tally is a FleetUsage that is being added up.
 type tally struct {
-	FleetUsage
-	util               query.Mean
-	sharedS, noEnergyS float64
-	last               *runs.Run
+	runs, lastRun                        int
+	heldS, sharedS, noEnergyS, unpricedS float64
+	lostS, cost, lostCost                float64
+	knowsEnergy, priced                  bool
+	amounts
 }
 
-// add expects the parts of one run before any of the next.
-func (t *tally) add(run *runs.Run, part *tally) {
-	if t.last != run {
-		t.last, t.RunCount = run, t.RunCount+1
+// add expects the parts of one run before any of the next. Runs are numbered from 1.
+func (t *tally) add(run int, part *tally) {
+	if t.lastRun != run {
+		t.lastRun, t.runs = run, t.runs+1
 	}
-	t.GPUSeconds, t.MeasuredGPUSeconds, t.LostGPUSeconds = t.GPUSeconds+part.GPUSeconds, t.MeasuredGPUSeconds+part.MeasuredGPUSeconds, t.LostGPUSeconds+part.LostGPUSeconds
-	t.UnpricedGPUSeconds, t.sharedS, t.noEnergyS = t.UnpricedGPUSeconds+part.UnpricedGPUSeconds, t.sharedS+part.sharedS, t.noEnergyS+part.noEnergyS
-	t.util = query.Mean{Seconds: t.util.Seconds + part.util.Seconds, Weighted: t.util.Weighted + part.util.Weighted}
-	t.EnergyJ, t.Cost, t.LostCost = record.AddKnown(t.EnergyJ, part.EnergyJ), record.AddKnown(t.Cost, part.Cost), record.AddKnown(t.LostCost, part.LostCost)
-	for kind, seconds := range part.LostByKind {
-		t.lose(kind, seconds)
-	}
-}
-
-func (t *tally) lose(kind diagnose.Kind, seconds float64) {
-	if t.LostByKind == nil {
-		t.LostByKind = map[diagnose.Kind]float64{}
-	}
-	if seconds > 0 {
-		t.LostByKind[kind] += seconds
+	t.heldS, t.sharedS, t.noEnergyS, t.unpricedS = t.heldS+part.heldS, t.sharedS+part.sharedS, t.noEnergyS+part.noEnergyS, t.unpricedS+part.unpricedS
+	t.lostS, t.cost, t.lostCost = t.lostS+part.lostS, t.cost+part.cost, t.lostCost+part.lostCost
+	t.knowsEnergy, t.priced = t.knowsEnergy || part.knowsEnergy, t.priced || part.priced
+	for i := range t.amounts {
+		t.amounts[i] += part.amounts[i]
 	}
 }
 
 func (t *tally) usage(config site.Config) FleetUsage {
-	t.lose("", 0) // an empty object, and not null
-	t.GPUUtilPct, t.EnergyKWh = t.util.Value(), ratio(t.EnergyJ, new(3.6e6))
-	if t.EnergyKWh != nil && config.CO2GramsPerKWh != nil {
-		t.CO2Kg = new(*t.EnergyKWh * *config.CO2GramsPerKWh / 1000)
+	u := FleetUsage{RunCount: t.runs, GPUSeconds: t.heldS, MeasuredGPUSeconds: t.amounts[measuredS], LostGPUSeconds: t.lostS, UnpricedGPUSeconds: t.unpricedS,
+		GPUUtilPct: query.Mean{Seconds: t.amounts[utilS], Weighted: t.amounts[utilPctS]}.Value(), LostByKind: map[diagnose.Kind]float64{}}
+	for i, kind := range diagnose.Kinds {
+		if seconds := t.amounts[firstLoss+i]; seconds > 0 {
+			u.LostByKind[kind] = seconds
+		}
 	}
-	return t.FleetUsage
+	if t.knowsEnergy {
+		u.EnergyJ, u.EnergyKWh = new(t.amounts[energyJ]), new(t.amounts[energyJ]/3.6e6)
+	}
+	if t.priced {
+		u.Cost, u.LostCost = new(t.cost), new(t.lostCost)
+	}
+	if u.EnergyKWh != nil && config.CO2GramsPerKWh != nil {
+		u.CO2Kg = new(*u.EnergyKWh * *config.CO2GramsPerKWh / 1000)
+	}
+	return u
 }
 
 func common(a, b record.Span) record.Span {
 	return record.Span{From: max(a.From, b.From), To: max(a.From, b.From, min(a.To, b.To))}
 }
 
-// spanPicker gives some of a recording's time on a GPU, on the run's timeline, and what to file it under.
-type spanPicker func(m *runs.Member, position int) (key string, spans []record.Span)
-
-func heldSpans(m *runs.Member, position int) (string, []record.Span) {
-	return m.GPUs[position].UUID, []record.Span{m.Span()}
+// tenants is how many runs had a GPU over time.
+type tenants struct {
+	// spans has them all, until count has found where they overlap.
+	spans  []record.Span
+	counts []tenantCount // none if they never do, as on most GPUs
 }
-
-func measuredSpans(m *runs.Member, position int) (key string, spans []record.Span) {
-	for _, span := range m.Totals.GPU(position).Spans {
-		spans = append(spans, record.Span{From: span.From + m.Shift, To: span.To + m.Shift})
-	}
-	return m.GPUs[position].UUID, spans
-}
-
-// poweredSpans are filed by card, since each run on a slice reads the whole card's energy.
-func poweredSpans(m *runs.Member, position int) (card string, spans []record.Span) {
-	if m.Totals.GPU(position).EnergyJ != nil {
-		_, spans = measuredSpans(m, position)
-	}
-	return m.GPUs[position].Card(), spans
-}
-
-func spansOf(run *runs.Run, pick spanPicker) map[string][]record.Span {
-	all, ignored := map[string][]record.Span{}, run.Ignored()
-	for _, m := range run.Members {
-		for position, gpu := range m.GPUs {
-			if key, spans := pick(m, position); !ignored[gpu.UUID] {
-				all[key] = append(all[key], spans...)
-			}
-		}
-	}
-	for key, spans := range all {
-		all[key] = series.Merge(spans)
-	}
-	return all
-}
-
-// tenants is how many runs had a GPU, from each of some moments on.
-type tenants []tenantCount
 
 type tenantCount struct {
 	from  record.Time
 	count int
 }
 
-// tenancy says how many runs held each GPU, and how many read each card's energy.
-type tenancy struct{ held, powered map[string]tenants }
-
-func tenancyOf(all []*runs.Run) tenancy {
-	count := func(pick spanPicker) map[string]tenants {
-		changes := map[string]tenants{}
-		for _, run := range all {
-			for key, spans := range spansOf(run, pick) {
-				for _, span := range spans {
-					changes[key] = append(changes[key], tenantCount{span.From, 1}, tenantCount{span.To, -1})
-				}
-			}
-		}
-		for _, list := range changes {
-			slices.SortFunc(list, func(a, b tenantCount) int { return cmp.Compare(a.from, b.from) })
-			for i := 1; i < len(list); i++ {
-				list[i].count += list[i-1].count
-			}
-		}
-		return changes
+func (t *tenants) count() {
+	overlap := false
+	for i := 1; i < len(t.spans) && !overlap; i++ {
+		overlap = t.spans[i].From < t.spans[i-1].To
 	}
-	return tenancy{count(heldSpans), count(poweredSpans)}
+	if !overlap {
+		return
+	}
+	for _, span := range t.spans {
+		t.counts = append(t.counts, tenantCount{span.From, 1}, tenantCount{span.To, -1})
+	}
+	slices.SortFunc(t.counts, func(a, b tenantCount) int { return cmp.Compare(a.from, b.from) })
+	for i := 1; i < len(t.counts); i++ {
+		t.counts[i].count += t.counts[i-1].count
+	}
 }
 
-// at gives the tenants just after a moment, and cuts until short where their number changes.
-func (t tenants) at(moment, until record.Time) (count float64, to record.Time) {
-	next := sort.Search(len(t), func(i int) bool { return t[i].from > moment })
-	if next < len(t) {
-		until = min(until, t[next].from)
+// at gives the tenants just after a moment, but at least one, and cuts until short where their number changes.
+func (t *tenants) at(moment, until record.Time) (count float64, to record.Time) {
+	if t.counts == nil {
+		return 1, until
+	}
+	next, _ := slices.BinarySearchFunc(t.counts, moment+1, func(c tenantCount, from record.Time) int { return cmp.Compare(c.from, from) })
+	if next < len(t.counts) {
+		until = min(until, t.counts[next].from)
 	}
 	if next > 0 {
-		count = float64(t[next-1].count)
+		count = float64(t.counts[next-1].count)
 	}
-	return count, until
+	return max(1, count), until
 }
 
-type kindLoss struct {
-	kind    diagnose.Kind
-	seconds []float32
-}
-
-func lossesByTrack(findings []Finding) map[*series.Track][]kindLoss {
-	losses := map[*series.Track][]kindLoss{}
-	for _, finding := range findings {
-		for _, loss := range finding.Losses {
-			losses[loss.Track] = append(losses[loss.Track], kindLoss{finding.Kind, loss.Seconds})
+// cover is how much of a span has any tenant.
+func (t *tenants) cover(span record.Span) (seconds float64) {
+	if t.counts == nil {
+		first, _ := slices.BinarySearchFunc(t.spans, span.From, func(s record.Span, from record.Time) int { return cmp.Compare(s.To, from) })
+		for i := first; i < len(t.spans) && t.spans[i].From < span.To; i++ {
+			seconds += common(span, t.spans[i]).Duration().Seconds()
+		}
+		return seconds
+	}
+	first, _ := slices.BinarySearchFunc(t.counts, span.From, func(c tenantCount, from record.Time) int { return cmp.Compare(c.from, from) })
+	for i := max(1, first); i < len(t.counts) && t.counts[i-1].from < span.To; i++ {
+		if t.counts[i-1].count > 0 {
+			seconds += common(span, record.Span{From: t.counts[i-1].from, To: t.counts[i].from}).Duration().Seconds()
 		}
 	}
-	return losses
+	return seconds
+}
+
+// device is a GPU or a card, over all the runs.
+type device struct {
+	uuid string
+	card *device
+	// held is by the runs that had it, and powered by those that read its energy.
+	held, powered tenants
+	history       cardHistory
+}
+
+// tenancy knows each run's devices, in the order of its holdings.
+type tenancy struct {
+	byUUID map[string]*device
+	ofRun  [][]*device
+}
+
+func tenancyOf(all []*runs.Entry) tenancy {
+	t := tenancy{map[string]*device{}, make([][]*device, len(all))}
+	named := func(uuid string) *device {
+		d := t.byUUID[uuid]
+		if d == nil {
+			d = &device{uuid: uuid}
+			d.card, t.byUUID[uuid] = d, d
+		}
+		return d
+	}
+	var u runUsage
+	var lists slab[*device]
+	for i, entry := range all {
+		u.decodeHoldings(entry.Usage)
+		t.ofRun[i] = lists.take(len(u.holdings))
+		for at := range u.holdings {
+			h := &u.holdings[at]
+			d := named(h.uuid)
+			if h.card != h.uuid {
+				d.card = named(h.card)
+			}
+			t.ofRun[i][at], d.held.spans, d.card.powered.spans = d, append(d.held.spans, h.held...), append(d.card.powered.spans, h.powered...)
+		}
+	}
+	for _, d := range t.byUUID {
+		d.held.count()
+		d.powered.count()
+	}
+	return t
 }
 
 // charge cuts a track's time in the period into parts that each lie in one bin, and have one number of tenants.
-func (f *fleetBuilder) charge(s *series.Series, track *series.Track, losses []kindLoss, take func(bin int, part *tally)) {
-	rate, priced := f.Site.Rates.For(track.Name)
-	for _, span := range track.Spans {
-		for span = common(span, f.period); span.From < span.To; {
-			bin := sort.Search(len(f.Trend), func(i int) bool { return f.Trend[i].To > span.From })
-			holders, to := f.tenancy.held[track.UUID].at(span.From, min(span.To, f.Trend[bin].To))
-			readers, to := f.tenancy.powered[track.Card()].at(span.From, to)
-			part := partOf(s, track, losses, record.Span{From: span.From, To: to}, max(1, holders), max(1, readers))
-			if priced {
-				part.Cost, part.LostCost = new(rate*part.GPUSeconds/3600), new(rate*part.LostGPUSeconds/3600)
+func (f *fleetBuilder) charge(track *trackUsage, gpu *device, take func(bin int) *tally) {
+	price := f.priceOf(track.name)
+	for i := range track.stretches {
+		s := &track.stretches[i]
+		for span := common(s.Span, f.period); span.From < span.To; {
+			bin := f.binOf(span.From)
+			holders, to := gpu.held.at(span.From, min(span.To, f.Trend[bin].To))
+			readers, to := gpu.card.powered.at(span.From, to)
+			share, held, lost, part := float64(to-span.From)/float64(s.To-s.From), float64(to-span.From)/1e6/holders, 0.0, take(bin)
+			for place, amount := range s.amounts[:s.used] {
+				if place == energyJ {
+					part.amounts[place] += amount * share / readers
+				} else if part.amounts[place] += amount * share / holders; place >= firstLoss {
+					lost += amount * share / holders
+				}
+			}
+			part.heldS, part.lostS, part.knowsEnergy = part.heldS+held, part.lostS+lost, part.knowsEnergy || s.knowsEnergy
+			if price.known {
+				part.cost, part.lostCost, part.priced = part.cost+price.rate*held/3600, part.lostCost+price.rate*lost/3600, true
 			} else {
-				part.UnpricedGPUSeconds, f.unpriced = part.GPUSeconds, insert(f.unpriced, cmp.Or(track.Name, "unnamed"))
+				part.unpricedS, price.missed = part.unpricedS+held, true
 			}
 			if holders > 1 {
-				part.sharedS = part.GPUSeconds
+				part.sharedS += held
 			}
-			if readers == 0 && track.Values[series.Energy] == nil {
-				part.noEnergyS = part.GPUSeconds
+			if !track.hasEnergy {
+				part.noEnergyS += held - gpu.card.powered.cover(record.Span{From: span.From, To: to})/holders
 			}
-			take(bin, part)
 			span.From = to
 		}
 	}
 }
 
-// partOf takes what a bucket has as even over its time.
-func partOf(s *series.Series, track *series.Track, losses []kindLoss, span record.Span, holders, readers float64) *tally {
-	part := &tally{FleetUsage: FleetUsage{GPUSeconds: span.Duration().Seconds() / holders}}
-	s.Overlap(span, func(b int, seconds float64) {
-		share := seconds / float64(track.Held[b])
-		measured := share * float64(track.Measured[b]) / holders
-		part.MeasuredGPUSeconds += measured
-		if util := track.Values[series.Util].At(b); series.Known(util) {
-			part.util = query.Mean{Seconds: part.util.Seconds + measured, Weighted: part.util.Weighted + util*measured}
-		}
-		if joules := share * track.Values[series.Energy].At(b) / readers; series.Known(joules) {
-			part.EnergyJ = record.AddKnown(part.EnergyJ, &joules)
-		}
-		for _, loss := range losses {
-			lost := share * float64(loss.seconds[b]) / holders
-			part.LostGPUSeconds += lost
-			part.lose(loss.kind, lost)
-		}
-	})
-	return part
+func (f *fleetBuilder) binOf(moment record.Time) int {
+	if bin := &f.Trend[f.lastBin]; moment < bin.From || moment >= bin.To {
+		f.lastBin, _ = slices.BinarySearchFunc(f.Trend, moment+1, func(bin FleetBin, to record.Time) int { return cmp.Compare(bin.To, to) })
+	}
+	return f.lastBin
+}
+
+// price is a model's rate.
+type price struct {
+	rate float64
+	// missed is set once a card with no rate has been charged for.
+	known, missed bool
+}
+
+func (f *fleetBuilder) priceOf(model string) *price {
+	p := f.prices[model]
+	if p == nil {
+		p = &price{}
+		p.rate, p.known = f.Site.Rates.For(model)
+		f.prices[model] = p
+	}
+	return p
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,10 +19,9 @@ type Catalog struct {
 	// Skip lists files that turned out to be damaged, with why.
 	Skip []store.Problem
 
-	scans     []store.Scanned
+	scanned   []store.Problem
 	listing   []store.Problem
-	all       []*Run
-	haveAll   bool
+	users     []string // their directories, in all the stores
 	showsAll  bool
 	shownDirs map[string]bool
 }
@@ -31,42 +29,101 @@ type Catalog struct {
 // Reset forgets what was read, but not what to skip.
 func (c *Catalog) Reset() { *c = Catalog{Dirs: c.Dirs, User: c.User, Skip: c.Skip} }
 
-func (c *Catalog) scan(runDirs []string) []*Run {
+// place is the names of a user's and a run's directory. All that the stores have there, loose or packed, is read together.
+type place struct{ user, run string }
+
+func (c *Catalog) scan(places []place) []*Run {
 	skip := make([]string, len(c.Skip))
 	for i, problem := range c.Skip {
 		skip[i] = problem.Path
 	}
+	var runDirs []string
+	seen := map[place]bool{}
+	for _, p := range places {
+		for i := 0; i < len(c.Dirs) && !seen[p]; i++ {
+			if userDir := filepath.Join(c.Dirs[i], p.user); c.hasUserDir(userDir) {
+				runDirs = append(runDirs, filepath.Join(userDir, p.run))
+			}
+		}
+		seen[p] = true
+	}
 	scanned := store.Scan(runDirs, time.Now(), skip...)
-	c.scans = append(c.scans, scanned)
+	c.scanned = append(c.scanned, scanned.Problems...)
 	return Group(scanned.Recordings)
 }
 
-func (c *Catalog) runDirs() (all []string) {
-	c.listing = nil
-	for _, dir := range c.Dirs {
-		runDirs, problems := store.ListRunDirs(dir)
-		all = append(all, runDirs...)
-		for _, problem := range problems {
-			// That other users keep their runs private is no fault.
-			if !errors.Is(problem.Err, fs.ErrPermission) || problem.Path == dir || filepath.Base(problem.Path) == store.SafeName(c.User) {
-				c.listing = append(c.listing, problem)
-			}
+func (c *Catalog) userDirs() []string {
+	if c.users == nil {
+		c.users = []string{}
+		for _, dir := range c.Dirs {
+			userDirs, problems := store.UserDirs(dir)
+			c.users, c.listing = append(c.users, userDirs...), append(c.listing, problems...)
+		}
+		slices.Sort(c.users)
+	}
+	return c.users
+}
+
+func (c *Catalog) hasUserDir(userDir string) bool {
+	_, found := slices.BinarySearch(c.userDirs(), userDir)
+	return found
+}
+
+// note keeps a problem with a user's directory or index. That other users keep their runs private is no fault.
+func (c *Catalog) note(userDir, path string, err error) {
+	if err != nil && (!errors.Is(err, fs.ErrPermission) || filepath.Base(userDir) == store.SafeName(c.User)) {
+		c.listing = append(c.listing, store.Problem{Path: path, Err: err})
+	}
+}
+
+// loose lists the run directories with a suffix.
+func (c *Catalog) loose(userDir, suffix string) (places []place, hasPacks bool) {
+	names, hasPacks, err := store.LooseRuns(userDir, suffix)
+	c.note(userDir, userDir, err)
+	for _, name := range names {
+		places = append(places, place{filepath.Base(userDir), name})
+	}
+	return places, hasPacks
+}
+
+// packed asks a user's index, if there is one.
+func (c *Catalog) packed(userDir string, ask func(*store.Index) ([]*store.Packed, error)) (found []*store.Packed) {
+	index, err := store.OpenIndex(userDir)
+	if index != nil {
+		defer index.Close()
+		found, err = ask(index)
+	}
+	c.note(userDir, filepath.Join(userDir, store.IndexName), err)
+	return found
+}
+
+// All loads every run, oldest first.
+func (c *Catalog) All() []*Run { return c.Select(Filter{}) }
+
+// Select loads the runs that pass a filter, oldest first.
+func (c *Catalog) Select(filter Filter) []*Run {
+	return loaded(c.Load(filter.Pick(c.Entries())))
+}
+
+// Load gives the run of each entry, or nil for one that has gone or cannot be read.
+func (c *Catalog) Load(entries []*Entry) []*Run {
+	var places []place
+	for _, entry := range entries {
+		if entry.Run == nil {
+			places = append(places, place{store.SafeName(entry.User), entry.dir})
 		}
 	}
-	return all
-}
-
-func (c *Catalog) everything() []*Run {
-	if !c.haveAll {
-		c.all, c.haveAll = c.scan(c.runDirs()), true
+	byID := map[[2]string]*Run{}
+	for _, run := range c.scan(places) {
+		byID[[2]string{run.First().User, run.ID}] = run
 	}
-	return c.all
-}
-
-// All lists every run, oldest first.
-func (c *Catalog) All() []*Run {
-	c.showsAll = true
-	return c.everything()
+	loaded := make([]*Run, len(entries))
+	for i, entry := range entries {
+		if loaded[i] = entry.Run; entry.Run == nil {
+			loaded[i] = byID[[2]string{entry.User, entry.ID}]
+		}
+	}
+	return loaded
 }
 
 // Problems lists what was skipped in the runs that were asked for.
@@ -75,11 +132,10 @@ func (c *Catalog) Problems() []store.Problem {
 	if c.showsAll {
 		problems = append(problems, c.listing...)
 	}
-	for _, scanned := range c.scans {
-		for _, problem := range scanned.Problems {
-			if c.showsAll || c.shownDirs[filepath.Dir(problem.Path)] {
-				problems = append(problems, problem)
-			}
+	for _, problem := range c.scanned {
+		private := errors.Is(problem.Err, fs.ErrPermission) && slices.Contains(c.users, problem.RunDir()) && filepath.Base(problem.RunDir()) != store.SafeName(c.User)
+		if c.showsAll && !private || c.shownDirs[problem.RunDir()] {
+			problems = append(problems, problem)
 		}
 	}
 	slices.SortStableFunc(problems, func(a, b store.Problem) int { return strings.Compare(a.Path, b.Path) })
@@ -96,55 +152,4 @@ func (c *Catalog) shown(run *Run) *Run {
 		}
 	}
 	return run
-}
-
-// Latest is the reader's own newest run or, if there is none, anyone's.
-func (c *Catalog) Latest() (*Run, error) {
-	all := c.everything()
-	for _, run := range slices.Backward(all) {
-		if run.First().User == c.User {
-			return c.shown(run), nil
-		}
-	}
-	if len(all) == 0 {
-		c.showsAll = true
-		return nil, &EmptyError{c.Dirs}
-	}
-	return c.shown(all[len(all)-1]), nil
-}
-
-var (
-	reuseSuffix = regexp.MustCompile(`\.\d+$`)
-	digits      = regexp.MustCompile(`^\d+$`)
-)
-
-// Find takes a run id, a job id, an array element or a name, in that order of preference.
-// A run id may follow its user and a slash.
-func (c *Catalog) Find(name string) (*Run, error) {
-	var likely []string
-	for _, dir := range c.Dirs {
-		likely = append(likely, store.FindRunDirs(dir, reuseSuffix.ReplaceAllString(filepath.Base(name), ""))...)
-	}
-	if len(likely) == 0 && digits.MatchString(name) { // a Slurm run's directory ends in its job id
-		likely = slices.DeleteFunc(c.runDirs(), func(dir string) bool { return !strings.HasSuffix(dir, "-"+name) })
-	}
-	// The recordings of a pod's run may lie under other ids.
-	if isPods := func(dir string) bool { return strings.HasPrefix(filepath.Base(dir), string(record.Kubernetes)+"-") }; slices.ContainsFunc(likely, isPods) {
-		likely = slices.DeleteFunc(c.runDirs(), func(dir string) bool { return !isPods(dir) })
-	}
-	found := match(c.scan(likely), name)
-	if len(found) == 0 {
-		found = match(c.everything(), name)
-	}
-	switch {
-	case len(found) == 1:
-		return c.shown(found[0]), nil
-	case len(found) > 1:
-		return nil, &LookupError{Name: name, Ambiguous: true, Candidates: found}
-	}
-	c.showsAll = true // the run may be in a damaged file
-	if len(c.all) == 0 {
-		return nil, &EmptyError{c.Dirs}
-	}
-	return nil, &LookupError{Name: name, Candidates: nearest(c.all, name)}
 }

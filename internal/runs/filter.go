@@ -25,25 +25,27 @@ type Filter struct {
 
 // Apply keeps the order.
 func (f Filter) Apply(all []*Run) []*Run {
-	return slices.DeleteFunc(slices.Clone(all), func(run *Run) bool { return !f.picks(run) })
+	return slices.DeleteFunc(slices.Clone(all), func(run *Run) bool { return !f.picks(new(OutlineOf(run))) })
 }
 
-func (f Filter) picks(run *Run) bool {
-	some := func(holds func(*Member) bool) bool { return slices.ContainsFunc(run.Members, holds) }
-	attempts := run.Attempts()
-	state, _ := attempts[len(attempts)-1].Outcome()
+// Pick is Apply for a listing.
+func (f Filter) Pick(all []*Entry) []*Entry {
+	return slices.DeleteFunc(slices.Clone(all), func(entry *Entry) bool { return !f.picks(&entry.Outline) })
+}
+
+func (f Filter) picks(o *Outline) bool {
 	for _, label := range f.Labels {
 		key, wanted, withValue := strings.Cut(label, "=")
-		if !some(func(m *Member) bool { value, ok := m.Labels[key]; return ok && (!withValue || value == wanted) }) {
+		if !o.has(labelTag, func(t tag) bool { return t.text == key && (!withValue || t.value == wanted) }) {
 			return false
 		}
 	}
-	return (f.Name == "" || some(func(m *Member) bool { return f.names(m.RunName) || f.names(m.JobName) })) &&
-		(f.User == "" || run.First().User == f.User) &&
-		(len(f.States) == 0 || slices.Contains(f.States, state)) &&
-		(f.Array == "" || some(func(m *Member) bool { return m.ArrayJobID == f.Array || ArrayElement(&m.Facts) == f.Array })) &&
-		(f.Since.IsZero() || state == record.Running || !run.Span().To.UTC().Before(f.Since)) &&
-		(f.Until.IsZero() || run.Span().From.UTC().Before(f.Until))
+	return (f.User == "" || o.User == f.User) &&
+		(len(f.States) == 0 || slices.Contains(f.States, o.State)) &&
+		(f.Since.IsZero() || o.State == record.Running || !o.Span.To.UTC().Before(f.Since)) &&
+		(f.Until.IsZero() || o.Span.From.UTC().Before(f.Until)) &&
+		(f.Name == "" || o.has(nameTag, func(t tag) bool { return f.names(t.text) })) &&
+		(f.Array == "" || o.has(arrayTag, func(t tag) bool { return t.text == f.Array }))
 }
 
 func (f Filter) names(name string) bool {

@@ -78,22 +78,34 @@ func match(all []*Run, name string) (found []*Run) {
 	return found
 }
 
-// nearest ranks by spelling, and then by recency.
-func nearest(all []*Run, name string) []*Run {
-	name = strings.ToLower(name[:min(len(name), 100)])
-	distances := map[*Run]int{}
+// Keys lists all that some runs may be called, for the index.
+func Keys(all []*Run) (keys []string) {
 	for _, run := range all {
-		distances[run] = len(name)
-		for _, alias := range slices.Concat(aliases(run, run.First())...) {
+		for _, m := range run.Members {
+			keys = append(keys, slices.Concat(aliases(run, m)[1:]...)...)
+		}
+	}
+	slices.Sort(keys)
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return key == "" })
+}
+
+// nearest ranks by spelling, and then by recency.
+func nearest(all []*Entry, name string) []*Entry {
+	name = strings.ToLower(name[:min(len(name), 100)])
+	distances := make(map[*Entry]int, len(all))
+	for _, entry := range all {
+		distance := len(name)
+		for _, alias := range entry.aliases() {
 			if alias = strings.ToLower(alias[:min(len(alias), 100)]); strings.Contains(alias, name) {
-				distances[run] = 0
-			} else if alias != "" {
-				distances[run] = min(distances[run], levenshtein.ComputeDistance(name, alias))
+				distance = 0
+			} else if len(alias)-len(name) < distance {
+				distance = min(distance, levenshtein.ComputeDistance(name, alias))
 			}
 		}
+		distances[entry] = distance
 	}
 	ranked := slices.Clone(all)
 	slices.Reverse(ranked)
-	slices.SortStableFunc(ranked, func(a, b *Run) int { return cmp.Compare(distances[a], distances[b]) })
+	slices.SortStableFunc(ranked, func(a, b *Entry) int { return cmp.Compare(distances[a], distances[b]) })
 	return ranked[:min(len(ranked), nearestCount)]
 }

@@ -123,8 +123,13 @@ func Group(recordings []*store.Recording) (all []*Run) {
 			all = append(all, run)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b *Run) int { return cmp.Compare(a.First().Span().From, b.First().Span().From) })
+	slices.SortFunc(all, compareRuns)
 	return all
+}
+
+// compareRuns agrees with compareOutlines.
+func compareRuns(a, b *Run) int {
+	return cmp.Or(cmp.Compare(a.First().Span().From, b.First().Span().From), cmp.Compare(a.ID, b.ID), cmp.Compare(a.First().User, b.First().User))
 }
 
 func sortByStart(members []*Member) {

@@ -42,6 +42,7 @@ type Followed struct {
 	decoder  *tickDecoder
 	modified time.Time
 	unwanted bool
+	packed   bool
 }
 
 // Visit takes a tick, which is valid until it returns.
@@ -90,18 +91,26 @@ func segmentFiles(runDirs ...string) (files []segmentFile, err error) {
 // It may block for ever.
 func (f *Follower) Poll(visit Visit) ([]*Followed, error) {
 	files, err := segmentFiles(f.dirs...)
+	listed := map[*Followed]bool{}
 	for len(files) > 0 {
 		count := 1
 		for count < len(files) && files[count].stem == files[0].stem {
 			count++
 		}
 		f.catchUp(files[:count], visit)
-		files = files[count:]
+		listed[f.byStem[files[0].stem]], files = true, files[count:]
+	}
+	if IsGone(err) || slices.ContainsFunc(f.all, func(r *Followed) bool { return !listed[r] && r.End == nil && !r.packed }) {
+		if f.takePacked() && IsGone(err) {
+			err = nil
+		}
 	}
 	f.all = slices.DeleteFunc(f.all, func(r *Followed) bool { return r.unwanted })
 	for _, r := range f.all {
 		recording := Recording{Facts: r.Facts, Totals: record.Totals{LastAt: r.LastAt}, Files: []*File{{modified: r.modified}}}
-		r.State = recording.state(time.Now(), f.here)
+		if r.State = recording.state(time.Now(), f.here); r.packed && !listed[r] && r.State == record.Running {
+			r.State = record.Killed
+		}
 	}
 	return slices.Clone(f.all), err
 }

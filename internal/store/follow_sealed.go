@@ -64,6 +64,11 @@ func (g sealedGroup) visitTicks(gpus []record.GPU, visit func(*record.Tick)) err
 		eachValue(g, "uuid", func(row int, uuid parquet.ByteArray) {
 			rows[row].GPU = slices.IndexFunc(gpus, func(gpu record.GPU) bool { return gpu.UUID == string(uuid) })
 		}))
+	err = errors.Join(err, eachValue(g, "energy_method", func(row int, method parquet.ByteArray) {
+		if rows[row].EnergyMethod = record.EnergyIntegrated; string(method) == record.EnergyFromCounter.String() {
+			rows[row].EnergyMethod = record.EnergyFromCounter
+		}
+	}))
 	for m := range record.MetricCount {
 		switch info := record.Metrics[m]; {
 		case g.columnNamed(info.Name) < 0:

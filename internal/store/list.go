@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,8 +17,12 @@ import (
 type Problem struct {
 	Path    string
 	Err     error
-	Partial bool // what came before the damage was read
+	Partial bool   // what came before the damage was read
+	Run     string // the directory of the run that it bears on, if Path is a pack
 }
+
+// RunDir is the directory of the run that a file's problem bears on.
+func (p Problem) RunDir() string { return cmp.Or(p.Run, filepath.Dir(p.Path)) }
 
 func (p Problem) String() string {
 	reason := strings.ReplaceAll(withoutPath(p.Err).Error(), "\n", ": ")
@@ -26,52 +32,70 @@ func (p Problem) String() string {
 	return "skipped " + p.Path + ": " + reason
 }
 
-// ListRunDirs finds every DIR/<user>/<run_id>. A store that does not exist is empty.
-func ListRunDirs(dir string) (runDirs []string, problems []Problem) {
-	return listRunDirs(dir, subdirs)
-}
-
-// FindRunDirs finds the directories of one run id, without listing any user's other runs.
-func FindRunDirs(dir, runID string) []string {
-	runDirs, _ := listRunDirs(dir, func(userDir string) ([]string, error) {
-		path := filepath.Join(userDir, SafeName(runID))
-		if _, err := os.Stat(path); err != nil {
-			return nil, err
-		}
-		return []string{path}, nil
-	})
-	return runDirs
-}
-
-func listRunDirs(dir string, runsOf func(userDir string) ([]string, error)) (runDirs []string, problems []Problem) {
-	userDirs, err := subdirs(dir)
+// UserDirs finds every DIR/<user>. A store that does not exist is empty.
+func UserDirs(dir string) (userDirs []string, problems []Problem) {
+	names, err := subdirs(dir, "")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		problems = append(problems, Problem{Path: dir, Err: err})
 	}
+	for _, name := range names {
+		userDirs = append(userDirs, filepath.Join(dir, name))
+	}
+	return userDirs, problems
+}
+
+// LooseRuns names the directories of a user's runs that have not been compacted, and end in a suffix.
+// It says too whether any have been compacted.
+func LooseRuns(userDir, suffix string) (names []string, hasPacks bool, err error) {
+	all, err := subdirs(userDir, suffix)
+	names = slices.DeleteFunc(all, IsDateDir)
+	return names, len(names) < len(all), err
+}
+
+// ListRunDirs finds every DIR/<user>/<run_id> that has not been compacted.
+func ListRunDirs(dir string) (runDirs []string, problems []Problem) {
+	userDirs, problems := UserDirs(dir)
 	for _, userDir := range userDirs {
-		found, err := runsOf(userDir)
+		names, _, err := LooseRuns(userDir, "")
 		if err != nil {
 			problems = append(problems, Problem{Path: userDir, Err: err})
 		}
-		runDirs = append(runDirs, found...)
+		for _, name := range names {
+			runDirs = append(runDirs, filepath.Join(userDir, name))
+		}
 	}
 	return runDirs, problems
 }
 
-func subdirs(dir string) (paths []string, err error) {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		isDir := entry.IsDir()
-		if entry.Type() == fs.ModeSymlink {
-			info, err := os.Stat(path)
-			isDir = err == nil && info.IsDir()
+// subdirs is in order of name. It keeps nothing of the names without the suffix, since there may be a great many.
+func subdirs(dir, suffix string) (names []string, err error) {
+	opened, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = opened.Close() }()
+	for {
+		entries, err := opened.ReadDir(4096)
+		for _, entry := range entries {
+			if !strings.HasSuffix(entry.Name(), suffix) || entry.Name() == "lost+found" {
+				continue
+			}
+			isDir := entry.IsDir()
+			if entry.Type() == fs.ModeSymlink {
+				info, err := os.Stat(filepath.Join(dir, entry.Name()))
+				isDir = err == nil && info.IsDir()
+			}
+			if isDir {
+				names = append(names, entry.Name())
+			}
 		}
-		if isDir && entry.Name() != "lost+found" {
-			paths = append(paths, path)
+		if err != nil {
+			if slices.Sort(names); errors.Is(err, io.EOF) {
+				err = nil
+			}
+			return names, err
 		}
 	}
-	return paths, err
 }
 
 // oneReadEntries is how many names surely fit one read of a directory.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -19,10 +20,14 @@ const parallelReads = 8
 // File is one segment of a recording, as a reader found it.
 type File struct {
 	Footer
+	// Path is where it lay before compaction, if it is Packed.
 	Path     string
+	Packed   *PackedFile
 	Sealed   bool
+	cut      bool // it is sealed, but a later segment has its last ticks
 	modified time.Time
 	size     int64 // what was read of a journal that may still grow
+	stored   int64 // the journal's size, with any torn entry
 	damage   error
 }
 
@@ -52,13 +57,14 @@ type Scanned struct {
 	Problems   []Problem
 }
 
-// Scan reads the footers and journals in some run directories, apart from the files to skip. It writes nothing.
+// Scan reads the footers and journals in some run directories, with those that were compacted from them,
+// apart from the files to skip. It writes nothing.
 func Scan(runDirs []string, now time.Time, skip ...string) Scanned {
 	var scanned Scanned
 	listings := inParallel(runDirs, dataFiles)
 	var paths []string
 	for i, listing := range listings {
-		if listing.err != nil {
+		if listing.err != nil && !IsGone(listing.err) {
 			scanned.Problems = append(scanned.Problems, Problem{Path: runDirs[i], Err: listing.err})
 		}
 		paths = append(paths, listing.value...)
@@ -69,10 +75,16 @@ func Scan(runDirs []string, now time.Time, skip ...string) Scanned {
 	for i, read := range inParallel(paths, func(path string) (*File, error) { return readFile(path, noLimit) }) {
 		if read.err == nil {
 			byRecording[read.value.RecordingID] = append(byRecording[read.value.RecordingID], read.value)
-		} else if !errors.Is(read.err, errSuperseded) {
+		} else if !errors.Is(read.err, errSuperseded) && !wasRemoved(paths[i], read.err) {
 			scanned.Problems = append(scanned.Problems, Problem{Path: paths[i], Err: read.err})
 		}
 	}
+	// Only now: whatever compaction has removed from a directory, it had put in the index before.
+	packed, problems := scanPacked(runDirs, skip)
+	for _, file := range packed {
+		byRecording[file.RecordingID] = append(byRecording[file.RecordingID], file)
+	}
+	scanned.Problems = append(scanned.Problems, problems...)
 	here := ThisHost()
 	for _, files := range byRecording {
 		recording := assemble(files)
@@ -96,8 +108,12 @@ type outcomeOf[T any] struct {
 	err   error
 }
 
-func inParallel[T any](paths []string, read func(string) (T, error)) []outcomeOf[T] {
+func inParallel[P, T any](paths []P, read func(P) (T, error)) []outcomeOf[T] {
 	results := make([]outcomeOf[T], len(paths))
+	if len(paths) == 1 {
+		results[0].value, results[0].err = read(paths[0])
+		return results
+	}
 	var group errgroup.Group
 	group.SetLimit(parallelReads)
 	for i, path := range paths {
@@ -142,13 +158,31 @@ func readFile(path string, limit int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &File{Footer: contents.Footer, Path: path, modified: info.ModTime(), size: contents.wholeBytes, damage: contents.damage}, nil
+	return &File{Footer: contents.Footer, Path: path, modified: info.ModTime(), size: contents.wholeBytes, stored: info.Size(), damage: contents.damage}, nil
+}
+
+// compareCopies puts the better of two copies of a segment first.
+func compareCopies(a, b *File) int {
+	longer, ended := cmp.Compare(b.Totals.NextSeq, a.Totals.NextSeq), compareBool(b.End != nil, a.End != nil)
+	if a.Packed != nil || b.Packed != nil { // compact may have sealed a journal that then went on
+		return cmp.Or(longer, ended, compareBool(b.Sealed, a.Sealed), compareBool(b.Packed != nil, a.Packed != nil))
+	}
+	return cmp.Or(compareBool(b.Sealed, a.Sealed), longer)
+}
+
+// wasRemoved tells a file that went since it was listed from a link that leads nowhere.
+func wasRemoved(path string, err error) bool {
+	if !IsGone(err) {
+		return false
+	}
+	info, err := os.Lstat(path)
+	return err != nil || info.Mode().IsRegular()
 }
 
 // assemble keeps one file per segment, and each tick once.
 func assemble(files []*File) *Recording {
 	slices.SortStableFunc(files, func(a, b *File) int {
-		return cmp.Or(cmp.Compare(a.Number, b.Number), compareBool(b.Sealed, a.Sealed), cmp.Compare(b.Totals.NextSeq, a.Totals.NextSeq))
+		return cmp.Or(cmp.Compare(a.Number, b.Number), compareCopies(a, b))
 	})
 	files = slices.CompactFunc(files, func(a, b *File) bool { return a.Number == b.Number })
 	recording := &Recording{Facts: files[len(files)-1].Facts}
@@ -156,7 +190,7 @@ func assemble(files []*File) *Recording {
 		// After a storage fault, the next segment repeats the ticks that were in doubt.
 		if i+1 < len(files) && file.Totals.NextSeq > files[i+1].FirstSeq {
 			limit := files[i+1].FirstSeq
-			cut, err := readFile(file.Path, limit)
+			cut, err := file.cutAt(limit)
 			if err != nil || cut.Totals.NextSeq > limit {
 				continue
 			}

@@ -6,21 +6,45 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 )
 
-// ErrChanged means that a journal was sealed or removed since it was scanned. Scan again.
+// ErrChanged means that a file was sealed, compacted or removed since it was scanned. Scan again.
 var ErrChanged = errors.New("the store changed while it was read")
 
-// Snapshot writes an unsealed file as Parquet, with exactly the ticks that the scan saw.
-func (r *Recording) Snapshot(file *File, out io.Writer) error {
-	in, err := os.Open(file.Path)
-	if errors.Is(err, fs.ErrNotExist) {
+// IsGone reports whether an error is that of a file that was removed. On NFS that can happen to an open one.
+func IsGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESTALE) }
+
+func changedIfGone(err error) error {
+	if IsGone(err) {
 		return ErrChanged
-	} else if err != nil {
-		return err
+	}
+	return err
+}
+
+// Verbatim reports whether the file's stored bytes are Parquet with just the rows that count.
+func (f *File) Verbatim() bool { return f.Sealed && !f.cut }
+
+// Snapshot writes any file as Parquet of its own, with exactly the ticks that the scan saw.
+func (r *Recording) Snapshot(file *File, out io.Writer) error {
+	if file.cut {
+		return changedIfGone(file.writeCut(out))
+	}
+	if file.Sealed {
+		in, opened, err := file.Open()
+		if err != nil {
+			return changedIfGone(err)
+		}
+		defer func() { _ = opened.Close() }()
+		_, err = io.CopyN(out, in, in.Size())
+		return changedIfGone(err)
+	}
+	in, err := os.Open(file.Path)
+	if err != nil {
+		return changedIfGone(err)
 	}
 	defer func() { _ = in.Close() }()
-	return journalToParquet(out, in, file.size, file.Totals.NextSeq, &r.Facts)
+	return changedIfGone(journalToParquet(out, in, file.size, file.Totals.NextSeq, &r.Facts))
 }
 
 // ReadAsParquet lends read the bytes that Snapshot would write. It makes no file.

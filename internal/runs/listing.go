@@ -1,0 +1,165 @@
+package runs
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gpuwrap/gpuwrap/internal/store"
+)
+
+const parallelIndexes = 8
+
+// shelved is what one user's index lists.
+type shelved struct {
+	user    string
+	entries []Entry
+	// unread are the directories that compaction has yet to work out the runs of.
+	unread []place
+	err    error
+}
+
+// Entries lists every run, oldest first. Of a compacted run it reads only the outline, and the parts that are asked for.
+func (c *Catalog) Entries(parts ...store.Part) []*Entry {
+	c.showsAll = true
+	var slow []place
+	userDirs := c.userDirs()
+	hasPacks := make([]bool, len(userDirs))
+	for i, userDir := range userDirs {
+		var loose []place
+		loose, hasPacks[i] = c.loose(userDir, "")
+		slow = append(slow, loose...)
+	}
+	// Only now: whatever compaction has removed, it had put in the index before.
+	indexes := make([]shelved, len(userDirs))
+	var group errgroup.Group
+	group.SetLimit(parallelIndexes)
+	for i, userDir := range userDirs {
+		group.Go(func() error {
+			// On NFS, an index that is replaced is gone even for those who have it open.
+			if indexes[i] = readShelved(userDir, hasPacks[i], parts); errors.Is(indexes[i].err, store.ErrChanged) {
+				indexes[i] = readShelved(userDir, hasPacks[i], parts)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	for i, index := range indexes {
+		c.note(userDirs[i], filepath.Join(userDirs[i], store.IndexName), index.err)
+		slow = append(slow, index.unread...)
+	}
+	return c.join(indexes, append(slow, inSeveralStores(indexes)...))
+}
+
+func readShelved(userDir string, hasPacks bool, parts []store.Part) shelved {
+	s := shelved{user: filepath.Base(userDir)}
+	index, err := store.OpenIndex(userDir)
+	if index == nil {
+		if s.err = err; err == nil && hasPacks {
+			s.err = store.ErrBadIndex
+		}
+		return s
+	}
+	defer index.Close()
+	names, err := index.Names()
+	var texts [len(store.Packed{}.Digests)][]string
+	for _, part := range append(slices.Clip(parts), store.Outlines) {
+		if err == nil {
+			texts[part], err = index.Part(part)
+		}
+	}
+	if s.err = err; err != nil {
+		return s
+	}
+	s.entries = make([]Entry, 0, len(names))
+	for i, name := range names {
+		var digests [len(texts)]string
+		for part := range texts {
+			if texts[part] != nil {
+				digests[part] = texts[part][i]
+			}
+		}
+		if s.entries = AppendEntries(s.entries, name, digests); digests[store.Outlines] == "" {
+			s.unread = append(s.unread, place{s.user, name})
+		}
+	}
+	return s
+}
+
+// inSeveralStores finds the runs of which each of two stores knows a part, as when a hook and a wrapper both recorded.
+func inSeveralStores(indexes []shelved) (places []place) {
+	byUser := groupBy(slices.DeleteFunc(slices.Clone(indexes), func(s shelved) bool { return len(s.entries) == 0 }), func(s shelved) string { return s.user })
+	for _, same := range slices.DeleteFunc(byUser, func(same []shelved) bool { return len(same) == 1 }) {
+		first := map[string]int{}
+		for i, index := range same {
+			for _, entry := range index.entries {
+				if at, seen := first[entry.dir]; !seen {
+					first[entry.dir] = i
+				} else if at != i {
+					places = append(places, place{index.user, entry.dir})
+				}
+			}
+		}
+	}
+	return places
+}
+
+// join reads the runs in some places afresh, and takes the rest from the indexes.
+func (c *Catalog) join(indexes []shelved, slow []place) []*Entry {
+	afresh, count := map[place]bool{}, 0
+	for _, index := range indexes {
+		count += len(index.entries)
+	}
+	read := c.scan(slow)
+	for _, p := range slow {
+		afresh[p] = true
+	}
+	// A file that someone moved belongs with its run, wherever it lies.
+	var strays []place
+	for i := 0; i < len(read) && count > 0; i++ {
+		if p := (place{store.SafeName(read[i].First().User), store.SafeName(read[i].First().RunID)}); !afresh[p] {
+			afresh[p], strays = true, append(strays, p)
+		}
+	}
+	if len(strays) > 0 {
+		read = c.scan(append(slow, strays...))
+	}
+	all := make([]*Entry, 0, count+len(read))
+	for _, run := range read {
+		all = append(all, &Entry{Outline: OutlineOf(run), Run: run})
+	}
+	for _, index := range indexes {
+		for i := range index.entries {
+			if entry := &index.entries[i]; len(afresh) == 0 || !afresh[place{index.user, entry.dir}] {
+				all = append(all, entry)
+			}
+		}
+	}
+	sortEntries(all)
+	return all
+}
+
+// sortEntries keeps the starts together while it sorts, which spares it a miss of the cache at each comparison.
+func sortEntries(all []*Entry) {
+	type keyed struct {
+		start int64
+		entry *Entry
+	}
+	keys := make([]keyed, len(all))
+	for i, entry := range all {
+		keys[i] = keyed{int64(entry.Span.From), entry}
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		if a.start < b.start {
+			return -1
+		} else if a.start > b.start {
+			return 1
+		}
+		return compareOutlines(&a.entry.Outline, &b.entry.Outline)
+	})
+	for i, key := range keys {
+		all[i] = key.entry
+	}
+}

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const aclAttribute = "system.posix_acl_access"
+
+// Audience is who may read a file besides its owner, once they may enter the user's directory.
+// Only files with one audience may share a pack and an index.
+type Audience struct {
+	mode fs.FileMode // the group's and others' right to read
+	gid  int         // -1 where it makes no difference
+	acl  string
+}
+
+func aclOf(path string) string {
+	size, err := unix.Lgetxattr(path, aclAttribute, nil)
+	if err != nil {
+		return ""
+	}
+	acl := make([]byte, size)
+	_, _ = unix.Lgetxattr(path, aclAttribute, acl)
+	return string(acl)
+}
+
+func ownerOf(info fs.FileInfo) (uid, gid int) {
+	stat := info.Sys().(*syscall.Stat_t)
+	return int(stat.Uid), int(stat.Gid)
+}
+
+// audienceOf takes the mode of the directory between the file and the user's.
+func audienceOf(path string, info fs.FileInfo, dirMode fs.FileMode) Audience {
+	a := Audience{mode: info.Mode() & dirMode & (dirMode << 2) & 0o044, gid: -1, acl: aclOf(path)}
+	if a.mode == 0 {
+		a.acl = ""
+	} else if a.mode != 0o044 || a.acl != "" {
+		_, a.gid = ownerOf(info)
+	}
+	return a
+}
+
+func (a Audience) apply(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if _, gid := ownerOf(info); a.gid >= 0 && a.gid != gid {
+		err = file.Chown(-1, a.gid)
+	}
+	if a.acl == "" {
+		_ = unix.Fremovexattr(int(file.Fd()), aclAttribute) // an inherited one, if there is any
+	} else {
+		err = errors.Join(err, unix.Fsetxattr(int(file.Fd()), aclAttribute, []byte(a.acl), 0))
+	}
+	// Some file systems have one mode for all files, and refuse chmod.
+	if info, statErr := file.Stat(); statErr != nil || info.Mode()&0o044 != a.mode {
+		err = errors.Join(err, file.Chmod(0o600|a.mode))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot give a new file the permissions of the runs in it: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package store
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// A pack is one Parquet file that has the row groups of many sealed files, byte for byte. After each file's rows lies
+// its own footer, compressed, where Parquet readers do not look. So the file can be had back exactly as it was.
+const (
+	packKey = "gpuwrap.pack"
+	// datePrefix begins the name of a directory of packs. No run's directory has an equals sign.
+	datePrefix    = "date="
+	mostTailBytes = 256 << 20
+)
+
+// IsDateDir reports whether a name in a user's directory is a day's packs, and not a run.
+func IsDateDir(name string) bool { return strings.HasPrefix(name, datePrefix) }
+
+// DateDir is the directory for the runs that began on a moment's day, in UTC.
+func DateDir(start record.Time) string { return datePrefix + start.UTC().Format(time.DateOnly) }
+
+// PackedFile is a sealed file within a pack.
+type PackedFile struct {
+	Name string `json:"name"`
+	Pack string `json:"-"` // below the user's directory
+	// Siblings is how many files the pack has, with this one.
+	Siblings int `json:"-"`
+	// Its rows take BodyBytes from Offset, and its compressed footer the TailBytes after them. Size is the whole file's.
+	Offset    int64       `json:"offset"`
+	BodyBytes int64       `json:"body_bytes"`
+	TailBytes int64       `json:"tail_bytes"`
+	Size      int64       `json:"size"`
+	RowGroups int         `json:"row_groups"`
+	Modified  record.Time `json:"modified_at"`
+	// JournalBytes is the size of the journal that compact sealed, if it did.
+	JournalBytes int64 `json:"journal_bytes,omitempty"`
+}
+
+// sound refuses what would lead a reader out of the user's directory, or to ask for absurd memory.
+func (f *PackedFile) sound() bool {
+	date, name := path.Split(f.Pack)
+	return IsDateDir(date) && strings.Count(f.Pack, "/") == 1 && safeFileName(name) == name && safeFileName(f.Name) == f.Name &&
+		strings.HasSuffix(f.Name, parquetSuffix) && min(f.Offset, f.BodyBytes, f.TailBytes) >= 0 && f.TailBytes <= mostTailBytes
+}
+
+var (
+	errBadPack   = errors.New("its pack is damaged")
+	tailUnpacker = sync.OnceValues(func() (*zstd.Decoder, error) {
+		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(mostTailBytes))
+	})
+)
+
+// In gives the file's bytes from its open pack.
+func (f *PackedFile) In(pack io.ReaderAt) (*io.SectionReader, error) {
+	tail := make([]byte, f.TailBytes)
+	if n, err := pack.ReadAt(tail, f.Offset+f.BodyBytes); n < len(tail) && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	unpacker, err := tailUnpacker()
+	if err != nil {
+		return nil, err
+	}
+	if tail, err = unpacker.DecodeAll(tail, nil); err != nil || f.BodyBytes+int64(len(tail)) != f.Size {
+		return nil, errBadPack
+	}
+	return io.NewSectionReader(rejoined{io.NewSectionReader(pack, f.Offset, f.BodyBytes), tail}, 0, f.Size), nil
+}
+
+type rejoined struct {
+	body *io.SectionReader
+	tail []byte
+}
+
+func (r rejoined) ReadAt(buffer []byte, offset int64) (n int, err error) {
+	if wanted := min(int64(len(buffer)), r.body.Size()-offset); wanted > 0 {
+		if n, err = r.body.ReadAt(buffer[:wanted], offset); int64(n) < wanted {
+			return n, err
+		}
+	}
+	if n < len(buffer) {
+		n += copy(buffer[n:], r.tail[offset+int64(n)-r.body.Size():])
+	}
+	return n, nil
+}
+
+// PackPath is where a packed file's bytes are.
+func (f *File) PackPath() string {
+	return filepath.Join(filepath.Dir(filepath.Dir(f.Path)), f.Packed.Pack)
+}
+
+// Open gives a sealed file's bytes, wherever they are, and what to close afterwards.
+func (f *File) Open() (*io.SectionReader, *os.File, error) {
+	if f.Packed == nil {
+		in, info, err := openRegular(f.Path)
+		if err != nil {
+			return nil, nil, err
+		}
+		return io.NewSectionReader(in, 0, info.Size()), in, nil
+	}
+	pack, _, err := openRegular(f.PackPath())
+	if err != nil {
+		return nil, nil, err
+	}
+	in, err := f.Packed.In(pack)
+	if err != nil {
+		_ = pack.Close()
+		return nil, nil, err
+	}
+	return in, pack, nil
+}
+
+var errPackGone = errors.New("its pack is missing; gpureport compact will drop it from the index")
+
+func readPacked(runDir string, packed *PackedFile) (*File, error) {
+	file := &File{Path: filepath.Join(runDir, packed.Name), Sealed: true, Packed: packed, modified: packed.Modified.UTC()}
+	in, pack, err := file.Open()
+	if IsGone(err) {
+		return nil, errPackGone
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = pack.Close() }()
+	footer, err := readFooter(in, in.Size())
+	if err != nil {
+		return nil, err
+	}
+	file.Footer = *footer
+	return file, nil
+}

@@ -1,0 +1,338 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	lockName = ".compact.lock"
+	// Parquet readers pass over a directory with such a name, so a day's directory reads as samples alone.
+	summaryDir, summaryName = "_runs", "runs" + parquetSuffix
+)
+
+// ErrNoLocks is a file system on which two compactions could not keep apart.
+var ErrNoLocks = errors.New("its file system has no locks (on Lustre, mount with -o flock)")
+
+// Shelf is a user's directory, open for compaction. Recorders and readers take no notice of it.
+//
+// Every step leaves a sound store: packs are written first, then the index is replaced, and only then is anything removed.
+// Whatever is in two places meanwhile counts once.
+type Shelf struct {
+	// Runs is the index by directory name. Changes last once they are committed.
+	Runs map[string]*Packed
+	// Audience is that of the index. It may be set while there is none.
+	Audience *Audience
+	Problems []Problem
+
+	dir   *runDir
+	lock  *os.File
+	state indexState
+}
+
+// OpenShelf waits for any other writer, and calls waiting first if it has to. It takes in what a killed one left.
+func OpenShelf(ctx context.Context, userDir string, waiting func()) (*Shelf, error) {
+	s, err := openShelf(userDir)
+	if err != nil {
+		return nil, err
+	}
+	if err = s.takeLock(ctx, waiting); err == nil {
+		err = s.load()
+	}
+	if err == nil {
+		err = s.recover()
+	}
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// ViewShelf is for a dry run: it takes no lock and changes nothing.
+func ViewShelf(userDir string) (*Shelf, error) {
+	s, err := openShelf(userDir)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.load(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func openShelf(userDir string) (*Shelf, error) {
+	dir, err := os.OpenFile(userDir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &Shelf{dir: &runDir{dir: dir, fileMode: 0o600}, Runs: map[string]*Packed{}}, nil
+}
+
+func (s *Shelf) takeLock(ctx context.Context, waiting func()) error {
+	for told := false; ; {
+		lock, err := s.dir.open(lockName, unix.O_CREAT)
+		if err != nil {
+			return err
+		}
+		switch err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+		case err == nil:
+			// The last holder may have removed it between our open and our lock.
+			held, _ := lock.Stat()
+			if named, err := os.Lstat(lock.Name()); err == nil && os.SameFile(held, named) {
+				s.lock = lock
+				return nil
+			}
+		case !errors.Is(err, unix.EWOULDBLOCK):
+			_ = lock.Close()
+			s.dir.remove(lockName)
+			return ErrNoLocks
+		case !told:
+			told = true
+			waiting()
+		}
+		_ = lock.Close()
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(lockRetry):
+		}
+	}
+}
+
+// Close lets the next writer in.
+func (s *Shelf) Close() {
+	if s.lock != nil {
+		s.dir.remove(lockName)
+		_ = s.lock.Close()
+	}
+	s.dir.close()
+}
+
+// Path is the user's directory.
+func (s *Shelf) Path() string { return s.dir.dir.Name() }
+
+// Packs is by path below the user's directory.
+func (s *Shelf) Packs() map[string]PackInfo { return s.state.Packs }
+
+func (s *Shelf) load() error {
+	index, err := OpenIndex(s.Path())
+	defer index.Close()
+	var all []*Packed
+	if err == nil {
+		all, s.state, err = index.load()
+	}
+	if err != nil && !errors.Is(err, ErrBadIndex) {
+		return fmt.Errorf("%s: %w", IndexName, withoutPath(err))
+	}
+	for _, p := range all {
+		s.Runs[p.Name] = p
+	}
+	if s.state.Packs == nil || s.state.Stale == nil {
+		s.state = indexState{Packs: map[string]PackInfo{}, Stale: map[string]bool{}}
+	}
+	s.takeAudienceOf(IndexName)
+	return nil
+}
+
+func (s *Shelf) takeAudienceOf(name string) {
+	if info, err := os.Lstat(s.dir.path(name)); err == nil && s.Audience == nil {
+		s.Audience = new(audienceOf(s.dir.path(name), info, 0o777))
+	}
+}
+
+// recover makes the index agree with the packs that there are. A pack that it does not know is taken in, and never removed unread.
+func (s *Shelf) recover() error {
+	if err := s.removeObsolete(); err != nil {
+		return err
+	}
+	packs, err := s.sweep()
+	if err != nil {
+		return err
+	}
+	changed := false
+	for pack := range s.state.Packs {
+		if !packs[pack] {
+			delete(s.state.Packs, pack)
+			s.state.Stale[path.Dir(pack)], changed = true, true
+		}
+	}
+	for name, p := range s.Runs {
+		if left := slices.DeleteFunc(slices.Clone(p.Files), func(f *PackedFile) bool { return !packs[f.Pack] }); len(left) < len(p.Files) {
+			s.Put(&Packed{Name: name, Newest: p.Newest, Files: left, keys: p.keys})
+		}
+	}
+	for _, pack := range slices.Sorted(maps.Keys(packs)) {
+		if _, known := s.state.Packs[pack]; !known {
+			changed = s.adopt(pack) || changed
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return s.Commit()
+}
+
+func (s *Shelf) adopt(pack string) bool {
+	entries, info, err := readPack(s.Path(), pack)
+	if err != nil {
+		s.Problems = append(s.Problems, Problem{Path: s.dir.path(pack), Err: err})
+		return false
+	}
+	s.takeAudienceOf(pack)
+	s.state.Packs[pack], s.state.Stale[path.Dir(pack)] = info, true
+	for _, entry := range entries {
+		if s.Runs[entry.Run] == nil {
+			s.Runs[entry.Run] = &Packed{Name: entry.Run}
+		}
+		p := s.Runs[entry.Run]
+		p.Files, p.Digests = append(p.Files, entry.PackedFile), [partNames]string{}
+	}
+	return true
+}
+
+// sweep lists the packs, and removes the unfinished files of earlier writers.
+func (s *Shelf) sweep() (map[string]bool, error) {
+	packs := map[string]bool{}
+	for dirs := []string{"."}; len(dirs) > 0; dirs = dirs[1:] {
+		entries, err := os.ReadDir(s.dir.path(dirs[0]))
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			switch name := path.Join(dirs[0], entry.Name()); {
+			case dirs[0] == "." && IsDateDir(name), entry.Name() == summaryDir && IsDateDir(name):
+				dirs = append(dirs, name)
+			case isTempName(entry.Name()):
+				s.dir.remove(name)
+			case IsDateDir(path.Base(dirs[0])) && strings.HasSuffix(name, parquetSuffix):
+				packs[name] = true
+			}
+		}
+	}
+	return packs, nil
+}
+
+func isTempName(name string) bool { return name[0] == '.' && strings.HasSuffix(name, tempSuffix) }
+
+// Put replaces an entry. One with no files is removed.
+func (s *Shelf) Put(p *Packed) {
+	for _, entry := range []*Packed{s.Runs[p.Name], p} {
+		for i := 0; entry != nil && i < len(entry.Files); i++ {
+			s.MarkStale(path.Dir(entry.Files[i].Pack))
+		}
+	}
+	if s.Runs[p.Name] = p; len(p.Files) == 0 {
+		delete(s.Runs, p.Name)
+	}
+}
+
+// MarkStale notes that a day's summaries are to be written.
+func (s *Shelf) MarkStale(dateDir string) { s.state.Stale[dateDir] = true }
+
+// Stale lists those days.
+func (s *Shelf) Stale() []string { return slices.Sorted(maps.Keys(s.state.Stale)) }
+
+// FilesInUse counts, for each pack, the files that the index wants.
+func (s *Shelf) FilesInUse() map[string]int {
+	used := map[string]int{}
+	for _, p := range s.Runs {
+		for _, file := range p.Files {
+			used[file.Pack]++
+		}
+	}
+	return used
+}
+
+// Commit replaces the index, and then removes the packs that it no longer needs.
+func (s *Shelf) Commit() error {
+	used := s.FilesInUse()
+	for pack := range s.state.Packs {
+		if used[pack] == 0 {
+			delete(s.state.Packs, pack)
+			s.state.Obsolete = append(s.state.Obsolete, pack)
+		}
+	}
+	err := s.publish(s.dir, IndexName, func(out io.Writer) error { return writeIndex(out, slices.Collect(maps.Values(s.Runs)), s.state) })
+	if err != nil {
+		return err
+	}
+	return s.removeObsolete()
+}
+
+func (s *Shelf) removeObsolete() error {
+	for _, pack := range s.state.Obsolete {
+		if !filepath.IsLocal(pack) {
+			continue
+		}
+		if err := unix.Unlinkat(int(s.dir.dir.Fd()), pack, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return &fs.PathError{Op: "remove", Path: s.dir.path(pack), Err: err}
+		}
+	}
+	s.state.Obsolete = nil
+	return nil
+}
+
+func (s *Shelf) publish(dir *runDir, name string, fill func(io.Writer) error) error {
+	return dir.publish(name, func(file *os.File) error {
+		if err := fill(file); err != nil {
+			return err
+		}
+		return s.Audience.apply(file)
+	})
+}
+
+// enter makes the directories open to all, whatever the umask: the files in them say who may read.
+func (s *Shelf) enter(names ...string) (*runDir, error) {
+	dir := s.dir.dir
+	for _, name := range names {
+		child, err := enterOwnDir(dir, name, 0o755)
+		if err == nil {
+			if info, err := child.Stat(); err == nil && info.Mode()&0o055 != 0o055 {
+				_ = child.Chmod(info.Mode() | 0o055)
+			}
+			_ = syncFile(dir)
+		}
+		if dir != s.dir.dir {
+			_ = dir.Close()
+		}
+		if err != nil {
+			return nil, err
+		}
+		dir = child
+	}
+	return &runDir{dir: dir, fileMode: 0o600}, nil
+}
+
+// WriteSummaries replaces a day's table of runs. With a nil fill, the day has none left.
+func (s *Shelf) WriteSummaries(dateDir string, fill func(io.Writer) error) error {
+	if fill == nil {
+		s.dir.remove(path.Join(dateDir, summaryDir, summaryName))
+		s.dir.removeDir(path.Join(dateDir, summaryDir))
+		s.dir.removeDir(dateDir)
+	} else {
+		dir, err := s.enter(dateDir, summaryDir)
+		if err != nil {
+			return err
+		}
+		defer dir.close()
+		if err := s.publish(dir, summaryName, fill); err != nil {
+			return err
+		}
+	}
+	delete(s.state.Stale, dateDir)
+	return nil
+}
