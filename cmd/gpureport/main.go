@@ -84,6 +84,7 @@ func newApp() *cli.App {
 			exportCommand(),
 			sqlCommand(),
 			pullCommand(),
+			compactCommand(),
 		},
 		Metadata: map[string]any{"choices": cmdline.Choices{"format": "text json csv", "state": "running killed failed completed imported"}},
 		Action: func(c *cli.Context) error {

@@ -79,15 +79,22 @@ func Import(ctx context.Context, r *Request) (*Result, error) {
 			return nil, err
 		}
 	}
+	var replaced []*store.Recording
+	for _, p := range plans {
+		replaced = append(replaced, p.replaced...)
+	}
+	release, err := store.Loosen(ctx, r.Dir, r.User, replaced)
+	if err != nil {
+		return nil, fmt.Errorf("cannot replace the earlier import in %s: %w", r.Dir, err)
+	}
+	defer release()
 	batch := store.NewBatch(r.Dir)
 	defer batch.Close()
 	result, rows := &Result{}, map[*log]int{}
-	var replaced []*store.Recording
 	for _, p := range plans {
 		if err := r.write(ctx, p, readings, batch, rows); err != nil {
 			return nil, fmt.Errorf("cannot write to %s: %w", r.Dir, err)
 		}
-		replaced = append(replaced, p.replaced...)
 		result.Runs = append(result.Runs, Run{p.id, p.name, len(p.replaced) > 0, len(p.kept) > 0})
 	}
 	if err := cmp.Or(readings.err, ctx.Err()); err != nil {

@@ -43,10 +43,17 @@ func digestOf(parts ...string) string {
 
 // storedImports reads the footers of what the user has imported before.
 func storedImports(dir, user string) []*store.Recording {
-	runDirs, _ := store.ListRunDirs(dir)
-	runDirs = slices.DeleteFunc(runDirs, func(path string) bool {
-		return !strings.HasPrefix(filepath.Base(path), runPrefix) || filepath.Base(filepath.Dir(path)) != store.SafeName(user)
-	})
+	userDir := filepath.Join(dir, store.SafeName(user))
+	names, _, _ := store.LooseRuns(userDir, "")
+	index, _ := store.OpenIndex(userDir)
+	defer index.Close()
+	packed, _ := index.Names()
+	var runDirs []string
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(names, packed...)))) {
+		if strings.HasPrefix(name, runPrefix) {
+			runDirs = append(runDirs, filepath.Join(userDir, name))
+		}
+	}
 	return slices.DeleteFunc(store.Scan(runDirs, time.Now()).Recordings, func(r *store.Recording) bool { return r.Source != record.SourceImport })
 }
 

@@ -3,8 +3,10 @@ package query
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -18,6 +20,8 @@ import (
 // source is a file of the store, and the Parquet that DuckDB reads for it.
 type source struct {
 	original, readable string
+	// packed are the files in it, if it is a whole pack.
+	packed []*store.File
 }
 
 // DamageError lists files whose footers are sound but whose rows cannot be read.
@@ -31,17 +35,25 @@ func isPlainPath(path string) bool {
 }
 
 func (db *DB) gatherFiles(selected []*runs.Run) error {
+	packs := wholePacks(selected)
+	for _, path := range slices.Sorted(maps.Keys(packs)) {
+		readable, err := db.linkTo(path)
+		if err != nil {
+			return err
+		}
+		db.files = append(db.files, source{path, readable, packs[path]})
+	}
 	for _, run := range selected {
 		for _, m := range run.Members {
 			for _, file := range m.Files {
-				if len(file.Totals.GPUs) == 0 {
-					continue // it has no rows
+				if len(file.Totals.GPUs) == 0 || file.Packed != nil && packs[file.PackPath()] != nil {
+					continue // it has no rows, or they are there already
 				}
 				readable, err := db.readablePath(m.Recording, file)
 				if err != nil {
 					return err
 				}
-				db.files = append(db.files, source{file.Path, readable})
+				db.files = append(db.files, source{original: file.Path, readable: readable})
 			}
 		}
 	}
@@ -49,19 +61,27 @@ func (db *DB) gatherFiles(selected []*runs.Run) error {
 }
 
 func (db *DB) readablePath(recording *store.Recording, file *store.File) (string, error) {
-	path, err := filepath.Abs(file.Path)
-	if err != nil || file.Sealed && isPlainPath(path) {
-		return path, err
+	if file.Verbatim() && file.Packed == nil {
+		return db.linkTo(file.Path)
 	}
-	standIn := filepath.Join(db.temp, fmt.Sprintf("%d.parquet", len(db.files)))
-	if file.Sealed {
-		return standIn, os.Symlink(path, standIn)
-	}
+	standIn := db.standIn()
 	out, err := os.Create(standIn)
 	if err != nil {
 		return "", err
 	}
 	return standIn, errors.Join(recording.Snapshot(file, out), out.Close())
+}
+
+func (db *DB) standIn() string {
+	return filepath.Join(db.temp, fmt.Sprintf("%d.parquet", len(db.files)))
+}
+
+func (db *DB) linkTo(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil || isPlainPath(path) {
+		return path, err
+	}
+	return db.standIn(), os.Symlink(path, db.standIn())
 }
 
 // filesView has every column of today's schema, even over no files or older ones.
@@ -88,9 +108,18 @@ func (db *DB) explain(err error) error {
 	if cause, ok := errors.AsType[*duckdb.Error](err); ok && (cause.Type == duckdb.ErrorTypeParser || cause.Type == duckdb.ErrorTypeCatalog || cause.Type == duckdb.ErrorTypeBinder) {
 		return err
 	}
+	if slices.ContainsFunc(db.files, func(file source) bool { _, err := os.Stat(file.readable); return store.IsGone(err) }) {
+		return store.ErrChanged
+	}
 	var damage DamageError
 	for _, file := range db.files {
-		if db.exec(fmt.Sprintf("SELECT max(COLUMNS(*)), sum(hash(COLUMNS(*))) FROM read_parquet(%s, hive_partitioning = false)", literal(file.readable))) != nil && db.exec("SELECT 1") == nil {
+		if !db.isDamaged(file.readable) {
+			continue
+		} else if _, err := os.Stat(file.readable); store.IsGone(err) {
+			return store.ErrChanged
+		} else if file.packed != nil {
+			damage.Problems = append(damage.Problems, db.damageIn(file.packed)...)
+		} else {
 			damage.Problems = append(damage.Problems, store.Problem{Path: file.original, Err: errors.New("its rows cannot be read")})
 		}
 	}
@@ -98,6 +127,10 @@ func (db *DB) explain(err error) error {
 		return &damage
 	}
 	return err
+}
+
+func (db *DB) isDamaged(path string) bool {
+	return db.exec(fmt.Sprintf("SELECT max(COLUMNS(*)), sum(hash(COLUMNS(*))) FROM read_parquet(%s, hive_partitioning = false)", literal(path))) != nil && db.exec("SELECT 1") == nil
 }
 
 type recordingRow struct {

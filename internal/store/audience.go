@@ -68,3 +68,13 @@ func (a Audience) apply(file *os.File) error {
 	}
 	return nil
 }
+
+// IsOwn reports whether files that this process makes in a directory get the directory's owner.
+func IsOwn(dir string) bool {
+	opened, err := os.Open(dir)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = opened.Close() }()
+	return checkOwner(opened) == nil
+}

@@ -40,6 +40,8 @@ type Shelf struct {
 	dir   *runDir
 	lock  *os.File
 	state indexState
+	// damaged is set if the index could not be read.
+	damaged bool
 }
 
 // OpenShelf waits for any other writer, and calls waiting first if it has to. It takes in what a killed one left.
@@ -138,6 +140,7 @@ func (s *Shelf) load() error {
 	if err != nil && !errors.Is(err, ErrBadIndex) {
 		return fmt.Errorf("%s: %w", IndexName, withoutPath(err))
 	}
+	s.damaged = err != nil
 	for _, p := range all {
 		s.Runs[p.Name] = p
 	}
@@ -163,7 +166,7 @@ func (s *Shelf) recover() error {
 	if err != nil {
 		return err
 	}
-	changed := false
+	changed := s.damaged
 	for pack := range s.state.Packs {
 		if !packs[pack] {
 			delete(s.state.Packs, pack)
@@ -230,9 +233,9 @@ func isTempName(name string) bool { return name[0] == '.' && strings.HasSuffix(n
 
 // Put replaces an entry. One with no files is removed.
 func (s *Shelf) Put(p *Packed) {
-	for _, entry := range []*Packed{s.Runs[p.Name], p} {
-		for i := 0; entry != nil && i < len(entry.Files); i++ {
-			s.MarkStale(path.Dir(entry.Files[i].Pack))
+	if old := s.Runs[p.Name]; old != nil {
+		for _, file := range old.Files {
+			s.MarkStale(path.Dir(file.Pack))
 		}
 	}
 	if s.Runs[p.Name] = p; len(p.Files) == 0 {
@@ -251,7 +254,9 @@ func (s *Shelf) FilesInUse() map[string]int {
 	used := map[string]int{}
 	for _, p := range s.Runs {
 		for _, file := range p.Files {
-			used[file.Pack]++
+			if file != nil { // or else it is about to be packed
+				used[file.Pack]++
+			}
 		}
 	}
 	return used

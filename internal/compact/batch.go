@@ -1,0 +1,169 @@
+package compact
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/store"
+)
+
+// readFiles is about how many files are read between two reports of progress.
+const readFiles = 500
+
+// family is a run's directory, with what was compacted from it before. It has several runs if their id was reused.
+type family struct {
+	*store.Loose
+	runs    []*runs.Run // those to keep
+	expired int
+	entries []*runs.Entry
+}
+
+func (c *compactor) compactBatch(dirs []*store.Loose) error {
+	var families []*family
+	for from, to := 0, 0; from < len(dirs); from = to {
+		if c.Progress("reading", c.done+from, c.total); c.ctx.Err() != nil {
+			return c.ctx.Err()
+		}
+		for files := 0; to < len(dirs) && files < readFiles; to++ {
+			files += max(1, len(dirs[to].Files))
+		}
+		read, err := c.digest(c.read(dirs[from:to]))
+		if err != nil {
+			return err
+		}
+		families = append(families, read...)
+	}
+	if !c.DryRun && len(families) > 0 {
+		if err := c.store(families); err != nil {
+			return err
+		}
+	}
+	for _, f := range families {
+		c.count(f)
+	}
+	return nil
+}
+
+// read leaves out the directories that must stay as they are.
+func (c *compactor) read(dirs []*store.Loose) (families []*family) {
+	paths := make([]string, len(dirs))
+	for i, dir := range dirs {
+		paths[i] = filepath.Join(c.shelf.Path(), dir.Name)
+	}
+	now, here := time.Now(), store.ThisHost()
+	scanned := store.Scan(paths, now)
+	faults, recordings := map[string]error{}, map[string][]*store.Recording{}
+	for _, problem := range scanned.Problems {
+		if !problem.IsTorn() {
+			faults[problem.RunDir()] = errors.New(problem.String())
+		}
+	}
+	for _, recording := range scanned.Recordings {
+		home := store.RunDirOf(filepath.Dir(c.shelf.Path()), recording.Task)
+		recordings[home] = append(recordings[home], recording)
+		for _, file := range recording.Files {
+			if dir := filepath.Dir(file.Path); dir != home {
+				faults[dir] = errors.New(filepath.Base(file.Path) + " belongs in " + home)
+				faults[home] = errors.New("some of its files are in " + dir)
+			}
+		}
+	}
+	for i, dir := range dirs {
+		own := recordings[paths[i]]
+		switch fault := errors.Join(faults[c.shelf.Path()], faults[paths[i]]); {
+		case slices.ContainsFunc(own, func(r *store.Recording) bool { return !r.Settled(now, here) }):
+			c.result.RunningRuns++
+		case fault != nil:
+			c.skip(dir.Name, fault)
+		case len(own) == 0 && len(dir.Files) > 0:
+			c.skip(dir.Name, errors.New("it has only copies of another directory's files"))
+		case len(own) == 0:
+			if !c.DryRun && now.Sub(dir.Modified) > emptyAfter {
+				_ = c.shelf.Clear(dir)
+			}
+		default:
+			families = c.appendFamily(families, dir, own)
+		}
+	}
+	return families
+}
+
+func (c *compactor) appendFamily(families []*family, dir *store.Loose, recordings []*store.Recording) []*family {
+	f := &family{Loose: dir}
+	// Grouping changes the recordings that it is given, and what is kept is grouped again.
+	copies, originals := make([]*store.Recording, len(recordings)), map[*store.Recording]*store.Recording{}
+	for i, recording := range recordings {
+		copies[i] = new(*recording)
+		originals[copies[i]] = recording
+	}
+	gone := map[*store.Recording]bool{}
+	for _, run := range runs.Group(copies) {
+		if c.expired(run.Span()) {
+			f.expired++
+			for _, m := range run.Members {
+				gone[originals[m.Recording]] = true
+			}
+		}
+	}
+	f.runs = runs.Group(slices.DeleteFunc(recordings, func(r *store.Recording) bool { return gone[r] }))
+	if len(f.runs) > 0 && len(dir.Files) > 0 && dir.Audience != *c.shelf.Audience {
+		c.skip(dir.Name, errors.New("its permissions differ from those of the user's compacted runs"))
+		return families
+	}
+	return append(families, f)
+}
+
+// digest reads the rows, and leaves out the families with a file that cannot be read, or that changed meanwhile.
+func (c *compactor) digest(families []*family) ([]*family, error) {
+	if c.DryRun || len(families) == 0 {
+		return families, nil
+	}
+	var selected []*runs.Run
+	for _, f := range families {
+		selected = append(selected, f.runs...)
+	}
+	entries, err := report.Digest(c.ctx, selected, c.Thresholds)
+	_, damaged := errors.AsType[*query.DamageError](err)
+	switch {
+	case err == nil:
+		for _, f := range families {
+			f.entries, entries = entries[:len(f.runs)], entries[len(f.runs):]
+		}
+		return families, nil
+	case !damaged && !errors.Is(err, store.ErrChanged):
+		return nil, err
+	case len(families) == 1:
+		c.skip(families[0].Name, err)
+		return nil, nil
+	}
+	first, err := c.digest(slices.Clone(families[:len(families)/2]))
+	if err != nil {
+		return nil, err
+	}
+	rest, err := c.digest(families[len(families)/2:])
+	return append(first, rest...), err
+}
+
+func (c *compactor) count(f *family) {
+	c.result.DeletedRuns += f.expired
+	if len(f.runs) == 0 {
+		return
+	}
+	if len(f.Files) == 0 {
+		c.result.RefreshedRuns += len(f.runs)
+		return
+	}
+	c.result.CompactedRuns, c.result.MergedFiles = c.result.CompactedRuns+len(f.runs), c.result.MergedFiles+len(f.Files)
+	for _, file := range f.Files {
+		c.result.MergedBytes += file.Size()
+		if store.IsJournal(file.Name()) && !slices.ContainsFunc(f.Files, func(other fs.FileInfo) bool { return other.Name() == store.SealedName(file.Name()) }) {
+			c.result.SealedJournals++
+		}
+	}
+}
