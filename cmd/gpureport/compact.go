@@ -88,11 +88,15 @@ func compactStore(c *cli.Context) error {
 		return err
 	}
 	var total compact.Result
-	var failed, foreign int
+	failed, foreign, toldAt := 0, 0, time.Now()
 	for i, userDir := range userDirs {
-		request := compactRequest{UserDir: userDir, Options: options, Quiet: c.Bool("quiet"), Label: text.Printable(filepath.Base(userDir))}
+		request := compactRequest{UserDir: userDir, Options: options, Width: meterWidth(), Quiet: c.Bool("quiet"), Label: text.Printable(filepath.Base(userDir))}
 		if len(userDirs) > 1 {
 			request.Label += fmt.Sprintf(" (%d of %d)", i+1, len(userDirs))
+		}
+		if request.Width == 0 && !request.Quiet && time.Since(toldAt) > logPeriod { // each user may be too quick to tell of
+			toldAt = time.Now()
+			fmt.Fprintln(os.Stderr, request.Label)
 		}
 		result, err := compactAsOwner(c, request)
 		switch total.Add(result); {
@@ -139,12 +143,13 @@ func usersToCompact(c *cli.Context, dir string) ([]string, error) {
 type compactRequest struct {
 	compact.Options
 	UserDir, Label string
+	Width          int
 	Quiet          bool
 }
 
 func (r compactRequest) run(c *cli.Context) (compact.Result, error) {
 	runtime.GOMAXPROCS(min(r.Threads, runtime.NumCPU()))
-	meter := newMeter(r.Label, r.Quiet)
+	meter := newMeter(r.Label, r.Width, r.Quiet)
 	defer meter.clear()
 	r.Progress, r.Warn = meter.show, func(message string) { meter.clear(); warn(message) }
 	result, err := compact.User(c.Context, r.UserDir, r.Options)

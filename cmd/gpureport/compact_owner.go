@@ -4,15 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/user"
 	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"github.com/gpuwrap/gpuwrap/internal/compact"
 	"github.com/gpuwrap/gpuwrap/internal/store"
@@ -72,8 +71,9 @@ func startOwner(c *cli.Context, request compactRequest, credential *syscall.Cred
 		return compact.Result{}, err
 	}
 	command := exec.CommandContext(c.Context, "/proc/self/exe", "compact", "--"+ownerFlag, string(encoded))
-	command.Args[0], command.Stderr, command.Env = os.Args[0], os.Stderr, []string{"TERM=" + os.Getenv("TERM"), "TMPDIR=" + os.TempDir()}
-	command.SysProcAttr = &syscall.SysProcAttr{Credential: credential, Pdeathsig: syscall.SIGTERM}
+	// The owner could take the process over, so it gets neither root's terminal nor root's environment.
+	command.Args[0], command.Stderr, command.Env = os.Args[0], struct{ io.Writer }{os.Stderr}, []string{"TMPDIR=" + os.TempDir()}
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: credential, Setsid: true, Pdeathsig: syscall.SIGTERM}
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	output, err := command.Output()
 	var reply ownerReply
@@ -96,43 +96,4 @@ func serveOwner(c *cli.Context) error {
 		reply.Error = err.Error()
 	}
 	return json.NewEncoder(os.Stdout).Encode(reply)
-}
-
-// meter shows progress: on a terminal as a line that changes, and elsewhere as a line now and then.
-type meter struct {
-	label   string
-	width   int // 0 if stderr is no terminal
-	period  time.Duration
-	shownAt time.Time
-	drawn   bool
-}
-
-func newMeter(label string, quiet bool) *meter {
-	m := &meter{label: label, period: 5 * time.Second, shownAt: time.Now()}
-	if width, _, err := term.GetSize(int(os.Stderr.Fd())); quiet {
-		m.period = 0
-	} else if err == nil && os.Getenv("TERM") != "dumb" {
-		m.width, m.period, m.shownAt = max(width, 40), 100*time.Millisecond, time.Time{}
-	}
-	return m
-}
-
-func (m *meter) show(doing string, done, total int) {
-	if m.period == 0 || time.Since(m.shownAt) < m.period {
-		return
-	}
-	m.shownAt, m.drawn = time.Now(), m.width > 0
-	line := fmt.Sprintf("%s: %s, %s of %s", m.label, doing, text.Thousands(int64(done)), text.Thousands(int64(total)))
-	if m.drawn {
-		fmt.Fprintf(os.Stderr, "\r%s\x1b[K", text.Truncate(line, m.width-1))
-	} else {
-		fmt.Fprintln(os.Stderr, line)
-	}
-}
-
-func (m *meter) clear() {
-	if m.drawn {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
-		m.drawn = false
-	}
 }

@@ -39,7 +39,7 @@ type Options struct {
 	Threads int
 	Memory  string
 	Warn    func(message string) `json:"-"`
-	// Progress is told what is being done, and to how many of all the directories or days.
+	// Progress is told what is being done, and to how many of all the directories, files or months.
 	Progress func(doing string, done, total int) `json:"-"`
 }
 
@@ -194,7 +194,7 @@ func (c *compactor) skip(name string, why error) {
 	c.Warn(fmt.Sprintf("left %s as it is: %v", filepath.Join(c.shelf.Path(), name), why))
 }
 
-// finish writes the summaries of the days that changed. The index remembers those until they are written.
+// finish writes the summaries of the months that changed. The index remembers those until they are written.
 func (c *compactor) finish() error {
 	if err := c.repack(nil); err != nil {
 		return err
@@ -206,17 +206,17 @@ func (c *compactor) finish() error {
 	if err := c.shelf.Commit(); err != nil {
 		return err
 	}
-	byDay := map[string][]runs.Entry{}
+	byMonth := map[string][]runs.Entry{}
 	for _, name := range slices.Sorted(maps.Keys(c.shelf.Runs)) {
 		for _, entry := range runs.AppendEntries(nil, name, c.shelf.Runs[name].Digests) {
-			if day := store.DateDir(entry.Span.From); slices.Contains(stale, day) {
-				byDay[day] = append(byDay[day], entry)
+			if month := store.MonthOf(store.DateDir(entry.Span.From)); slices.Contains(stale, month) {
+				byMonth[month] = append(byMonth[month], entry)
 			}
 		}
 	}
-	for i, day := range stale {
+	for i, month := range stale {
 		c.Progress("writing summaries", i, len(stale))
-		if err := cmp.Or(c.ctx.Err(), c.writeSummaries(day, byDay[day])); err != nil {
+		if err := cmp.Or(c.ctx.Err(), c.writeSummaries(month, byMonth[month])); err != nil {
 			return errors.Join(err, c.shelf.Commit())
 		}
 	}

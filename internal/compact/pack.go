@@ -136,9 +136,9 @@ func (c *compactor) pack(day string, files []arrival, step func()) error {
 	return packer.Finish()
 }
 
-func (c *compactor) writeSummaries(day string, entries []runs.Entry) (err error) {
+func (c *compactor) writeSummaries(month string, entries []runs.Entry) (err error) {
 	if len(entries) == 0 {
-		return c.shelf.WriteSummaries(day, nil)
+		return c.shelf.WriteSummaries(month, map[string]func(io.Writer) error{"runs": nil, "usage": nil})
 	}
 	if c.db == nil {
 		if c.db, err = query.Open(c.ctx, nil); err != nil {
@@ -148,5 +148,8 @@ func (c *compactor) writeSummaries(day string, entries []runs.Entry) (err error)
 			return err
 		}
 	}
-	return c.shelf.WriteSummaries(day, func(out io.Writer) error { return c.db.WriteTable(out, report.StoredRuns(entries)) })
+	return c.shelf.WriteSummaries(month, map[string]func(io.Writer) error{
+		"runs":  func(out io.Writer) error { return c.db.WriteTable(out, report.RunsTable(entries)) },
+		"usage": func(out io.Writer) error { return c.db.WriteTable(out, report.UsageTable(entries)) },
+	})
 }

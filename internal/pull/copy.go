@@ -44,6 +44,13 @@ type transfer struct {
 }
 
 func (p *puller) copy(ctx context.Context, file entry) (outcome, error) {
+	if file.packed != nil {
+		theirs, err := p.openPacked(file)
+		if err != nil {
+			return gone, err
+		}
+		return p.copyFrom(ctx, file, theirs)
+	}
 	if file.pieces != nil {
 		// Pieces are removed once the whole journal or its sealed file is there.
 		if result, err := p.copyFrom(ctx, file, joinedFile{p.source, file}); !errors.Is(err, fs.ErrNotExist) {

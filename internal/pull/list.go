@@ -25,7 +25,8 @@ const (
 type entry struct {
 	path string
 	fs.FileInfo
-	pieces []piece // if it is a journal that the source holds in pieces
+	pieces []piece           // if it is a journal that the source holds in pieces
+	packed *store.PackedFile // if the source has compacted it
 }
 
 // place splits the path of a data file.
@@ -37,6 +38,7 @@ func (e entry) place() (user, run, name string) {
 // list finds the source's data files, in order. A journal whose sealed file is there too is left out.
 func (p *puller) list() ([]entry, error) {
 	found, misplaced := []entry{{path: "."}}, ""
+	var indexes []string
 	for depth := range fileDepth + 1 {
 		entries, err := p.readDirs(found)
 		if err != nil {
@@ -46,8 +48,16 @@ func (p *puller) list() ([]entry, error) {
 			if depth < fileDepth && e.Mode().IsRegular() && store.IsDataFile(e.path) {
 				misplaced = e.path
 			}
+			if depth == runDepth && e.Name() == store.IndexName && e.Mode().IsRegular() {
+				indexes = append(indexes, e.path)
+			}
 			return !p.belongs(e, depth)
 		})
+	}
+	// Only now: whatever a compaction there has removed, it had put in the index before.
+	found, err := p.addPacked(found, indexes)
+	if err != nil {
+		return nil, err
 	}
 	if len(found) == 0 && misplaced != "" {
 		return nil, fmt.Errorf("it holds %s, but a store holds USER/RUN/FILE; name the directory that was GPUWRAP_DIR on that host", misplaced)
@@ -64,6 +74,8 @@ func (p *puller) list() ([]entry, error) {
 func (p *puller) belongs(e entry, depth int) bool {
 	switch {
 	case depth == fileDepth && !store.IsDataFile(e.path) && !isPiece(e.path):
+		return false
+	case depth == runDepth && store.IsCompactedDir(e.Name()):
 		return false
 	case e.Mode().Type() == fs.ModeSymlink:
 		p.skip(e.path, "it is a link, and may lead outside the store")

@@ -66,11 +66,14 @@ func Pull(ctx context.Context, source Source, options Options) (Tally, error) {
 // plan picks the files that need a closer look.
 func (p *puller) plan(files []entry) (wanted []entry) {
 	var bytes int64
+	compacted := compactedHere{dir: p.options.Dir}
 	for _, file := range files {
 		user, run, name := file.place()
 		held := store.Held(p.options.Dir, user, run, name)
 		have := store.PartialSize(p.options.Dir, user, run, name)
 		switch {
+		case compacted.has(user, run, file):
+			continue
 		case !store.IsJournal(name):
 			// A journal beside it is from a pull that ended between the two steps.
 			if isCurrent(name, held, file) && store.Held(p.options.Dir, user, run, store.JournalName(name)) == nil {

@@ -21,11 +21,14 @@ const sealPatience = time.Minute
 type upload struct {
 	*pass
 	key  string
-	file *os.File
+	file io.ReaderAt
 	info fs.FileInfo
 }
 
 func (s *pass) send(ctx context.Context, key string, recording *store.Recording, scanned *store.File) error {
+	if scanned.Packed != nil {
+		return s.sendPacked(ctx, key, scanned.Packed)
+	}
 	file, err := s.root.OpenFile(key, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) && !scanned.Sealed { // its job has just ended
 		return s.send(ctx, store.SealedName(key), recording, &store.File{Sealed: true})

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -25,8 +24,9 @@ type runDir struct {
 }
 
 type dataFile struct {
-	key  string
-	info fs.FileInfo
+	key    string
+	info   fs.FileInfo
+	packed bool
 }
 
 // survey lists the store. Other users may write there, so it follows no link.
@@ -36,9 +36,11 @@ func (s *pass) survey() (runs []runDir, err error) {
 		return nil, fmt.Errorf("cannot list the store: %w", err)
 	}
 	for _, user := range s.subdirs(".", users) {
+		var own []runDir
 		for _, key := range s.subdirs(user, s.list(user)) {
-			runs = append(runs, s.surveyRun(key))
+			own = append(own, s.surveyRun(key))
 		}
+		runs = append(runs, s.addPacked(user, own)...)
 	}
 	return runs, nil
 }
@@ -51,7 +53,7 @@ func (s *pass) surveyRun(key string) runDir {
 		case info.Name()[0] == '.' || !s.usable(file, info, info.Mode().IsRegular()):
 			run.unsafe = append(run.unsafe, s.path(file))
 		default:
-			run.files = append(run.files, dataFile{file, info})
+			run.files = append(run.files, dataFile{key: file, info: info})
 			if info.ModTime().After(run.modified) {
 				run.modified = info.ModTime()
 			}
@@ -63,7 +65,7 @@ func (s *pass) surveyRun(key string) runDir {
 func (s *pass) subdirs(parent string, infos []fs.FileInfo) (keys []string) {
 	for _, info := range infos {
 		name := info.Name()
-		if key := path.Join(parent, name); name[0] != '.' && name != "lost+found" && !strings.HasPrefix(name, "date=") && !info.Mode().IsRegular() && s.usable(key, info, info.IsDir()) {
+		if key := path.Join(parent, name); name[0] != '.' && name != "lost+found" && !store.IsCompactedDir(name) && !info.Mode().IsRegular() && s.usable(key, info, info.IsDir()) {
 			keys = append(keys, key)
 		}
 	}

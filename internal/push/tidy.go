@@ -30,7 +30,7 @@ func (s *pass) tidy(ctx context.Context, runs []runDir) {
 	for _, run := range runs {
 		for _, file := range run.files {
 			listed[segmentOf(file.key)] = true
-			if age := s.options.DeleteAfter; age != nil && s.cursor.has(file.key, file.info) && (*age == 0 || time.Since(file.info.ModTime()) >= *age) {
+			if age := s.options.DeleteAfter; age != nil && !file.packed && s.cursor.has(file.key, file.info) && (*age == 0 || time.Since(file.info.ModTime()) >= *age) {
 				s.request(ctx, file.key, func() error { return s.deleteHere(ctx, file) })
 			}
 		}

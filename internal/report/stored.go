@@ -1,90 +1,86 @@
 package report
 
 import (
-	"strings"
-
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/table"
 )
 
-// StoredRun is a row of a compacted day's table of runs: list's keys, and what another engine needs for fleet's totals.
-type StoredRun struct {
-	Summary
-	Stretches []StoredStretch `json:"stretches"`
-	// EnergySpans say when the run read each card's energy, which it shares with the other runs that did.
-	EnergySpans []StoredSpan `json:"energy_spans"`
+// RunsTable is what list gives for an index's entries. Compaction stores it for other engines.
+func RunsTable(entries []runs.Entry) table.Table {
+	summaries, decoder := make([]Summary, len(entries)), summaryDecoder{}
+	for i := range entries {
+		decoder.decode(&entries[i], &summaries[i])
+	}
+	return table.Of(summaries)
 }
 
-// StoredStretch is some time for which the run held a GPU, with its amounts as good as even over it.
-type StoredStretch struct {
-	UUID               string                    `json:"uuid"`
+// UsageRow is a row of the table from which another engine can work out fleet's totals.
+type UsageRow struct {
+	User  string `json:"user"`
+	RunID string `json:"run_id"`
+	// Kind is "held" for a stretch in which the run held a GPU, and "powered" for one in which it read a card's energy.
+	Kind               string                    `json:"kind"`
 	CardUUID           string                    `json:"card_uuid"`
-	Node               string                    `json:"node"`
-	Name               string                    `json:"name"`
 	From               record.Time               `json:"started_at"`
 	To                 record.Time               `json:"ended_at"`
-	MeasuredGPUSeconds float64                   `json:"measured_gpu_seconds"`
-	UtilS              float64                   `json:"util_s"`
-	UtilPctS           float64                   `json:"util_pct_s"`
+	UUID               *string                   `json:"uuid"`
+	Node               *string                   `json:"node"`
+	Name               *string                   `json:"name"`
+	MeasuredGPUSeconds *float64                  `json:"measured_gpu_seconds"`
+	UtilS              *float64                  `json:"util_s"`
+	UtilPctS           *float64                  `json:"util_pct_s"`
 	EnergyJ            *float64                  `json:"energy_j"`
-	LostGPUSeconds     float64                   `json:"lost_gpu_seconds"`
+	LostGPUSeconds     *float64                  `json:"lost_gpu_seconds"`
 	LostByKind         map[diagnose.Kind]float64 `json:"lost_by_kind"`
 }
 
-// StoredSpan is some of a card's time.
-type StoredSpan struct {
-	CardUUID string      `json:"card_uuid"`
-	From     record.Time `json:"started_at"`
-	To       record.Time `json:"ended_at"`
-}
-
-// StoredRuns makes that table from an index's entries.
-func StoredRuns(entries []runs.Entry) table.Table {
-	rows := make([]StoredRun, len(entries))
-	var decoder summaryDecoder
-	var u runUsage
-	for i := range entries {
-		row := &rows[i]
-		decoder.decode(&entries[i], &row.Summary)
-		u.decodeHoldings(entries[i].Usage)
-		u.decodeAttempts(entries[i].Usage, len(u.holdings))
-		row.Stretches, row.EnergySpans = []StoredStretch{}, []StoredSpan{}
-		for _, h := range u.holdings {
-			for _, span := range h.powered {
-				row.EnergySpans = append(row.EnergySpans, StoredSpan{h.card, span.From, span.To})
+// UsageTable decodes one run at a time.
+func UsageTable(entries []runs.Entry) table.Table {
+	t := table.Of[UsageRow](nil)
+	t.Rows = func(yield func([]table.Cell, error) bool) {
+		const rowsAtOnce = 1000
+		var rows []UsageRow
+		for i := range entries {
+			if rows = appendUsageRows(rows, &entries[i]); len(rows) < rowsAtOnce && i < len(entries)-1 {
+				continue
 			}
-		}
-		for _, track := range u.tracks {
-			for _, s := range track.stretches {
-				row.Stretches = append(row.Stretches, storedStretch(u.holdings[track.holding], track, s))
+			for row, err := range table.Of(rows).Rows {
+				if !yield(row, err) {
+					return
+				}
 			}
-		}
-	}
-	t := table.Of(rows)
-	for i, column := range t.Columns {
-		if fields, nested := map[string][]table.Column{"stretches": table.Of[StoredStretch](nil).Columns, "energy_spans": table.Of[StoredSpan](nil).Columns}[column.Name]; nested {
-			var declared []string
-			for _, field := range fields {
-				declared = append(declared, `"`+field.Name+`" `+field.Type)
-			}
-			t.Columns[i].Type = "STRUCT(" + strings.Join(declared, ", ") + ")[]"
+			rows = rows[:0]
 		}
 	}
 	return t
 }
 
-func storedStretch(h holding, track trackUsage, s stretch) StoredStretch {
-	stored := StoredStretch{UUID: h.uuid, CardUUID: h.card, Node: track.node, Name: track.name, From: s.From, To: s.To,
-		MeasuredGPUSeconds: s.amounts[measuredS], UtilS: s.amounts[utilS], UtilPctS: s.amounts[utilPctS], LostByKind: map[diagnose.Kind]float64{}}
-	if s.knowsEnergy {
-		stored.EnergyJ = &s.amounts[energyJ]
-	}
-	for i, kind := range diagnose.Kinds {
-		if lost := s.amounts[firstLoss+i]; lost != 0 {
-			stored.LostByKind[kind], stored.LostGPUSeconds = lost, stored.LostGPUSeconds+lost
+func appendUsageRows(rows []UsageRow, entry *runs.Entry) []UsageRow {
+	var u runUsage
+	u.decodeHoldings(entry.Usage)
+	u.decodeAttempts(entry.Usage, len(u.holdings))
+	for _, h := range u.holdings {
+		for _, span := range h.powered {
+			rows = append(rows, UsageRow{User: entry.User, RunID: entry.ID, Kind: "powered", CardUUID: h.card, From: span.From, To: span.To})
 		}
 	}
-	return stored
+	for _, track := range u.tracks {
+		for _, s := range track.stretches {
+			h := &u.holdings[track.holding]
+			row := UsageRow{entry.User, entry.ID, "held", h.card, s.From, s.To, &h.uuid, orNil(track.node), orNil(track.name),
+				&s.amounts[measuredS], &s.amounts[utilS], &s.amounts[utilPctS], nil, new(0.0), map[diagnose.Kind]float64{}}
+			if s.knowsEnergy {
+				row.EnergyJ = &s.amounts[energyJ]
+			}
+			for i, kind := range diagnose.Kinds {
+				if lost := s.amounts[firstLoss+i]; lost != 0 {
+					row.LostByKind[kind], *row.LostGPUSeconds = lost, *row.LostGPUSeconds+lost
+				}
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
 }

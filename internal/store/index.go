@@ -209,7 +209,7 @@ func decodePacked(name, files string) *Packed {
 	p := &Packed{Name: name, Newest: record.Time(r.Int()), Files: make([]*PackedFile, r.Count())}
 	for i := range p.Files {
 		p.Files[i] = &PackedFile{Name: r.Text(), Pack: r.Text(), Siblings: int(r.Int()), Offset: r.Int(), BodyBytes: r.Int(), TailBytes: r.Int(), Size: r.Int(),
-			RowGroups: int(r.Int()), Modified: record.Time(r.Int()), JournalBytes: r.Int()}
+			RowGroups: int(r.Int()), ModifiedNS: r.Int(), JournalBytes: r.Int()}
 		if !p.Files[i].sound() {
 			return nil
 		}

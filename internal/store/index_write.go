@@ -25,7 +25,7 @@ func (p PackInfo) Small() bool { return p.Bytes < fullPackBytes/4 && p.RowGroups
 // indexState is the part of the index that only writers read. It lets one finish what another was killed in.
 type indexState struct {
 	Packs map[string]PackInfo `json:"packs"`
-	// Obsolete packs are to be removed, and the summaries of Stale days to be written.
+	// Obsolete packs are to be removed, and the summaries of Stale months to be written.
 	Obsolete []string        `json:"obsolete"`
 	Stale    map[string]bool `json:"stale"`
 }
@@ -71,7 +71,7 @@ func (p *Packed) encodeFiles() string {
 	for _, f := range p.Files {
 		w.Text(f.Name)
 		w.Text(f.Pack)
-		for _, number := range []int64{int64(f.Siblings), f.Offset, f.BodyBytes, f.TailBytes, f.Size, int64(f.RowGroups), int64(f.Modified), f.JournalBytes} {
+		for _, number := range []int64{int64(f.Siblings), f.Offset, f.BodyBytes, f.TailBytes, f.Size, int64(f.RowGroups), f.ModifiedNS, f.JournalBytes} {
 			w.Int(number)
 		}
 	}

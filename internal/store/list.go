@@ -48,7 +48,7 @@ func UserDirs(dir string) (userDirs []string, problems []Problem) {
 // It says too whether any have been compacted.
 func LooseRuns(userDir, suffix string) (names []string, hasPacks bool, err error) {
 	all, err := subdirs(userDir, suffix)
-	names = slices.DeleteFunc(all, IsDateDir)
+	names = slices.DeleteFunc(all, IsCompactedDir)
 	return names, len(names) < len(all), err
 }
 

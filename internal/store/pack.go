@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -20,12 +21,22 @@ import (
 const (
 	packKey = "gpuwrap.pack"
 	// datePrefix begins the name of a directory of packs. No run's directory has an equals sign.
-	datePrefix    = "date="
+	datePrefix = "date="
+	// Parquet readers pass over a directory with such a name.
+	summaryDir    = "_summaries"
 	mostTailBytes = 256 << 20
 )
 
 // IsDateDir reports whether a name in a user's directory is a day's packs, and not a run.
 func IsDateDir(name string) bool { return strings.HasPrefix(name, datePrefix) }
+
+// IsCompactedDir reports whether compaction made a directory of this name, in a user's.
+func IsCompactedDir(name string) bool { return IsDateDir(name) || name == summaryDir }
+
+// MonthOf gives the directory of summaries for a day's directory.
+func MonthOf(dateDir string) string {
+	return "month=" + strings.TrimPrefix(dateDir[:max(0, strings.LastIndexByte(dateDir, '-'))], datePrefix)
+}
 
 // DateDir is the directory for the runs that began on a moment's day, in UTC.
 func DateDir(start record.Time) string { return datePrefix + start.UTC().Format(time.DateOnly) }
@@ -37,15 +48,27 @@ type PackedFile struct {
 	// Siblings is how many files the pack has, with this one.
 	Siblings int `json:"-"`
 	// Its rows take BodyBytes from Offset, and its compressed footer the TailBytes after them. Size is the whole file's.
-	Offset    int64       `json:"offset"`
-	BodyBytes int64       `json:"body_bytes"`
-	TailBytes int64       `json:"tail_bytes"`
-	Size      int64       `json:"size"`
-	RowGroups int         `json:"row_groups"`
-	Modified  record.Time `json:"modified_at"`
+	Offset     int64 `json:"offset"`
+	BodyBytes  int64 `json:"body_bytes"`
+	TailBytes  int64 `json:"tail_bytes"`
+	Size       int64 `json:"size"`
+	RowGroups  int   `json:"row_groups"`
+	ModifiedNS int64 `json:"modified_ns"`
 	// JournalBytes is the size of the journal that compact sealed, if it did.
 	JournalBytes int64 `json:"journal_bytes,omitempty"`
 }
+
+// Info describes the file as it was before compaction.
+func (f *PackedFile) Info() fs.FileInfo { return packedInfo{f} }
+
+type packedInfo struct{ file *PackedFile }
+
+func (i packedInfo) Name() string       { return i.file.Name }
+func (i packedInfo) Size() int64        { return i.file.Size }
+func (i packedInfo) ModTime() time.Time { return time.Unix(0, i.file.ModifiedNS) }
+func (packedInfo) Mode() fs.FileMode    { return 0o444 }
+func (packedInfo) IsDir() bool          { return false }
+func (packedInfo) Sys() any             { return nil }
 
 // sound refuses what would lead a reader out of the user's directory, or to ask for absurd memory.
 func (f *PackedFile) sound() bool {
@@ -123,7 +146,7 @@ func (f *File) Open() (*io.SectionReader, *os.File, error) {
 var errPackGone = errors.New("its pack is missing; gpureport compact will drop it from the index")
 
 func readPacked(runDir string, packed *PackedFile) (*File, error) {
-	file := &File{Path: filepath.Join(runDir, packed.Name), Sealed: true, Packed: packed, modified: packed.Modified.UTC()}
+	file := &File{Path: filepath.Join(runDir, packed.Name), Sealed: true, Packed: packed, modified: packed.Info().ModTime()}
 	in, pack, err := file.Open()
 	if IsGone(err) {
 		return nil, errPackGone

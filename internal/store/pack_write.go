@@ -68,7 +68,7 @@ func (s *Shelf) NewPacker(dateDir string) (*Packer, error) {
 // Add packs a file as a scan saw it, which seals a journal. The result is complete once Finish has returned.
 func (p *Packer) Add(recording *Recording, f *File) (*PackedFile, error) {
 	name := strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path)) + parquetSuffix
-	packed := &PackedFile{Name: safeFileName(name), Modified: record.TimeOf(f.modified)}
+	packed := &PackedFile{Name: safeFileName(name), ModifiedNS: f.modified.UnixNano()}
 	if f.Packed != nil {
 		packed.JournalBytes = f.Packed.JournalBytes
 	} else if !f.Sealed {
@@ -100,7 +100,7 @@ func (p *Packer) Add(recording *Recording, f *File) (*PackedFile, error) {
 
 // Move takes a file from a pack that is to go.
 func (p *Packer) Move(run string, from *PackedFile) (*PackedFile, error) {
-	return p.Add(nil, &File{Path: filepath.Join(p.shelf.Path(), run, from.Name), Sealed: true, Packed: from, modified: from.Modified.UTC()})
+	return p.Add(nil, &File{Path: filepath.Join(p.shelf.Path(), run, from.Name), Sealed: true, Packed: from, modified: from.Info().ModTime()})
 }
 
 func (p *Packer) add(entry packEntry, in *io.SectionReader) (err error) {

@@ -17,11 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	lockName = ".compact.lock"
-	// Parquet readers pass over a directory with such a name, so a day's directory reads as samples alone.
-	summaryDir, summaryName = "_runs", "runs" + parquetSuffix
-)
+const lockName = ".compact.lock"
 
 // ErrNoLocks is a file system on which two compactions could not keep apart.
 var ErrNoLocks = errors.New("its file system has no locks (on Lustre, mount with -o flock)")
@@ -170,7 +166,8 @@ func (s *Shelf) recover() error {
 	for pack := range s.state.Packs {
 		if !packs[pack] {
 			delete(s.state.Packs, pack)
-			s.state.Stale[path.Dir(pack)], changed = true, true
+			s.MarkStale(path.Dir(pack))
+			changed = true
 		}
 	}
 	for name, p := range s.Runs {
@@ -196,7 +193,8 @@ func (s *Shelf) adopt(pack string) bool {
 		return false
 	}
 	s.takeAudienceOf(pack)
-	s.state.Packs[pack], s.state.Stale[path.Dir(pack)] = info, true
+	s.state.Packs[pack] = info
+	s.MarkStale(path.Dir(pack))
 	for _, entry := range entries {
 		if s.Runs[entry.Run] == nil {
 			s.Runs[entry.Run] = &Packed{Name: entry.Run}
@@ -217,7 +215,9 @@ func (s *Shelf) sweep() (map[string]bool, error) {
 		}
 		for _, entry := range entries {
 			switch name := path.Join(dirs[0], entry.Name()); {
-			case dirs[0] == "." && IsDateDir(name), entry.Name() == summaryDir && IsDateDir(name):
+			case entry.IsDir() && (dirs[0] == "." && IsCompactedDir(name) || dirs[0] == summaryDir):
+				dirs = append(dirs, name)
+			case dirs[0] == "." && IsDateDir(name): // a link to other storage
 				dirs = append(dirs, name)
 			case isTempName(entry.Name()):
 				s.dir.remove(name)
@@ -243,10 +243,10 @@ func (s *Shelf) Put(p *Packed) {
 	}
 }
 
-// MarkStale notes that a day's summaries are to be written.
-func (s *Shelf) MarkStale(dateDir string) { s.state.Stale[dateDir] = true }
+// MarkStale notes that the summaries of a day's month are to be written.
+func (s *Shelf) MarkStale(dateDir string) { s.state.Stale[MonthOf(dateDir)] = true }
 
-// Stale lists those days.
+// Stale lists those months.
 func (s *Shelf) Stale() []string { return slices.Sorted(maps.Keys(s.state.Stale)) }
 
 // FilesInUse counts, for each pack, the files that the index wants.
@@ -286,6 +286,7 @@ func (s *Shelf) removeObsolete() error {
 		if err := unix.Unlinkat(int(s.dir.dir.Fd()), pack, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return &fs.PathError{Op: "remove", Path: s.dir.path(pack), Err: err}
 		}
+		s.dir.removeDir(path.Dir(pack))
 	}
 	s.state.Obsolete = nil
 	return nil
@@ -322,22 +323,21 @@ func (s *Shelf) enter(names ...string) (*runDir, error) {
 	return &runDir{dir: dir, fileMode: 0o600}, nil
 }
 
-// WriteSummaries replaces a day's table of runs. With a nil fill, the day has none left.
-func (s *Shelf) WriteSummaries(dateDir string, fill func(io.Writer) error) error {
-	if fill == nil {
-		s.dir.remove(path.Join(dateDir, summaryDir, summaryName))
-		s.dir.removeDir(path.Join(dateDir, summaryDir))
-		s.dir.removeDir(dateDir)
-	} else {
-		dir, err := s.enter(dateDir, summaryDir)
-		if err != nil {
-			return err
-		}
-		defer dir.close()
-		if err := s.publish(dir, summaryName, fill); err != nil {
+// WriteSummaries replaces a month's tables, which are given by name. Where a fill is nil, the table is removed.
+func (s *Shelf) WriteSummaries(month string, tables map[string]func(io.Writer) error) error {
+	dir, err := s.enter(summaryDir, month)
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	for name, fill := range tables {
+		if fill == nil {
+			dir.remove(name + parquetSuffix)
+		} else if err := s.publish(dir, name+parquetSuffix, fill); err != nil {
 			return err
 		}
 	}
-	delete(s.state.Stale, dateDir)
+	s.dir.removeDir(path.Join(summaryDir, month))
+	delete(s.state.Stale, month)
 	return nil
 }

@@ -49,19 +49,17 @@ func (r *Recording) Snapshot(file *File, out io.Writer) error {
 
 // ReadAsParquet lends read the bytes that Snapshot would write. It makes no file.
 func (r *Recording) ReadAsParquet(file *File, read func(in io.ReaderAt, size int64) error) error {
-	if !file.Sealed {
+	if !file.Verbatim() {
 		var snapshot bytes.Buffer
 		if err := r.Snapshot(file, &snapshot); err != nil {
 			return err
 		}
 		return read(bytes.NewReader(snapshot.Bytes()), int64(snapshot.Len()))
 	}
-	in, info, err := openRegular(file.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return ErrChanged
-	} else if err != nil {
-		return err
+	in, opened, err := file.Open()
+	if err != nil {
+		return changedIfGone(err)
 	}
-	defer func() { _ = in.Close() }()
-	return read(in, info.Size())
+	defer func() { _ = opened.Close() }()
+	return changedIfGone(read(in, in.Size()))
 }

@@ -1,0 +1,114 @@
+package pull
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/store"
+)
+
+// addPacked lists a source's compacted files as they were before, so that each is copied once however often it is repacked.
+func (p *puller) addPacked(found []entry, indexes []string) ([]entry, error) {
+	if len(indexes) == 0 {
+		return found, nil
+	}
+	loose := map[string]int64{}
+	for _, e := range found {
+		loose[e.path] = e.Size()
+	}
+	for _, name := range indexes {
+		all, err := p.readIndex(name)
+		switch {
+		case errors.Is(err, ErrDisconnected):
+			return nil, err
+		case errors.Is(err, fs.ErrPermission):
+			p.skip(name, "permission denied")
+		case err != nil:
+			p.fail(name, err)
+		}
+		for _, run := range all {
+			for _, file := range run.Files {
+				at := path.Join(path.Dir(name), run.Name, file.Name)
+				// A journal that went on after it was sealed has more to tell.
+				if _, listed := loose[at]; !listed && (file.JournalBytes == 0 || loose[store.JournalName(at)] <= file.JournalBytes) {
+					loose[at], found = file.Size, append(found, entry{path: at, FileInfo: file.Info(), packed: file})
+				}
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b entry) int { return strings.Compare(a.path, b.path) })
+	return found, nil
+}
+
+func (p *puller) readIndex(name string) ([]*store.Packed, error) {
+	file, err := p.source.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	index, err := store.NewIndex(file, info.Size())
+	if err != nil {
+		return nil, err
+	}
+	return index.All()
+}
+
+type packedFile struct {
+	io.ReaderAt
+	io.Closer
+	info fs.FileInfo
+}
+
+func (f packedFile) Stat() (fs.FileInfo, error) { return f.info, nil }
+
+func (p *puller) openPacked(file entry) (File, error) {
+	user, _, _ := file.place()
+	pack, err := p.source.Open(path.Join(user, file.packed.Pack))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("it was compacted again during the pull; pull again")
+	} else if err != nil {
+		return nil, err
+	}
+	in, err := file.packed.In(pack)
+	if err != nil {
+		_ = pack.Close()
+		return nil, err
+	}
+	return packedFile{in, pack, file.FileInfo}, nil
+}
+
+// compactedHere knows the local store's compacted files, of one user at a time.
+type compactedHere struct {
+	dir, user string
+	files     map[string]*store.PackedFile
+}
+
+// has reports whether a source's file would add nothing to one that was compacted here.
+func (c *compactedHere) has(user, run string, theirs entry) bool {
+	if c.files == nil || c.user != user {
+		c.user, c.files = user, map[string]*store.PackedFile{}
+		index, _ := store.OpenIndex(filepath.Join(c.dir, store.SafeName(user)))
+		all, _ := index.All() // without it files are copied again, and still count once
+		index.Close()
+		for _, packed := range all {
+			for _, file := range packed.Files {
+				c.files[path.Join(packed.Name, file.Name)] = file
+			}
+		}
+	}
+	name := path.Join(store.SafeName(run), path.Base(theirs.path))
+	if !store.IsJournal(name) {
+		return c.files[name] != nil && c.files[name].Size == theirs.Size()
+	}
+	ours := c.files[store.SealedName(name)]
+	return ours != nil && (ours.JournalBytes == 0 || ours.JournalBytes >= theirs.Size())
+}
