@@ -96,18 +96,12 @@ func (c *compactor) read(dirs []*store.Loose) (families []*family) {
 
 func (c *compactor) appendFamily(families []*family, dir *store.Loose, recordings []*store.Recording) []*family {
 	f := &family{Loose: dir}
-	// Grouping changes the recordings that it is given, and what is kept is grouped again.
-	copies, originals := make([]*store.Recording, len(recordings)), map[*store.Recording]*store.Recording{}
-	for i, recording := range recordings {
-		copies[i] = new(*recording)
-		originals[copies[i]] = recording
-	}
 	gone := map[*store.Recording]bool{}
-	for _, run := range runs.Group(copies) {
+	for _, run := range runs.Group(recordings) {
 		if c.expired(run.Span()) {
 			f.expired++
 			for _, m := range run.Members {
-				gone[originals[m.Recording]] = true
+				gone[m.Stored] = true
 			}
 		}
 	}

@@ -80,7 +80,7 @@ func (c *compactor) describe(f *family, arrivals map[string][]arrival) *store.Pa
 					continue
 				}
 				p.Files = append(p.Files, nil)
-				arrivals[day] = append(arrivals[day], arrival{f.Name, m.Recording, file, &p.Files[len(p.Files)-1]})
+				arrivals[day] = append(arrivals[day], arrival{f.Name, m.Stored, file, &p.Files[len(p.Files)-1]})
 			}
 		}
 	}

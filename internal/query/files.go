@@ -49,7 +49,7 @@ func (db *DB) gatherFiles(selected []*runs.Run) error {
 				if len(file.Totals.GPUs) == 0 || file.Packed != nil && packs[file.PackPath()] != nil {
 					continue // it has no rows, or they are there already
 				}
-				readable, err := db.readablePath(m.Recording, file)
+				readable, err := db.readablePath(m.Stored, file)
 				if err != nil {
 					return err
 				}

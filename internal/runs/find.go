@@ -20,12 +20,13 @@ var (
 // Find takes a run id, a job id, an array element or a name, in that order of preference.
 // A run id may follow its user and a slash.
 func (c *Catalog) Find(name string) (*Run, error) {
-	found := match(c.scan(c.withID(name)), name)
+	matching := func(all []*Run) []*Run { return match(all, name) }
+	found := c.gather(c.withID(name), matching)
 	if len(found) == 0 && digits.MatchString(name) { // a Slurm run's directory ends in its job id
-		found = match(c.scan(c.called(name, "-"+name)), name)
+		found = c.gather(c.called(name, "-"+name), matching)
 	}
 	if len(found) == 0 {
-		found = match(c.scan(c.called(name, "")), name)
+		found = c.gather(c.called(name, ""), matching)
 	}
 	switch {
 	case len(found) == 1:
@@ -80,9 +81,9 @@ func (c *Catalog) called(name, suffix string) (places []place) {
 // Latest is the reader's own newest run or, if there is none, anyone's.
 func (c *Catalog) Latest() (*Run, error) {
 	own := slices.DeleteFunc(slices.Clone(c.userDirs()), func(dir string) bool { return filepath.Base(dir) != store.SafeName(c.User) })
-	latest := c.latestIn(own)
+	latest := c.latestIn(own, func(run *Run) bool { return store.SafeName(run.First().User) == store.SafeName(c.User) })
 	if latest == nil {
-		latest = c.latestIn(c.userDirs())
+		latest = c.latestIn(c.userDirs(), func(*Run) bool { return true })
 	}
 	if latest != nil {
 		return c.shown(latest), nil
@@ -98,7 +99,7 @@ func (c *Catalog) Latest() (*Run, error) {
 const newestPacked = 16
 
 // latestIn reads runs from the newest back, until none of the rest can have begun later.
-func (c *Catalog) latestIn(userDirs []string) (latest *Run) {
+func (c *Catalog) latestIn(userDirs []string, wanted func(*Run) bool) (latest *Run) {
 	type candidate struct {
 		place
 		beganBy record.Time
@@ -116,12 +117,20 @@ func (c *Catalog) latestIn(userDirs []string) (latest *Run) {
 		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.beganBy, a.beganBy) })
+	newest := func(all []*Run) []*Run {
+		for i, run := range slices.Backward(all) {
+			if wanted(run) {
+				return all[i : i+1]
+			}
+		}
+		return nil
+	}
 	for count := 1; len(candidates) > 0 && (latest == nil || candidates[0].beganBy >= latest.Span().From); count *= 2 {
 		places := make([]place, min(count, len(candidates)))
 		for i := range places {
 			places[i] = candidates[i].place
 		}
-		for _, run := range c.scan(places) {
+		for _, run := range c.gather(places, newest) {
 			if latest == nil || compareRuns(run, latest) > 0 {
 				latest = run
 			}

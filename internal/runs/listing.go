@@ -116,20 +116,16 @@ func (c *Catalog) join(indexes []shelved, slow []place) []*Entry {
 	for _, p := range slow {
 		afresh[p] = true
 	}
-	// A file that someone moved belongs with its run, wherever it lies.
-	var strays []place
-	for i := 0; i < len(read) && count > 0; i++ {
-		if p := (place{store.SafeName(read[i].First().User), store.SafeName(read[i].First().RunID)}); !afresh[p] {
-			afresh[p], strays = true, append(strays, p)
+	all := entriesOf(read)
+	if count > 0 {
+		if more := slices.DeleteFunc(alsoAfresh(all, indexes), func(p place) bool { return afresh[p] }); len(more) > 0 {
+			for _, p := range more {
+				afresh[p] = true
+			}
+			all = entriesOf(c.scan(append(slow, more...)))
 		}
 	}
-	if len(strays) > 0 {
-		read = c.scan(append(slow, strays...))
-	}
-	all := make([]*Entry, 0, count+len(read))
-	for _, run := range read {
-		all = append(all, &Entry{Outline: OutlineOf(run), Run: run})
-	}
+	all = slices.Grow(all, count)
 	for _, index := range indexes {
 		for i := range index.entries {
 			if entry := &index.entries[i]; len(afresh) == 0 || !afresh[place{index.user, entry.dir}] {
@@ -139,6 +135,36 @@ func (c *Catalog) join(indexes []shelved, slow []place) []*Entry {
 	}
 	sortEntries(all)
 	return all
+}
+
+func entriesOf(read []*Run) []*Entry {
+	entries := make([]*Entry, len(read))
+	for i, run := range read {
+		entries[i] = &Entry{Outline: OutlineOf(run), Run: run}
+	}
+	return entries
+}
+
+// alsoAfresh gives the places whose runs may be more than any one index knows.
+func alsoAfresh(read []*Entry, indexes []shelved) []place {
+	home := func(m *Member) place { return place{store.SafeName(m.Stored.User), store.SafeName(m.Stored.RunID)} }
+	places := linkedPlaces(func(visit func(place, *Outline)) {
+		for _, entry := range read {
+			visit(home(entry.Run.First()), &entry.Outline)
+		}
+		for _, index := range indexes {
+			for i := range index.entries {
+				if entry := &index.entries[i]; entry.inPods {
+					visit(place{index.user, entry.dir}, &entry.Outline)
+				}
+			}
+		}
+	})
+	// A file that someone moved belongs with its run, wherever it lies.
+	for _, entry := range read {
+		places = append(places, home(entry.Run.First()))
+	}
+	return places
 }
 
 // sortEntries keeps the starts together while it sorts, which spares it a miss of the cache at each comparison.

@@ -78,11 +78,14 @@ func match(all []*Run, name string) (found []*Run) {
 	return found
 }
 
-// Keys lists all that some runs may be called, for the index.
+// Keys lists all that some runs may be called, and their links, for the index.
 func Keys(all []*Run) (keys []string) {
 	for _, run := range all {
 		for _, m := range run.Members {
 			keys = append(keys, slices.Concat(aliases(run, m)[1:]...)...)
+			for _, l := range linksOf(m) {
+				keys = append(keys, string(l))
+			}
 		}
 	}
 	slices.Sort(keys)

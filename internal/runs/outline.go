@@ -14,6 +14,7 @@ type Outline struct {
 	ID, User string
 	State    record.State
 	Span     record.Span
+	inPods   bool
 	tags     string // encoded, since most listings never look at them
 }
 
@@ -25,6 +26,7 @@ const (
 	labelTag
 	arrayTag
 	aliasTag // of the first recording
+	linkTag
 )
 
 type tag struct {
@@ -35,13 +37,16 @@ type tag struct {
 // OutlineOf reads no rows.
 func OutlineOf(run *Run) Outline {
 	attempts := run.Attempts()
-	o := Outline{ID: run.ID, User: run.First().User, Span: run.Span()}
+	o := Outline{ID: run.ID, User: run.First().User, Span: run.Span(), inPods: inPod(run.First())}
 	o.State, _ = attempts[len(attempts)-1].Outcome()
 	var tags []tag
 	for _, m := range run.Members {
 		tags = append(tags, tag{nameTag, m.RunName, ""}, tag{nameTag, m.JobName, ""}, tag{arrayTag, m.ArrayJobID, ""}, tag{arrayTag, ArrayElement(&m.Facts), ""})
 		for key, value := range m.Labels {
 			tags = append(tags, tag{labelTag, key, value})
+		}
+		for _, l := range linksOf(m) {
+			tags = append(tags, tag{linkTag, string(l), ""})
 		}
 	}
 	for _, alias := range slices.Concat(aliases(run, run.First())[1:]...) {
@@ -113,6 +118,7 @@ func EncodeEntries(entries []*Entry) (digests [3]string) {
 		outlines.Text(e.User)
 		outlines.Text(string(e.State))
 		outlines.Span(e.Span)
+		outlines.Bool(e.inPods)
 		outlines.Text(e.tags)
 		summaries.Text(e.Summary)
 		usage.Text(e.Usage)
@@ -124,7 +130,7 @@ func EncodeEntries(entries []*Entry) (digests [3]string) {
 func AppendEntries(entries []Entry, dir string, digests [3]string) []Entry {
 	summaries, usage := wire.NewReader(digests[1]), wire.NewReader(digests[2])
 	for r := wire.NewReader(digests[0]); r.More(); {
-		entries = append(entries, Entry{Outline: Outline{ID: r.Text(), User: r.Text(), State: record.State(r.Text()), Span: r.Span(), tags: r.Text()},
+		entries = append(entries, Entry{Outline: Outline{ID: r.Text(), User: r.Text(), State: record.State(r.Text()), Span: r.Span(), inPods: r.Bool(), tags: r.Text()},
 			Summary: summaries.Text(), Usage: usage.Text(), dir: dir})
 	}
 	return entries

@@ -28,8 +28,7 @@ func runKey(m *Member) [2]string {
 func joinPods(members []*Member) {
 	members = slices.DeleteFunc(slices.Clone(members), func(m *Member) bool { return !inPod(m) })
 	for _, m := range members {
-		own := *m.Recording // what was stored stays as it is
-		m.Recording, m.RecordedID = &own, m.RunID
+		m.RecordedID = m.RunID
 	}
 	sortByStart(members)
 	index := indexPods(members)

@@ -30,6 +30,8 @@ type Run struct {
 // Member is a recording within its run.
 type Member struct {
 	*store.Recording
+	// Stored is the recording as it was read. The one above has what the rest of the run tells of it too.
+	Stored *store.Recording
 	// Shift takes the recording's own times onto the run's timeline.
 	Shift record.Time
 
@@ -105,7 +107,7 @@ func unknownExit(m *Member) int {
 func Group(recordings []*store.Recording) (all []*Run) {
 	members := make([]*Member, len(recordings))
 	for i, recording := range recordings {
-		members[i] = &Member{Recording: recording}
+		members[i] = &Member{Recording: new(*recording), Stored: recording}
 	}
 	joinPods(members)
 	for _, sameID := range groupBy(members, runKey) {

@@ -252,11 +252,19 @@ func (x *Index) Newest(count int64) (newest []*Packed, err error) {
 	return newest, nil
 }
 
-// Lookup gives the entries with a key, without their digests. It reads a few hundred bytes of the index.
-func (x *Index) Lookup(key string) (found []*Packed, err error) {
-	if x == nil {
-		return nil, nil
+// Lookup gives the entries with any of some keys, without their digests. It reads a few hundred bytes of the index for each.
+func (x *Index) Lookup(keys ...string) (found []*Packed, err error) {
+	for i := 0; x != nil && i < len(keys); i++ {
+		more, err := x.lookup(keys[i])
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
 	}
+	return found, nil
+}
+
+func (x *Index) lookup(key string) (found []*Packed, err error) {
 	count, wanted := int(x.header.Sections[partKeys].Size/keyBytes), hashKey(key)
 	keyAt := func(i int) (hash uint64, number int64) {
 		data, readErr := x.read(partKeys, int64(i)*keyBytes, int64(i+1)*keyBytes)

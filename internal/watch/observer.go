@@ -81,7 +81,7 @@ func (o *observer) look(now record.Time) *view {
 			continue
 		}
 		recording := &store.Recording{Facts: rank.Facts, State: rank.State, Totals: record.Totals{LastAt: rank.LastAt}}
-		latest.Members, ranks = append(latest.Members, &runs.Member{Recording: recording}), append(ranks, rank)
+		latest.Members, ranks = append(latest.Members, &runs.Member{Recording: recording, Stored: recording}), append(ranks, rank)
 		v.elapsed = max(v.elapsed, recording.EndedAt().Sub(o.start))
 		v.noteEnd(rank.End)
 		v.noteEvents(rank)
