@@ -20,7 +20,8 @@ import (
 )
 
 // IndexName is the file in a user's directory that says which runs are in which packs. It is only ever replaced whole.
-const IndexName = "compacted.index"
+// Readers of Parquet datasets pass over such a name.
+const IndexName = "_compacted.index"
 
 const indexMagic = "gpuwrap-index 1\n"
 
