@@ -65,7 +65,7 @@ func list(c *cli.Context) error {
 		all := catalog.Entries(store.Summaries)
 		picked := filter.Pick(all)
 		slices.Reverse(picked)
-		summaries, err := report.List(c.Context, picked)
+		listing, err := report.List(c.Context, picked)
 		switch {
 		case err != nil:
 			return err
@@ -74,6 +74,6 @@ func list(c *cli.Context) error {
 		case len(picked) == 0:
 			cmdline.Tell("gpureport", "no run passes the filters")
 		}
-		return render.List(out, summaries)
+		return render.Listing(out, listing)
 	})
 }

@@ -40,9 +40,9 @@ func utilization(value *float64) cell {
 	return c
 }
 
-func stateOf(state record.State) cell {
-	return cell{string(state), map[record.State]tone{record.Running: cyan, record.Killed: red, record.Failed: red, record.Completed: green}[state]}
-}
+var stateTones = map[record.State]tone{record.Running: cyan, record.Killed: red, record.Failed: red, record.Completed: green}
+
+func stateOf(state record.State) cell { return cell{string(state), stateTones[state]} }
 
 func outcomeOf(state record.State, exitCode *int) cell {
 	c := stateOf(state)

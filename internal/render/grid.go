@@ -1,8 +1,8 @@
 package render
 
 import (
+	"bytes"
 	"slices"
-	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
@@ -98,12 +98,16 @@ func (g *grid) drop(widths []int) bool {
 	return first >= 0
 }
 
-func (p *page) grid(g *grid) {
-	widths := g.widths(p.Width)
+func (g *grid) titles() []cell {
 	titles := make([]cell, len(g.columns))
 	for i, c := range g.columns {
 		titles[i] = cell{text.Printable(c.title), dim}
 	}
+	return titles
+}
+
+func (p *page) grid(g *grid) {
+	widths, titles := g.widths(p.Width), g.titles()
 	if slices.ContainsFunc(titles, func(c cell) bool { return c.text != "" }) {
 		p.gridRow(g, widths, titles)
 	}
@@ -116,20 +120,30 @@ func (p *page) grid(g *grid) {
 }
 
 func (p *page) gridRow(g *grid, widths []int, row []cell) {
-	var parts []string
+	p.body.Write(g.appendRow(nil, widths, row, p.Color))
+}
+
+func (g *grid) appendRow(out []byte, widths []int, row []cell, color bool) []byte {
+	start, spaces := len(out), 0
 	for i, c := range row {
 		if widths[i] == 0 {
 			continue
 		}
-		shown := text.Truncate(c.text, widths[i])
-		padding := strings.Repeat(" ", widths[i]-text.Width(shown))
-		if g.columns[i].right {
-			parts = append(parts, padding+p.paint(c.tone, shown))
-		} else {
-			parts = append(parts, p.paint(c.tone, shown)+padding)
+		shown, width := c.text, text.Width(c.text)
+		if width > widths[i] {
+			shown = text.Truncate(shown, widths[i])
+			width = text.Width(shown)
 		}
+		padding := widths[i] - width
+		if g.columns[i].right {
+			spaces, padding = spaces+padding, 0
+		}
+		for range spaces {
+			out = append(out, ' ')
+		}
+		out, spaces = append(out, c.tone.paint(shown, color)...), padding+len(gutter)
 	}
-	p.body.WriteString(strings.TrimRight(strings.Join(parts, gutter), " ") + "\n")
+	return append(out[:start+len(bytes.TrimRight(out[start:], " "))], '\n')
 }
 
 // sparkline draws percentages at any width. Time with no readings is blank.

@@ -98,8 +98,10 @@ func (p *page) flush() error {
 	return err
 }
 
-func (p *page) paint(t tone, printable string) string {
-	if !p.Color || t == plain || printable == "" {
+func (p *page) paint(t tone, printable string) string { return t.paint(printable, p.Color) }
+
+func (t tone) paint(printable string, color bool) string {
+	if !color || t == plain || printable == "" {
 		return printable
 	}
 	return "\x1b[" + string(t) + "m" + printable + "\x1b[0m"

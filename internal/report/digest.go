@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"slices"
 
@@ -28,27 +29,56 @@ func Digest(ctx context.Context, selected []*runs.Run, limits diagnose.Threshold
 	return entries, nil
 }
 
+// Listing has the summaries of some runs. Those from an index stay encoded until they are read.
+type Listing struct {
+	entries []*runs.Entry
+	loose   map[int]*Summary
+	count   int
+}
+
 // List sums up the runs of a listing, which must have been read with their summaries.
-func List(ctx context.Context, entries []*runs.Entry) ([]Summary, error) {
+func List(ctx context.Context, entries []*runs.Entry) (Listing, error) {
 	var loose []*runs.Run
-	for _, entry := range entries {
+	var places []int
+	for i, entry := range entries {
 		if entry.Run != nil {
-			loose = append(loose, entry.Run)
+			loose, places = append(loose, entry.Run), append(places, i)
 		}
 	}
 	read, err := Summaries(ctx, loose)
-	if err != nil {
-		return nil, err
+	listing := Listing{entries, map[int]*Summary{}, len(entries)}
+	for i := range read {
+		listing.loose[places[i]] = &read[i]
 	}
-	summaries, decoder := make([]Summary, len(entries)), summaryDecoder{}
-	for i, entry := range entries {
-		if entry.Run != nil {
-			summaries[i], read = read[0], read[1:]
-		} else {
-			decoder.decode(entry, &summaries[i])
+	return listing, err
+}
+
+// ListingOf is for summaries that are at hand.
+func ListingOf(summaries []Summary) Listing {
+	listing := Listing{loose: map[int]*Summary{}, count: len(summaries)}
+	for i := range summaries {
+		listing.loose[i] = &summaries[i]
+	}
+	return listing
+}
+
+// Len is the number of runs.
+func (l Listing) Len() int { return l.count }
+
+// Range gives some of the summaries, each valid until the next. Several may be read at once.
+func (l Listing) Range(from, to int) iter.Seq[*Summary] {
+	return func(yield func(*Summary) bool) {
+		var decoder summaryDecoder
+		for i := from; i < to; i++ {
+			s := l.loose[i]
+			if s == nil {
+				s = decoder.decode(l.entries[i])
+			}
+			if !yield(s) {
+				return
+			}
 		}
 	}
-	return summaries, nil
 }
 
 // optionals lists a summary's fields that may be unknown, in the order that they are stored.
@@ -94,67 +124,48 @@ func (s *Summary) encode() string {
 	return string(w)
 }
 
-// slab hands out memory from blocks, since a listing would otherwise allocate twenty times for each run.
-type slab[T any] []T
-
-func (s *slab[T]) take(count int) []T {
-	if len(*s) < count || *s == nil {
-		*s = make([]T, max(count, 1024))
-	}
-	taken := (*s)[:count:count]
-	*s = (*s)[count:]
-	return taken
-}
-
-func (s *slab[T]) hold(value T) *T {
-	held := &s.take(1)[0]
-	*held = value
-	return held
-}
-
+// summaryDecoder has the room for one summary, since a listing would otherwise allocate twenty times for each run.
 type summaryDecoder struct {
-	texts   slab[string]
-	counts  slab[int]
-	figures slab[float64]
+	summary Summary
+	texts   [9]string
+	counts  [4]int
+	figures [5]float64
 }
 
-// noLabels is shared, and never written.
-var noLabels = map[string]string{}
-
-func (d *summaryDecoder) decode(entry *runs.Entry, s *Summary) {
-	*s = Summary{FormatVersion: record.FormatVersion, RunID: entry.ID, User: entry.User, Usage: Usage{State: entry.State}, Labels: noLabels}
+// decode gives what is valid until the next call.
+func (d *summaryDecoder) decode(entry *runs.Entry) *Summary {
+	s := &d.summary
+	if s.Labels == nil {
+		s.Labels, s.GPUModels, s.Command = map[string]string{}, []string{}, []string{}
+	}
+	s.FormatVersion, s.RunID, s.User, s.State = record.FormatVersion, entry.ID, entry.User, entry.State
 	r := wire.NewReader(entry.Summary)
 	texts, counts, figures := s.optionals()
-	for _, text := range texts {
-		if r.Bool() {
-			*text = d.texts.hold(r.Text())
+	for i, text := range &texts {
+		if *text = nil; r.Bool() {
+			d.texts[i], *text = r.Text(), &d.texts[i]
 		}
 	}
-	for _, count := range counts {
-		if r.Bool() {
-			*count = d.counts.hold(int(r.Int()))
+	for i, count := range &counts {
+		if *count = nil; r.Bool() {
+			d.counts[i], *count = int(r.Int()), &d.counts[i]
 		}
 	}
-	for _, figure := range figures {
-		if r.Bool() {
-			*figure = d.figures.hold(r.Float())
+	for i, figure := range &figures {
+		if *figure = nil; r.Bool() {
+			d.figures[i], *figure = r.Float(), &d.figures[i]
 		}
 	}
 	s.Orchestrator = record.Orchestrator(r.Text())
 	span := r.Span()
 	s.StartedAt, s.EndedAt, s.DurationS, s.MeasuredGPUSeconds = span.From, span.To, r.Float(), r.Float()
 	s.RankCount, s.NodeCount, s.RecordedGPUCount, s.AttemptCount = int(r.Int()), int(r.Int()), int(r.Int()), int(r.Int())
-	for _, list := range []*[]string{&s.GPUModels, &s.Command} {
-		*list = d.texts.take(r.Count())
-		for i := range *list {
-			(*list)[i] = r.Text()
-		}
+	s.GPUModels = r.AppendTexts(s.GPUModels[:0])
+	s.Command = r.AppendTexts(s.Command[:0])
+	clear(s.Labels)
+	for range r.Count() {
+		key := r.Text()
+		s.Labels[key] = r.Text()
 	}
-	if count := r.Count(); count > 0 {
-		s.Labels = make(map[string]string, count)
-		for range count {
-			key := r.Text()
-			s.Labels[key] = r.Text()
-		}
-	}
+	return s
 }

@@ -49,7 +49,6 @@ type fleetBuilder struct {
 
 	// Reused from run to run.
 	usage     runUsage
-	summary   Summary
 	summaries summaryDecoder
 }
 
@@ -221,19 +220,18 @@ func (f *fleetBuilder) rank(entry *runs.Entry, own *tally) {
 }
 
 // summaryOf is good for names and labels, and valid until the next call.
-func (d *summaryDecoder) summaryOf(entry *runs.Entry, into *Summary) *Summary {
-	if entry.Run != nil {
-		*into, _ = newLedger(entry.Run, nil).summary()
-	} else {
-		d.decode(entry, into)
+func (d *summaryDecoder) summaryOf(entry *runs.Entry) *Summary {
+	if entry.Run == nil {
+		return d.decode(entry)
 	}
-	return into
+	summary, _ := newLedger(entry.Run, nil).summary()
+	return &summary
 }
 
 func (f *fleetBuilder) groupOf(entry *runs.Entry) groupKey {
 	if by := f.FleetOptions.By; by == byUser || by == ByNode || by == byCard {
 		return groupKey{entry.User, entry.User != ""}
-	} else if key := by.keyOf(f.summaries.summaryOf(entry, &f.summary)); key != nil {
+	} else if key := by.keyOf(f.summaries.summaryOf(entry)); key != nil {
 		return groupKey{*key, true}
 	}
 	return groupKey{}
@@ -256,7 +254,7 @@ func (f *fleetBuilder) finish() {
 	for _, worst := range f.worst {
 		usage := worst.usage(f.Site)
 		cause := slices.MaxFunc(diagnose.Kinds, func(a, b diagnose.Kind) int { return cmp.Compare(usage.LostByKind[a], usage.LostByKind[b]) })
-		f.WorstRuns = append(f.WorstRuns, FleetRun{RunID: worst.entry.ID, Name: orNil(f.summaries.summaryOf(worst.entry, &f.summary).Name()), User: worst.entry.User, Cause: cause, FleetUsage: usage})
+		f.WorstRuns = append(f.WorstRuns, FleetRun{RunID: worst.entry.ID, Name: orNil(f.summaries.summaryOf(worst.entry).Name()), User: worst.entry.User, Cause: cause, FleetUsage: usage})
 	}
 	var unpriced []string
 	for model, price := range f.prices {

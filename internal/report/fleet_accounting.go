@@ -17,9 +17,8 @@ type slurmRun struct{ cluster, usage string }
 func account(allocations []sacct.Allocation, all []*runs.Entry, period record.Span) *Accounting {
 	byJob := map[string][]slurmRun{}
 	var decoder summaryDecoder
-	var summary Summary
 	for _, entry := range all {
-		if s := decoder.summaryOf(entry, &summary); s.Orchestrator == record.Slurm {
+		if s := decoder.summaryOf(entry); s.Orchestrator == record.Slurm {
 			ids := []string{*cmp.Or(s.JobID, new(""))}
 			if s.ArrayJobID != nil {
 				ids = append(ids, *s.ArrayJobID+"_"+*cmp.Or(s.ArrayTaskID, new("")))

@@ -145,10 +145,13 @@ func tenancyOf(all []*runs.Entry) tenancy {
 		return d
 	}
 	var u runUsage
-	var lists slab[*device]
+	var spare []*device
 	for i, entry := range all {
 		u.decodeHoldings(entry.Usage)
-		t.ofRun[i] = lists.take(len(u.holdings))
+		if len(spare) < len(u.holdings) {
+			spare = make([]*device, len(u.holdings)+4096)
+		}
+		t.ofRun[i], spare = spare[:len(u.holdings)], spare[len(u.holdings):]
 		for at := range u.holdings {
 			h := &u.holdings[at]
 			d := named(h.uuid)

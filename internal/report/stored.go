@@ -9,11 +9,11 @@ import (
 
 // RunsTable is what list gives for an index's entries. Compaction stores it for other engines.
 func RunsTable(entries []runs.Entry) table.Table {
-	summaries, decoder := make([]Summary, len(entries)), summaryDecoder{}
-	for i := range entries {
-		decoder.decode(&entries[i], &summaries[i])
-	}
-	return table.Of(summaries)
+	return table.OfSeq(func(yield func(Summary) bool) {
+		var decoder summaryDecoder
+		for i := 0; i < len(entries) && yield(*decoder.decode(&entries[i])); i++ {
+		}
+	})
 }
 
 // UsageRow is a row of the table from which another engine can work out fleet's totals.
@@ -38,26 +38,18 @@ type UsageRow struct {
 
 // UsageTable decodes one run at a time.
 func UsageTable(entries []runs.Entry) table.Table {
-	t := table.Of[UsageRow](nil)
-	t.Rows = func(yield func([]table.Cell, error) bool) {
-		const rowsAtOnce = 1000
-		var rows []UsageRow
+	return table.OfSeq(func(yield func(UsageRow) bool) {
 		for i := range entries {
-			if rows = appendUsageRows(rows, &entries[i]); len(rows) < rowsAtOnce && i < len(entries)-1 {
-				continue
-			}
-			for row, err := range table.Of(rows).Rows {
-				if !yield(row, err) {
+			for _, row := range usageRows(&entries[i]) {
+				if !yield(row) {
 					return
 				}
 			}
-			rows = rows[:0]
 		}
-	}
-	return t
+	})
 }
 
-func appendUsageRows(rows []UsageRow, entry *runs.Entry) []UsageRow {
+func usageRows(entry *runs.Entry) (rows []UsageRow) {
 	var u runUsage
 	u.decodeHoldings(entry.Usage)
 	u.decodeAttempts(entry.Usage, len(u.holdings))

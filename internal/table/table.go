@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"iter"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -26,20 +27,28 @@ type Table struct {
 }
 
 // Of makes a table of structs, with a column for each JSON key. A field tagged `table:"-"` is left out.
-func Of[T any](items []T) Table {
-	var t Table
-	var fields []reflect.StructField
+func Of[T any](items []T) Table { return OfSeq(slices.Values(items)) }
+
+func fieldsOf[T any]() (fields []reflect.StructField, columns []Column) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if name != "" && name != "-" && field.Tag.Get("table") != "-" {
-			fields, t.Columns = append(fields, field), append(t.Columns, Column{name, typeOf(field.Type)})
+			fields, columns = append(fields, field), append(columns, Column{name, typeOf(field.Type)})
 		}
 	}
+	return fields, columns
+}
+
+// OfSeq is Of for items that are made one at a time.
+func OfSeq[T any](items iter.Seq[T]) Table {
+	fields, columns := fieldsOf[T]()
+	t := Table{Columns: columns}
 	t.Rows = func(yield func([]Cell, error) bool) {
 		row := make([]Cell, len(fields))
-		for _, item := range items {
+		for item := range items {
+			value := reflect.ValueOf(item)
 			for i, field := range fields {
-				row[i] = cellOf(reflect.ValueOf(item).FieldByIndex(field.Index))
+				row[i] = cellOf(value.FieldByIndex(field.Index))
 			}
 			if !yield(row, nil) {
 				return

@@ -39,13 +39,7 @@ func (t Table) WriteCSV(out io.Writer, terminal bool) error {
 	writer, fields := csv.NewWriter(out), make([]string, len(t.Columns))
 	write := func(cell func(i int) Cell) error {
 		for i := range fields {
-			fields[i] = Format(cell(i))
-			if _, isText := cell(i).(string); isText && startsFormula(fields[i]) {
-				fields[i] = "'" + fields[i]
-			}
-			if terminal {
-				fields[i] = text.Printable(fields[i])
-			}
+			fields[i] = csvField(cell(i), terminal)
 		}
 		return writer.Write(fields)
 	}
@@ -111,6 +105,9 @@ func jsonOf(cell Cell) string {
 	case record.Time:
 		return `"` + value.String() + `"`
 	case string:
+		if isBare(value) {
+			return `"` + value + `"`
+		}
 		return EscapeHazards(Format(Nested(value)))
 	}
 	return EscapeHazards(Format(cell))

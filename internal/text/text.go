@@ -12,6 +12,9 @@ import (
 
 // Printable spells out control characters and invalid bytes, so that no text can drive a terminal.
 func Printable(s string) string {
+	if isPlain(s) {
+		return s
+	}
 	var out strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
@@ -26,6 +29,16 @@ func Printable(s string) string {
 		s = s[size:]
 	}
 	return out.String()
+}
+
+// isPlain is true of printable ASCII, each byte of which takes one cell.
+func isPlain(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // Hazardous reports whether a terminal would act on r.

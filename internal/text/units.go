@@ -40,12 +40,16 @@ func Duration(seconds float64) string {
 	case seconds < 59.95:
 		return fmt.Sprintf("%.1fs", seconds)
 	case whole < 3600:
-		return fmt.Sprintf("%dm%02ds", whole/60, whole%60)
+		return twoUnits(whole/60, 'm', whole%60, 's')
 	case whole < 86400:
-		return fmt.Sprintf("%dh%02dm", whole/3600, whole%3600/60)
+		return twoUnits(whole/3600, 'h', whole%3600/60, 'm')
 	default:
-		return fmt.Sprintf("%dd%02dh", whole/86400, whole%86400/3600)
+		return twoUnits(whole/86400, 'd', whole%86400/3600, 'h')
 	}
+}
+
+func twoUnits(large int64, largeUnit byte, small int64, smallUnit byte) string {
+	return string(append(strconv.AppendInt(make([]byte, 0, 24), large, 10), largeUnit, '0'+byte(small/10), '0'+byte(small%10), smallUnit))
 }
 
 // Energy formats joules, as kWh once that reads well.
@@ -71,7 +75,9 @@ func Memory(mib float64) string {
 }
 
 // Percent formats a value that is already in percent.
-func Percent(value float64) string { return fmt.Sprintf("%.0f%%", value) }
+func Percent(value float64) string {
+	return string(append(strconv.AppendFloat(make([]byte, 0, 24), value, 'f', 0, 64), '%'))
+}
 
 // Watts formats power.
 func Watts(value float64) string { return Thousands(int64(math.Round(value))) + " W" }

@@ -7,7 +7,12 @@ import (
 )
 
 // Width is the number of terminal cells that s takes.
-func Width(s string) int { return uniseg.StringWidth(s) }
+func Width(s string) int {
+	if isPlain(s) {
+		return len(s)
+	}
+	return uniseg.StringWidth(s)
+}
 
 // Hang wraps s at spaces to a width, after a prefix and then under its end. A word that is too long stays whole.
 func Hang(prefix, s string, width int) string {
@@ -33,6 +38,8 @@ func Hang(prefix, s string, width int) string {
 func Truncate(s string, width int) string {
 	if Width(s) <= width {
 		return s
+	} else if isPlain(s) {
+		return s[:max(0, width-1)] + "…"
 	}
 	var out strings.Builder
 	for graphemes, used := uniseg.NewGraphemes(s), 1; graphemes.Next() && used+graphemes.Width() <= width; used += graphemes.Width() {

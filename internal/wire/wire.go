@@ -115,11 +115,10 @@ func (r *Reader) Text() string {
 	return text
 }
 
-// Texts is never nil.
-func (r *Reader) Texts() []string {
-	texts := make([]string, r.Count())
-	for i := range texts {
-		texts[i] = r.Text()
+// AppendTexts reads a list.
+func (r *Reader) AppendTexts(texts []string) []string {
+	for range r.Count() {
+		texts = append(texts, r.Text())
 	}
 	return texts
 }

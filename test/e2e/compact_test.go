@@ -133,7 +133,7 @@ func TestCompactChangesNoAnswer(t *testing.T) {
 	requeued.Attempt, requeued.Work = 1, 100
 	hooked.Source, hooked.Length = record.SourceHook, 40*time.Minute
 	sharer.User, sharer.ArrayJobID, sharer.ArrayTaskID = "bo", "90", "7"
-	bare.GPUsPerNode = 0
+	bare.GPUsPerNode, reused.StepID = 0, "0"
 	lab := findingsLab(t, wide, requeued, hooked, reused, sharer, bare)
 	lab.Run("gpuwrap", "--run", "wrapped", "--", "sh", "-c", "gpuwrap mark train; sleep 0.1")
 	lab.Run("gpureport", "import", "--run", "old", lab.Write("old.csv", "timestamp, uuid, utilization.gpu [%]\n2026/03/01 10:00:00.000, GPU-1, 50 %\n2026/03/01 10:00:01.000, GPU-1, 70 %\n"))
@@ -167,9 +167,9 @@ func TestCompactedRunsCanGrow(t *testing.T) {
 	lab := findingsLab(t, first)
 	log := "timestamp, uuid, utilization.gpu [%]\n2026/03/02 10:00:00.000, GPU-1, 50 %\n2026/03/02 10:00:01.000, GPU-1, 70 %\n"
 	lab.Run("gpureport", "import", lab.Write("a.csv", log))
-	compact(lab)
 	loose := lab.Elsewhere("loose")
-	addRuns(loose, first)
+	lab.Run("cp", "-a", lab.Store, loose.Store)
+	compact(lab)
 	for _, store := range []*harness.Lab{lab, loose} {
 		addRuns(store, step, other)
 		store.Run("gpureport", "import", lab.Write("a.csv", log+"2026/03/02 10:00:02.000, GPU-1, 90 %\n"))
@@ -234,7 +234,7 @@ func TestCompactKeepsAPodsRecordingsTogether(t *testing.T) {
 
 func TestCompactDeletesOnlyWhenAsked(t *testing.T) {
 	old, straddling, reused := laterRun(1, 0), laterRun(2, 2), laterRun(1, 24*40)
-	straddling.Length, straddling.Interval = 20*time.Hour, 10*time.Minute
+	straddling.Length, straddling.Interval, reused.StepID = 20*time.Hour, 10*time.Minute, "0"
 	lab := findingsLab(t, old, straddling, reused)
 	wantCompacted(lab, compacted{Runs: 3, Files: 3})
 	addRuns(lab, laterRun(3, 1))

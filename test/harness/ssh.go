@@ -142,10 +142,13 @@ func inNetwork[T any](namespace string, open func() (T, error)) (socket T, err e
 // Contents maps each file under the store, hidden ones too, to what it holds.
 func (l *Lab) Contents() map[string]string {
 	contents := map[string]string{}
-	for _, path := range l.Files("") {
-		data, err := os.ReadFile(path)
-		Must(l.T, err)
-		contents[strings.TrimPrefix(path, l.Store+string(filepath.Separator))] = string(data)
-	}
+	_ = filepath.WalkDir(l.Store, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			data, err := os.ReadFile(path)
+			Must(l.T, err)
+			contents[strings.TrimPrefix(path, l.Store+string(filepath.Separator))] = string(data)
+		}
+		return nil
+	})
 	return contents
 }
