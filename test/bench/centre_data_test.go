@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"runtime"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -61,6 +62,7 @@ func centreLoose(b *testing.B) string {
 	shown := centreShown.store(b)
 	return showCached(b, fmt.Sprint("centre-", *centreRuns), func(dir string) error {
 		var group errgroup.Group
+		defer debug.SetGCPercent(debug.SetGCPercent(1000))
 		group.SetLimit(4 * runtime.GOMAXPROCS(0)) // most of them wait for a sync
 		for number := range *centreRuns - 1 {
 			group.Go(func() error { return centreRun(number).Write(dir) })
