@@ -105,7 +105,7 @@ func Ending(run *report.Run) string {
 	case reason == record.EndOutOfMemory && run.Verdict.EndReasonInferred:
 		return ending + ": it failed as a GPU's memory filled"
 	case reason == record.EndOutOfMemory:
-		return ending + step("raise #SBATCH --mem", "", "raise resources.limits memory")
+		return ending + step("raise #SBATCH --mem", "", "raise resources.limits.memory")
 	default:
 		return ending
 	}

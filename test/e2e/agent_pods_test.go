@@ -130,6 +130,7 @@ func TestAPodWithAgentAndWrapperCountsOnce(t *testing.T) {
 			t.Errorf("%s is another run by its id: %+v", pods[i].Name, again)
 		}
 	}
+	harness.Contains(t, lab.Run("gpureport", "ranks", "told").Stdout, "told-0-a  agent ", "told-0-a  wrap ")
 	// Rank 0's wrapper told its user an id, which the agent need not share.
 	_, hint, _ := strings.Cut(wrappers[3].Wait().Stderr, "gpureport show ")
 	wantOutcome(t, lab.Show(strings.Fields(hint)[0]), "failed 3 1 1")
