@@ -4,6 +4,7 @@ package integration
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/test/harness"
@@ -24,6 +25,7 @@ func startAgentBesideSlurm(slurm *harness.Slurm) (held func() string) {
 		for _, series := range utilizationSeries.FindAllStringSubmatch(body, -1) {
 			cards = append(cards, series[1]+":"+series[2])
 		}
+		slices.Sort(cards)
 		return strings.Join(cards, " ")
 	}
 }
