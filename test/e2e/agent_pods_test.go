@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -28,6 +29,25 @@ func wantOutcome(t *testing.T, r harness.Report, want string) {
 	}
 	if got := fmt.Sprint(r.State, " ", exit, " ", r.RankCount, " ", *r.GPUCount); got != want {
 		t.Errorf("%s: got %q, want %q", r.JobID, got, want)
+	}
+}
+
+// wantTheSameCompacted compacts the store, all of which must be finished runs.
+func (l *agentLab) wantTheSameCompacted(commands ...string) {
+	l.T.Helper()
+	reports := func() (all []string) {
+		for _, command := range append(commands, "list", "fleet --by namespace") {
+			all = append(all, l.Run(strings.Fields("gpureport "+command+" --format csv")...).Stdout)
+		}
+		return all
+	}
+	before := reports()
+	l.Run("gpureport", "compact")
+	if loose, _ := filepath.Glob(filepath.Join(l.Store, "*", "k8s-*", "*")); len(loose) > 0 {
+		l.T.Errorf("not compacted: %v", loose)
+	}
+	if after := reports(); !slices.Equal(before, after) {
+		l.T.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
 }
 
@@ -58,6 +78,7 @@ func TestTheAgentRecordsPodsByOwner(t *testing.T) {
 	lab.endPod(lone, 137, "OOMKilled")
 	web.Phase, web.ExitCode = "Failed", 143
 	lab.api.Delete(web)
+	lab.kubelet.Drop(web.Name)
 	lab.awaitValue(0, "gpuagent_recordings")
 	lab.stop()
 
@@ -87,6 +108,20 @@ func TestTheAgentRecordsPodsByOwner(t *testing.T) {
 	harness.Near(t, "the team's charge", new(charged["team"]), train.GPUSeconds, 0.001)
 	last := max(shop.StartedAt.Sub(other.StartedAt).Seconds()+shop.DurationS, other.DurationS)
 	harness.Near(t, "the shared card's charge", new(charged["shop"]+charged["lab"]), last+max(0, other.StartedAt.Sub(shop.StartedAt).Seconds()), 0.01)
+	lab.wantTheSameCompacted("show train", "fleet --by label:project")
+
+	// A Deployment's next pod joins the compacted run.
+	web.Name, web.UID, web.Phase = "web-5d8f-y", "w2", ""
+	lab.runPod(web, uuids[3]+"::2")
+	lab.serve(lab.apiFlags()...)
+	lab.awaitValue(50, gpuUtil, "pod="+web.Name)
+	lab.awaitLog("recording a pod", 1)
+	lab.endPod(web, 0, "Completed")
+	lab.stop()
+	if again := lab.Show("web"); again.RunID != shop.RunID || again.GPUSeconds <= shop.GPUSeconds {
+		t.Errorf("the Deployment was %+v, and is %+v", shop, again)
+	}
+	lab.wantTheSameCompacted("show web")
 }
 
 func TestAPodWithAgentAndWrapperCountsOnce(t *testing.T) {
@@ -134,6 +169,7 @@ func TestAPodWithAgentAndWrapperCountsOnce(t *testing.T) {
 	// Rank 0's wrapper told its user an id, which the agent need not share.
 	_, hint, _ := strings.Cut(wrappers[3].Wait().Stderr, "gpureport show ")
 	wantOutcome(t, lab.Show(strings.Fields(hint)[0]), "failed 3 1 1")
+	lab.wantTheSameCompacted("show told", "show untold", "ranks pt", "show "+strings.Fields(hint)[0])
 }
 
 func TestARecordingOutlastsTheAgent(t *testing.T) {
@@ -204,4 +240,5 @@ func TestPodsAreRecordedWithoutTheAPIServer(t *testing.T) {
 		t.Errorf("got %+v", runs)
 	}
 	harness.Near(t, "the card's energy", runs[0].EnergyJ, 200*runs[0].MeasuredGPUSeconds/2, 0.2)
+	lab.wantTheSameCompacted("show train")
 }
