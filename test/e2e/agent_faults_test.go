@@ -128,3 +128,31 @@ func TestAPodIsRecordedFromTheKubeletAlone(t *testing.T) {
 	harness.Near(t, "utilization", r.GPUUtilPct, 50, 0)
 	harness.Contains(t, fmt.Sprint(r.Cards(), r.Events), "n1:2", "did not say how it ended")
 }
+
+func TestAPodGoesOnAfterCompactTookItForKilled(t *testing.T) {
+	t.Parallel()
+	lab := newAgentLab(t, fourBusyCards)
+	pod := indexedPod("long", 0, "a")
+	lab.runPod(pod, lab.uuids()[0])
+	recordAWhile := func() {
+		lab.serve(lab.apiFlags()...)
+		lab.awaitValue(50, gpuUtil, "pod="+pod.Name)
+		lab.awaitLists(2)
+	}
+	recordAWhile()
+	lab.stop()
+	lab.Run(append([]string{"touch", "-d", "1 hour ago"}, lab.Files(".parquet")...)...)
+	lab.wantTheSameCompacted()
+	before := lab.Show("long")
+
+	recordAWhile()
+	lab.endPod(pod, 0, "Completed")
+	lab.stop()
+	r := lab.Show("long")
+	wantOutcome(t, r, "completed 0 1 1")
+	repeats := lab.Number("count(*) - count(DISTINCT (recording_id, seq)) FROM samples")
+	if before.State != "killed" || r.MeasuredGPUSeconds < before.MeasuredGPUSeconds+0.5 || repeats > 0 || !r.StartedAt.Equal(before.StartedAt) {
+		t.Errorf("%g repeated ticks\nbefore: %+v\nafter: %+v", repeats, before, r)
+	}
+	lab.wantTheSameCompacted("show long")
+}
