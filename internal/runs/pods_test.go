@@ -18,7 +18,7 @@ func podRecording(t *testing.T, line string) *store.Recording {
 	if _, err := fmt.Sscan(line, &r.Source, &r.RunID, &r.PodName, &r.PodUID, &r.TaskRank, &gpus, &from, &to, &exit); err != nil {
 		t.Fatalf("%s: %v", line, err)
 	}
-	if r.User, r.PodUID = string(r.Source), strings.Trim(r.PodUID, "-"); !strings.HasPrefix(r.RunID, "?") {
+	if r.User, r.PodUID = r.Source, strings.Trim(r.PodUID, "-"); !strings.HasPrefix(r.RunID, "?") {
 		r.JobID = r.RunID
 	}
 	for uuid := range strings.SplitSeq(gpus, ",") {
