@@ -25,6 +25,8 @@ const (
 	// A follower looks for sealed files this often, but spends at most one part in listingShare on looking.
 	pollPeriod   = 2 * time.Second
 	listingShare = 50
+	// settlingTime lets the jobs that a shutdown signals along with the follower record their end.
+	settlingTime = 2 * time.Second
 )
 
 // Destination takes objects. Its methods are called concurrently, and fail with a remote.Error.
@@ -142,6 +144,13 @@ func (p *Pusher) flush(ctx context.Context, following Following) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, following.Grace, fmt.Errorf("it took over %s (see --grace)", following.Grace))
 	defer cancel()
 	tally, err := p.drain(ctx, 0)
+	if err == nil && tally.running > 0 {
+		sleep(ctx, settlingTime)
+		if ctx.Err() == nil {
+			later, _ := p.pass(ctx, plan{full: true}) // all that was there at the signal has arrived already
+			tally.add(later)
+		}
+	}
 	if err == nil || tally.changedAnything() {
 		following.Report("stopping: " + tally.Summary())
 	}

@@ -69,6 +69,7 @@ func (u upload) sendWhole(ctx context.Context, modified time.Time, wholeBytes in
 
 // sendPieces sends the bytes that the destination lacks. A piece that was begun is repeated exactly, so that none overlap.
 func (u upload) sendPieces(ctx context.Context, wholeBytes int64) error {
+	u.count(func(t *Tally) { t.running++ })
 	var covered int64
 	for _, n := range u.cursor.notesOf(segmentOf(u.key)) {
 		if piece, isPiece := store.ParsePiece(n.Key); isPiece && n.State == begun {

@@ -15,12 +15,13 @@ type Tally struct {
 	Deleted  int // files, from the store
 	UpToDate int // files
 	Failed   int // files and directories
+	running  int // journals that may still grow
 	listing  time.Duration
 }
 
 // add takes in a later pass over the same files.
 func (t *Tally) add(later Tally) {
-	t.UpToDate, t.Failed = max(0, later.UpToDate-t.Files), later.Failed
+	t.UpToDate, t.Failed, t.running = max(0, later.UpToDate-t.Files), later.Failed, later.running
 	t.Files, t.Pieces, t.Bytes, t.Deleted = t.Files+later.Files, t.Pieces+later.Pieces, t.Bytes+later.Bytes, t.Deleted+later.Deleted
 }
 

@@ -12,6 +12,9 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
+// resumePatience is how long a silent journal stays. Its job may only be suspended, or its node's agent stopped.
+const resumePatience = 24 * time.Hour
+
 // tidy runs after the uploads, so that nothing goes before what replaces it has arrived.
 func (s *pass) tidy(ctx context.Context, runs []runDir) {
 	if !s.full && s.tally.Files == 0 {
@@ -30,7 +33,7 @@ func (s *pass) tidy(ctx context.Context, runs []runDir) {
 	for _, run := range runs {
 		for _, file := range run.files {
 			listed[segmentOf(file.key)] = true
-			if age := s.options.DeleteAfter; age != nil && !file.packed && s.cursor.has(file.key, file.info) && (*age == 0 || time.Since(file.info.ModTime()) >= *age) {
+			if !file.packed && s.cursor.has(file.key, file.info) && s.oldEnough(file) {
 				s.request(ctx, file.key, func() error { return s.deleteHere(ctx, file) })
 			}
 		}
@@ -42,6 +45,17 @@ func (s *pass) tidy(ctx context.Context, runs []runDir) {
 			s.forget(segment)
 		}
 	}
+}
+
+func (s *pass) oldEnough(file dataFile) bool {
+	if s.options.DeleteAfter == nil {
+		return false
+	}
+	age := *s.options.DeleteAfter
+	if store.IsJournal(file.key) {
+		age = max(age, resumePatience)
+	}
+	return age == 0 || time.Since(file.info.ModTime()) >= age
 }
 
 // superseded picks from one segment's objects those that another holds in full.

@@ -90,6 +90,11 @@ func instanceCredentials(known *secrets) (*credentials.Credentials, error) {
 	}
 	known.add(os.Getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN"))
 	return credentials.New(keyring{provider, known, func(err error) *Error {
+		// The service may quote the token that it refused.
+		for _, variable := range []string{"AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"} {
+			token, _ := os.ReadFile(os.Getenv(variable))
+			known.add(strings.TrimSpace(string(token)))
+		}
 		return &Error{Outage, "cannot get the instance's credentials: " + err.Error()}
 	}}), nil
 }

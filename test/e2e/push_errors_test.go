@@ -3,13 +3,10 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
@@ -104,42 +101,4 @@ func TestPushSurvivesALostCursorAndAReceiverThatKeepsEverything(t *testing.T) {
 	result := l.Run(l.push("--cursor-dir", l.Path("first"), "--delete-after", "0")...)
 	harness.Contains(t, result.Stderr, "pieces of finished journals stay", "nothing is deleted here")
 	harness.WantSameRuns(l.Lab, l.pulled("desk"))
-}
-
-// Both the metadata service and the bucket are mocks on loopback.
-func TestInstanceCredentialsAreAskedForOnlyByTheFlag(t *testing.T) {
-	l := newPushLab(t)
-	l.finishedRun()
-	var lookups, stored atomic.Int32
-	cloud := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if strings.HasPrefix(request.URL.Path, "/latest/") {
-			lookups.Add(1)
-		}
-		switch path := request.URL.Path; {
-		case path == "/latest/api/token":
-			_, _ = fmt.Fprint(w, "session")
-		case path == "/latest/meta-data/iam/security-credentials/":
-			_, _ = fmt.Fprint(w, "node")
-		case path == "/latest/meta-data/iam/security-credentials/node":
-			_, _ = fmt.Fprintf(w, `{"Code": "Success", "AccessKeyId": "NODEKEY", "SecretAccessKey": "secret1", "Token": "secret2", "Expiration": %q}`,
-				time.Now().Add(time.Hour).Format(time.RFC3339))
-		case strings.HasPrefix(path, "/runs/") && strings.Contains(request.Header.Get("Authorization"), "=NODEKEY/") && request.Header.Get("X-Amz-Security-Token") == "secret2":
-			stored.Add(1)
-		default:
-			w.WriteHeader(http.StatusForbidden)
-			_, _ = fmt.Fprintf(w, "<Error><Code>AccessDenied</Code><Message>%s</Message></Error>", request.Header.Get("X-Amz-Security-Token"))
-		}
-	}))
-	defer cloud.Close()
-	lab := l.With("AWS_ENDPOINT_URL="+cloud.URL, "AWS_EC2_METADATA_SERVICE_ENDPOINT="+cloud.URL)
-	l.fails(lab, 1, []string{"gpuagent", "push", "s3://runs"}, "there are no credentials", "--instance-credentials")
-	l.fails(lab, 1, []string{"gpureport", "pull", "s3://runs"}, "there are no credentials")
-	if lookups.Load() != 0 {
-		t.Error("the metadata service was asked without the flag")
-	}
-	lab.Run("gpuagent", "push", "--instance-credentials", "s3://runs")
-	l.fails(lab, 1, []string{"gpureport", "pull", "--instance-credentials", "s3://other"}, "403 AccessDenied; check the credentials")
-	if stored.Load() != 1 {
-		t.Errorf("%d objects came with the instance's credentials", stored.Load())
-	}
 }

@@ -174,6 +174,7 @@ func s3Kills(n s3Node) {
 	}
 	n.Run(n.push()...)
 	n.wantEverythingOnce()
+	harness.Contains(n.T, n.Run(n.push()...).Stdout, "nothing new")
 	if info, err := os.Stat(n.Elsewhere("desk").Files(".journal")[0]); err != nil || time.Since(info.ModTime()) < 2*time.Minute {
 		n.T.Errorf("another host would take the killed job for running: %v, %v", info, err)
 	}
