@@ -101,7 +101,7 @@ func (s *pass) deleteHere(ctx context.Context, file dataFile) error {
 		return errors.New("it was sent before, but is not at the destination now; it is kept, and will be sent again")
 	case err != nil:
 		s.warn("confirm", "nothing is deleted here, since the destination does not confirm what it has: "+err.Error())
-		return nil
+		return nil //nolint:nilerr // the upload itself has not failed
 	}
 	if now, err := s.root.Lstat(file.key); err != nil || !s.cursor.has(file.key, now) {
 		return nil //nolint:nilerr // it has changed or gone meanwhile
@@ -111,7 +111,7 @@ func (s *pass) deleteHere(ctx context.Context, file dataFile) error {
 	}
 	if err := s.root.Remove(file.key); err != nil {
 		s.warn(file.key, "cannot delete "+text.Printable(file.key)+", which has been uploaded: "+err.Error())
-		return nil
+		return nil //nolint:nilerr // the upload itself has not failed
 	}
 	_ = s.root.Remove(path.Dir(file.key)) // only if it is empty now
 	s.count(func(t *Tally) { t.Deleted++ })
