@@ -23,7 +23,8 @@ import (
 const showRunID = "slurm-lab-4711"
 
 // showRun is a generated training job on H100s, sampled every second, with one GPU a rank and every column filled.
-// It starts slowly and stops for checkpoints, and one of its cards runs hot.
+// It starts slowly and stops for checkpoints, and one of its cards runs hot. The columns that neither a report nor
+// a baseline reads have no noise, which halves the disk that the runs take.
 type showRun struct{ ranks, hours, ranksPerGPU int }
 
 func (r showRun) String() string {
@@ -36,19 +37,21 @@ func (r showRun) String() string {
 
 func (r showRun) gpus() int { return r.ranks / r.ranksPerGPU }
 
+func showDataDir(b *testing.B) string {
+	if dir := os.Getenv("GPUWRAP_BENCH_DIR"); dir != "" {
+		return filepath.Join(dir, "show")
+	}
+	return b.TempDir()
+}
+
 // showCached fills a folder once. With GPUWRAP_BENCH_DIR it lasts until the writer or the generator changes.
 func showCached(b *testing.B, name string, fill func(dir string) error) string {
 	b.Helper()
-	sampleDir := b.TempDir()
-	path, err := showRun{1, 1, 1}.writeRank(sampleDir, 0)
+	path, err := showRun{1, 1, 1}.writeRank(b.TempDir(), 0)
 	harness.Must(b, err)
 	sample, err := os.ReadFile(path)
 	harness.Must(b, err)
-	parent := os.Getenv("GPUWRAP_BENCH_DIR")
-	if parent == "" {
-		parent = b.TempDir()
-	}
-	dir := filepath.Join(parent, "show", name, fmt.Sprintf("%.4x", sha256.Sum256(sample)))
+	dir := filepath.Join(showDataDir(b), name, fmt.Sprintf("%.4x", sha256.Sum256(sample)))
 	if _, err := os.Stat(dir); err != nil {
 		harness.Must(b, os.RemoveAll(filepath.Dir(dir)))
 		harness.Must(b, os.MkdirAll(dir+".part", 0o755))
@@ -116,7 +119,7 @@ func showFillRow(row *record.Row, second int, hot bool, random *rand.Rand) {
 	noisy := func(mean, deviation float64) float64 { return max(0, mean+deviation*random.NormFloat64()) }
 	busy := func(mean, deviation float64) float64 { return load * noisy(mean, deviation) }
 	set := func(metric record.Metric, value float64) { // as precise as the journal keeps it
-		scale := math.Pow10(record.Metrics[metric].Decimals)
+		scale := [...]float64{1, 10, 100, 1000}[record.Metrics[metric].Decimals]
 		row.Values.Set(metric, math.Round(value*scale)/scale)
 	}
 	memory := min(float64(second)*400, 64000+float64(second/1200%3*512))
@@ -127,7 +130,7 @@ func showFillRow(row *record.Row, second int, hot bool, random *rand.Rand) {
 	set(record.JobGPUMem, memory)
 	set(record.MemTotal, 81559)
 	set(record.Temp, math.Round(noisy(42+24*load+20*heat, 1)))
-	set(record.MemTemp, math.Round(noisy(48+26*load, 1)))
+	set(record.MemTemp, 48+26*load)
 	set(record.Power, power)
 	set(record.PowerLimit, 700)
 	set(record.Energy, noisy(power, 2+6*load)*row.Duration.Seconds())
@@ -144,16 +147,16 @@ func showFillRow(row *record.Row, second int, hot bool, random *rand.Rand) {
 	if row.EnergyMethod = record.EnergyFromCounter; second == 0 {
 		return // rates and counts need two readings
 	}
-	set(record.PCIeTx, busy(300e3, 60e3))
-	set(record.PCIeRx, busy(900e3, 200e3))
+	set(record.PCIeTx, 300e3*load)
+	set(record.PCIeRx, 900e3*load)
 	set(record.NVLinkTx, busy(40e3, 4e3))
-	set(record.NVLinkRx, busy(40e3, 4e3))
+	set(record.NVLinkRx, 40e3*load)
 	set(record.SMActive, min(100, busy(82, 4)))
-	set(record.SMOccupancy, busy(30, 2))
+	set(record.SMOccupancy, 30*load)
 	set(record.TensorActive, busy(52, 5))
-	set(record.FP32Active, busy(6, 1))
-	set(record.FP16Active, busy(2, 0.5))
-	set(record.DRAMActive, busy(40, 4))
+	set(record.FP32Active, 6*load)
+	set(record.FP16Active, 2*load)
+	set(record.DRAMActive, 40*load)
 	set(record.JobCPU, noisy(100+300*load, 30))
 	set(record.JobRead, busy(20, 6))
 	set(record.JobWrite, (1-load)*noisy(800, 100))

@@ -10,12 +10,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	_ "github.com/duckdb/duckdb-go/v2" // the release that gpureport links
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
@@ -33,8 +35,8 @@ func BenchmarkShow(b *testing.B) {
 			showCheck(b, run, dir)
 			for name, flags := range showKinds {
 				b.Run(name, func(b *testing.B) {
-					seconds := showMedians(5, func() { showReport(b, dir, flags...) }, func() { showGroupBy(b, run, dir) })
-					showMetrics(b, seconds, "show-s", "duckdb-s")
+					costs := showMedians(b, 7, func() { showReport(b, dir, flags...) }, func() { showGroupBy(b, run, dir) })
+					costs[0].reportAgainst(b, costs[1])
 				})
 			}
 		})
@@ -54,59 +56,80 @@ func BenchmarkShowPandas(b *testing.B) {
 	for _, run := range showRuns {
 		b.Run(run.String(), func(b *testing.B) {
 			dir := run.store(b)
-			csvDir := showCached(b, run.String()+"-csv", func(csvDir string) error {
-				db := showDuckDB(b)
-				defer func() { _ = db.Close() }()
-				_, err := db.Exec(fmt.Sprintf("SET preserve_insertion_order = false; SET TimeZone = 'UTC'; COPY (FROM %s) TO %s (FORMAT csv, FILE_SIZE_BYTES '256MB')", showFiles(dir), showQuote(csvDir)))
-				return err
-			})
-			ours := showMedians(5, func() { showReport(b, dir) })
-			theirs := showMedians(1, func() {
+			csvDir := showAsCSV(b, dir)
+			ours := showMedians(b, 5, func() { showReport(b, dir) })
+			theirs := showMedians(b, 1, func() {
 				output, err := exec.Command(python, filepath.Join("testdata", "show_pandas.py"), csvDir).CombinedOutput()
 				if err != nil || bytes.Count(output, []byte("\n")) != run.gpus() {
 					b.Fatalf("pandas: %v\n%.2000s", err, output)
 				}
 			})
-			showMetrics(b, append(ours, theirs...), "show-s", "pandas-s")
+			ours[0].reportAgainst(b, theirs[0])
 		})
 	}
 }
 
-// BenchmarkShowTenfold has ten times the ranks, and findings.
+// showAsCSV copies a store's rows. The copy is over ten times as large, so it is not kept.
+func showAsCSV(b *testing.B, dir string) string {
+	csvDir := filepath.Join(showDataDir(b), "csv")
+	harness.Must(b, os.RemoveAll(csvDir))
+	b.Cleanup(func() { _ = os.RemoveAll(csvDir) })
+	db := showDuckDB(b)
+	defer func() { _ = db.Close() }()
+	_, err := db.Exec(fmt.Sprintf("SET preserve_insertion_order = false; SET TimeZone = 'UTC'; COPY (FROM %s) TO %s (FORMAT csv, FILE_SIZE_BYTES '256MB')",
+		showFiles(dir), showQuote(csvDir)))
+	harness.Must(b, err)
+	unix.Sync() // or writing it back would slow what is timed
+	return csvDir
+}
+
+// BenchmarkShowTenfold has ten times the ranks, and findings. Its baseline is the same report on the smaller run.
 func BenchmarkShowTenfold(b *testing.B) {
 	for _, run := range showRuns {
 		b.Run(run.String(), func(b *testing.B) {
 			large := showRun{10 * run.ranks, run.hours, 1}
 			dir, largeDir := run.store(b), large.store(b)
-			peak := showPeakMB(b, largeDir)
-			showMetrics(b, showMedians(3, func() { showReport(b, largeDir) }, func() { showReport(b, dir) }), "tenfold-s", "show-s")
-			b.ReportMetric(peak, "peak-MB")
+			showCheck(b, large, largeDir)
+			b.ReportMetric(showPeakMB(b, largeDir), "peak-MB")
+			costs := showMedians(b, 3, func() { showReport(b, largeDir) }, func() { showReport(b, dir) })
+			costs[0].reportAgainst(b, costs[1])
 		})
 	}
 }
 
+// showCost is in seconds. The CPU time includes children's.
+type showCost struct{ wall, cpu float64 }
+
+func (c showCost) reportAgainst(b *testing.B, baseline showCost) {
+	reportPair(b, "s", c.wall, baseline.wall)
+	reportPair(b, "cpu-s", c.cpu, baseline.cpu)
+}
+
 // showMedians times some tasks by turns.
-func showMedians(rounds int, tasks ...func()) (medians []float64) {
-	seconds := make([][]float64, len(tasks))
+func showMedians(b *testing.B, rounds int, tasks ...func()) (medians []showCost) {
+	walls, cpus := make([][]float64, len(tasks)), make([][]float64, len(tasks))
 	for range rounds {
 		for i, task := range tasks {
-			start := time.Now()
+			start, used := time.Now(), showCPUTime(b)
 			task()
-			seconds[i] = append(seconds[i], time.Since(start).Seconds())
+			walls[i], cpus[i] = append(walls[i], time.Since(start).Seconds()), append(cpus[i], (showCPUTime(b)-used).Seconds())
 		}
 	}
-	for _, times := range seconds {
-		slices.Sort(times)
-		medians = append(medians, times[rounds/2])
+	for i := range tasks {
+		slices.Sort(walls[i])
+		slices.Sort(cpus[i])
+		medians = append(medians, showCost{walls[i][rounds/2], cpus[i][rounds/2]})
 	}
 	return medians
 }
 
-func showMetrics(b *testing.B, seconds []float64, unit, baselineUnit string) {
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(seconds[0], unit)
-	b.ReportMetric(seconds[1], baselineUnit)
-	b.ReportMetric(seconds[0]/seconds[1], "ratio")
+func showCPUTime(b *testing.B) (total time.Duration) {
+	for _, who := range []int{unix.RUSAGE_SELF, unix.RUSAGE_CHILDREN} {
+		var usage unix.Rusage
+		harness.Must(b, unix.Getrusage(who, &usage))
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
 }
 
 func showCommand(b *testing.B, dir string, flags ...string) *exec.Cmd {
@@ -157,7 +180,7 @@ func showCheck(b *testing.B, run showRun, dir string) {
 }
 
 func showDuckDB(b *testing.B) *sql.DB {
-	db, err := sql.Open("duckdb", "")
+	db, err := sql.Open("duckdb", fmt.Sprint("?threads=", min(runtime.GOMAXPROCS(0), 8))) // as many as gpureport takes
 	harness.Must(b, err)
 	return db
 }
