@@ -72,7 +72,7 @@ func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
 	catalog := &runs.Catalog{Dirs: settings.Stores(), User: userName()}
 	logs := &openLogs{}
 	defer logs.close()
-	c.Context = context.WithValue(c.Context, openLogsKey{}, logs)
+	c.Context = context.WithValue(withProgress(c.Context), openLogsKey{}, logs)
 	for range mostRescans {
 		catalog.Reset()
 		err = work(catalog)
@@ -94,7 +94,10 @@ func withRun(c *cli.Context, work func(*runs.Run, *query.DB) error) error {
 		return cmdline.Usagef("%s takes one run; to see several, use: gpureport compare RUN RUN...", c.Command.Name)
 	}
 	return withCatalog(c, func(catalog *runs.Catalog) error {
-		find := catalog.Latest
+		find := func() (*runs.Run, error) {
+			defer readingStore(c).End()
+			return catalog.Latest()
+		}
 		if c.NArg() == 1 {
 			find = func() (*runs.Run, error) { return findRun(c, catalog, c.Args().First()) }
 		}
@@ -111,7 +114,13 @@ func findRun(c *cli.Context, catalog *runs.Catalog, name string) (*runs.Run, err
 	if logs, ok := c.Context.Value(openLogsKey{}).(*openLogs); ok && isLog(catalog, name) {
 		return logs.open(c, name)
 	}
+	defer readingStore(c).End()
 	return catalog.Find(name)
+}
+
+func selectRuns(c *cli.Context, catalog *runs.Catalog, filter runs.Filter) []*runs.Run {
+	defer readingStore(c).End()
+	return catalog.Select(filter)
 }
 
 func withDB(c *cli.Context, selected []*runs.Run, work func(*query.DB) error) error {

@@ -106,7 +106,7 @@ func comparedRuns(c *cli.Context, catalog *runs.Catalog) (picked []*runs.Run, er
 	}
 	filtered := slices.ContainsFunc(filterFlags(), func(flag cli.Flag) bool { return c.IsSet(flag.Names()[0]) })
 	if c.NArg() == 0 && (filtered || c.IsSet("by")) {
-		picked = catalog.Select(filter)
+		picked = selectRuns(c, catalog, filter)
 	}
 	for _, name := range c.Args().Slice() {
 		named, err := runsNamed(c, catalog, name)
@@ -138,7 +138,7 @@ func runsNamed(c *cli.Context, catalog *runs.Catalog, name string) ([]*runs.Run,
 		return lookup.Candidates, nil
 	}
 	if several && name != "" && (err != nil || run.First().ArrayJobID == name) {
-		if elements := catalog.Select(runs.Filter{Array: name}); len(elements) > 0 {
+		if elements := selectRuns(c, catalog, runs.Filter{Array: name}); len(elements) > 0 {
 			return elements, nil
 		}
 	}

@@ -14,9 +14,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/progress"
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/table"
 )
 
 var formatOfSuffix = map[string]string{".parquet": "parquet", ".ndjson": "ndjson", ".jsonl": "ndjson", ".json": "json"}
@@ -48,10 +50,14 @@ func export(c *cli.Context) error {
 			if format == "parquet" {
 				return db.WriteParquet(out, c.Bool("raw"))
 			}
-			samples, err := db.Samples(c.Bool("raw"))
-			switch {
-			case err != nil:
+			samples, count, err := db.Samples(c.Bool("raw"))
+			if err != nil {
 				return err
+			}
+			if goesToFile(path) { // rows that go elsewhere may end up on the terminal
+				samples = counted(c, samples, count)
+			}
+			switch {
 			case format == "csv":
 				return samples.WriteCSV(out, terminal)
 			case format == "ndjson":
@@ -63,6 +69,27 @@ func export(c *cli.Context) error {
 			}
 		})
 	})
+}
+
+func goesToFile(path string) bool {
+	info, err := os.Stat(path)
+	if path == "" || path == "-" {
+		info, err = os.Stdout.Stat()
+	}
+	return err != nil || info.Mode().IsRegular()
+}
+
+// counted shows progress as a table's rows are read.
+func counted(c *cli.Context, t table.Table, count int64) table.Table {
+	return table.Table{Columns: t.Columns, Rows: func(yield func([]table.Cell, error) bool) {
+		task := progress.Begin(c.Context, "writing rows", count)
+		defer task.End()
+		for cells, err := range t.Rows {
+			if task.Advance(1); !yield(cells, err) {
+				return
+			}
+		}
+	}}
 }
 
 // writeWhole replaces a file only once all is written. An empty path, or -, is stdout.

@@ -43,9 +43,10 @@ func fleet(c *cli.Context) error {
 		return err
 	}
 	return withCatalog(c, func(catalog *runs.Catalog) error {
+		task := readingStore(c)
 		all := catalog.Entries(store.Summaries, store.Usage)
 		result, err := report.BuildFleet(c.Context, catalog, all, options)
-		switch {
+		switch task.End(); {
 		case err != nil:
 			return err
 		case len(all) == 0:

@@ -107,6 +107,7 @@ func fleetPage(c *cli.Context) (page *htmlreport.Page, err error) {
 		return nil, err
 	}
 	err = withCatalog(c, func(catalog *runs.Catalog) error {
+		defer readingStore(c).End()
 		all := catalog.Entries(store.Summaries, store.Usage)
 		if len(all) == 0 {
 			return &runs.EmptyError{Dirs: catalog.Dirs}

@@ -62,11 +62,12 @@ func list(c *cli.Context) error {
 		return cmdline.Usagef("list takes no run; to filter by name, use --name %q", c.Args().First())
 	}
 	return withCatalog(c, func(catalog *runs.Catalog) error {
+		task := readingStore(c)
 		all := catalog.Entries(store.Summaries)
 		picked := filter.Pick(all)
 		slices.Reverse(picked)
 		listing, err := report.List(c.Context, picked)
-		switch {
+		switch task.End(); {
 		case err != nil:
 			return err
 		case len(all) == 0:

@@ -50,7 +50,7 @@ func runSQL(c *cli.Context) error {
 		return cmdline.Usagef("give one query, in quotes: gpureport sql 'SELECT run_id, energy_j FROM runs'")
 	}
 	return withCatalog(c, func(catalog *runs.Catalog) error {
-		selected := catalog.Select(filter)
+		selected := selectRuns(c, catalog, filter)
 		return withDB(c, selected, func(db *query.DB) error {
 			var ranks []report.Rank
 			var summaries []report.Summary

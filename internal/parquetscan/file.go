@@ -4,8 +4,10 @@ package parquetscan
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"runtime"
 )
 
 const (
@@ -17,15 +19,6 @@ const (
 	mostPageBytes = 1 << 28
 )
 
-// Parquet's physical types.
-const (
-	typeInt32     = 1
-	typeInt64     = 2
-	typeFloat     = 4
-	typeDouble    = 5
-	typeByteArray = 6
-)
-
 // File is a Parquet file whose footer has been read.
 type File struct {
 	in     io.ReaderAt
@@ -34,13 +27,6 @@ type File struct {
 	leaves []leaf
 	groups []groupPlace
 	keys   map[string][]byte
-}
-
-// leaf is a column. A nested one has no name.
-type leaf struct {
-	name     []byte
-	physical int
-	optional bool
 }
 
 type groupPlace struct{ rows, chunksAt int }
@@ -83,6 +69,14 @@ func (f *File) KeyValue(key string) []byte { return f.keys[key] }
 // Groups is the number of row groups.
 func (f *File) Groups() int { return len(f.groups) }
 
+// Rows is the number in all row groups.
+func (f *File) Rows() (rows int64) {
+	for _, group := range f.groups {
+		rows += int64(group.rows)
+	}
+	return rows
+}
+
 func (f *File) read(buffer []byte, offset, length int64) []byte {
 	require(offset >= 0 && length >= 0 && length <= f.size-offset, "a part lies outside it")
 	buffer = resize(buffer, int(length))
@@ -90,39 +84,6 @@ func (f *File) read(buffer []byte, offset, length int64) []byte {
 		panic(err)
 	}
 	return buffer
-}
-
-func (f *File) readSchema(c *cursor) {
-	const optional, repeated = 1, 2
-	elements, nested := c.length(), 0
-	f.leaves = make([]leaf, 0, min(elements, len(c.data)))
-	for element := range elements {
-		var l leaf
-		var repetition, children int
-		for id, kind := range c.fields() {
-			switch id {
-			case 1:
-				l.physical = c.signed()
-			case 3:
-				repetition = c.signed()
-			case 4:
-				l.name = c.binary()
-			case 5:
-				children = c.signed()
-			default:
-				c.skip(kind)
-			}
-		}
-		if l.optional = repetition == optional; nested > 0 || repetition == repeated {
-			l.name = nil
-		}
-		if element == 0 {
-			continue // the root
-		}
-		if nested = max(0, nested-1) + children; children == 0 {
-			f.leaves = append(f.leaves, l)
-		}
-	}
 }
 
 func placeGroup(c *cursor) (place groupPlace) {
@@ -216,6 +177,8 @@ func require(holds bool, otherwise string) {
 func catch(err *error) {
 	switch cause := recover().(type) {
 	case nil:
+	case runtime.Error:
+		*err = errors.New("a length or an index in it is out of range")
 	case error:
 		*err = cause
 	default:

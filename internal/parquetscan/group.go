@@ -2,6 +2,7 @@ package parquetscan
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 
 	"github.com/klauspost/compress/zstd"
@@ -14,7 +15,7 @@ type Numbers []float64
 func (n Numbers) At(row int) float64 { return n[min(row, len(n)-1)] }
 
 // Group is one row group at a time. It decodes a column when first asked, and reuses its memory for the next group.
-// A column that the file lacks is NULL, and so is a damaged one: check Err afterwards.
+// A column that the file lacks is NULL, and so is one that is damaged or of another kind: check Err afterwards.
 type Group struct {
 	Rows int
 
@@ -32,17 +33,18 @@ type Group struct {
 
 type column struct {
 	chunk
+	want             Column
 	present, decoded bool
 	numbers          Numbers
 	texts            []string
 	codes            map[string]int
 }
 
-// NewGroup makes a reader of some columns, which are then known by their positions in names.
-func NewGroup(names []string) *Group {
-	g := &Group{names: map[string]int{}, columns: make([]column, len(names))}
-	for position, name := range names {
-		g.names[name] = position
+// NewGroup makes a reader of some columns, which are then known by their positions.
+func NewGroup(columns []Column) *Group {
+	g := &Group{names: map[string]int{}, columns: make([]column, len(columns))}
+	for position, want := range columns {
+		g.names[want.Name], g.columns[position].want = position, want
 	}
 	return g
 }
@@ -81,6 +83,11 @@ func (g *Group) Load(f *File, number int) {
 			k.describe(c)
 		}
 	}
+	for i := range g.columns {
+		if k := &g.columns[i]; k.want.Required && place.rows > 0 && (!k.present || k.nulls > 0) {
+			panic(fmt.Sprintf("column %s is missing, or has NULLs", k.want.Name))
+		}
+	}
 	g.Rows = place.rows
 }
 
@@ -93,7 +100,7 @@ func (g *Group) Numbers(position int) Numbers {
 		if err := g.decode(k); err != nil {
 			k.numbers = append(k.numbers[:0], math.NaN())
 			if g.err == nil {
-				g.err = err
+				g.err = fmt.Errorf("column %s: %w", k.want.Name, err)
 			}
 		}
 	}
@@ -103,22 +110,31 @@ func (g *Group) Numbers(position int) Numbers {
 // Texts reads a column of text, as its distinct values and each row's position among them.
 func (g *Group) Texts(position int) (distinct []string, codes Numbers) {
 	codes = g.Numbers(position)
-	k := &g.columns[position]
-	if k.physical != typeByteArray {
-		return nil, Numbers{math.NaN()}
-	}
-	return k.texts, codes
+	return g.columns[position].texts, codes
 }
 
 // Peak is a numeric column's highest value, if the footer has it.
 func (g *Group) Peak(position int) (peak float64, stated bool) {
 	k := &g.columns[position]
-	if size := sizeOf(k.physical); !k.present || size == 0 || len(k.most) != size {
+	if !k.present || k.kind != Number || k.want.Kind != Number {
 		return 0, false
 	}
-	var values [1]float64
-	readPlain(values[:], k.most, k.physical)
-	return values[0] + 0, true // writers may give -0 for 0
+	_, peak, stated = k.bounds()
+	return peak + 0, stated // writers may give -0 for 0
+}
+
+// largest is far above any reading or time, and far below where a sum of products would overflow.
+const largest = 1e30
+
+// bounds are what the footer says of a column of numbers or times, if that is credible.
+func (k *chunk) bounds() (least, most float64, stated bool) {
+	if size := sizeOf(k.physical); size == 0 || len(k.least) != size || len(k.most) != size {
+		return 0, 0, false
+	}
+	var values [2]float64
+	readPlain(values[:1], k.least, k.physical)
+	readPlain(values[1:], k.most, k.physical)
+	return values[0], values[1], -largest < values[0] && values[0] <= values[1] && values[1] < largest
 }
 
 func (g *Group) decode(k *column) (err error) {
@@ -126,6 +142,9 @@ func (g *Group) decode(k *column) (err error) {
 	switch {
 	case !k.present || g.Rows == 0 || k.nulls == g.Rows:
 		k.numbers = append(k.numbers[:0], math.NaN())
+		return nil
+	case k.kind != k.want.Kind:
+		return fmt.Errorf("it does not hold %v", k.want.Kind)
 	case k.nulls == 0 && k.least != nil && bytes.Equal(k.least, k.most):
 		k.numbers = resize(k.numbers, 1)
 		if k.physical == typeByteArray {
@@ -136,6 +155,17 @@ func (g *Group) decode(k *column) (err error) {
 	default:
 		k.numbers = resize(k.numbers, g.Rows)
 		g.readPages(k)
+	}
+	if k.kind == Time && k.micros != 1 {
+		for i, time := range k.numbers {
+			k.numbers[i] = math.Round(time * k.micros)
+		}
+	}
+	if _, _, bounded := k.bounds(); !bounded && k.kind != Text || k.want.Required && k.nulls < 0 {
+		for _, value := range k.numbers {
+			require(!(math.Abs(value) >= largest), "it has an infinite or absurd value")
+			require(!k.want.Required || !math.IsNaN(value), "it has NULLs")
+		}
 	}
 	return nil
 }

@@ -142,7 +142,7 @@ func (g *Group) readValues(out []float64, k *column, encoding parquet.Encoding, 
 	case encoding == parquet.Encodings.ByteStreamSplit && !text:
 		readStreams(out, c.rest(), k.physical)
 	default:
-		panic(fmt.Sprintf("column %s has the encoding %v", k.name, encoding))
+		panic(fmt.Sprintf("its encoding, %v, is not one that gpureport reads", encoding))
 	}
 }
 

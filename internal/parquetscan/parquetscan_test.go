@@ -13,7 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 )
 
-var names = []string{"double", "int64", "int32", "text", "absent"}
+var columns = []Column{{Name: "double"}, {Name: "int64"}, {Name: "int32"}, {Name: "text", Kind: Text}, {Name: "absent"}}
 
 const textColumn = 3
 
@@ -94,7 +94,7 @@ var layouts = map[string][]parquet.WriterProperty{
 }
 
 func TestReadsWhatArrowWrote(t *testing.T) {
-	g := NewGroup(names)
+	g := NewGroup(columns)
 	for layout, options := range layouts {
 		for shape := range shapes {
 			t.Run(layout+"/"+shape, func(t *testing.T) {
@@ -127,12 +127,12 @@ func TestReadsWhatArrowWrote(t *testing.T) {
 
 func readAll(data []byte) error {
 	f, err := Open(bytes.NewReader(data), int64(len(data)))
-	g := NewGroup(names)
+	g := NewGroup(columns)
 	for number := 0; err == nil && number < f.Groups(); number++ {
 		g.Load(f, number)
-		for column := range names {
+		for column := range columns {
 			g.Peak(column)
-			if texts, codes := g.Texts(column); g.Rows > 0 && !math.IsNaN(codes.At(g.Rows-1)) {
+			if texts, codes := g.Texts(column); column == textColumn && g.Rows > 0 && !math.IsNaN(codes.At(g.Rows-1)) {
 				_ = texts[int(codes.At(g.Rows-1))]
 			}
 		}

@@ -14,18 +14,13 @@ import (
 
 	_ "github.com/duckdb/duckdb-go/v2" // registers the driver
 
+	"github.com/gpuwrap/gpuwrap/internal/progress"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/table"
 )
 
 //go:embed sql/*.sql
 var statements embed.FS
-
-// A login node is shared, so DuckDB may not take all of it.
-const (
-	maxThreads  = 8
-	memoryLimit = "2GB"
-)
 
 // DB reads the rows of some runs, and has the views samples and gpu_samples over them.
 // Whatever it writes goes to a temporary directory.
@@ -47,15 +42,23 @@ func (db *DB) start() (err error) {
 	if db.sql != nil {
 		return nil
 	}
+	defer db.querying().End()
 	if db.temp, err = makeTemp(); err != nil {
 		return err
 	}
-	if db.sql, err = sql.Open("duckdb", "?autoinstall_known_extensions=false&autoload_known_extensions=false"); err != nil {
+	// Told its threads any later, DuckDB would first start one for each core.
+	threadCount, memory := duckDBLimits(os.DirFS("/"))
+	if db.sql, err = sql.Open("duckdb", fmt.Sprintf("?autoinstall_known_extensions=false&autoload_known_extensions=false&threads=%d", threadCount)); err != nil {
 		return err
 	}
 	db.sql.SetMaxOpenConns(1)
+	if err := db.exec("SET memory_limit = " + literal(memory)); err != nil {
+		return fmt.Errorf("%s=%q: want a size such as 500MB or 8GB", MemoryVariable, memory)
+	}
 	return db.load(db.selected)
 }
+
+func (db *DB) querying() *progress.Task { return progress.Begin(db.ctx, "querying", 0) }
 
 func makeTemp() (dir string, err error) {
 	for _, parent := range []string{os.TempDir(), "/tmp", "/var/tmp", "/dev/shm"} {
@@ -78,8 +81,8 @@ func (db *DB) Close() {
 }
 
 func (db *DB) load(selected []*runs.Run) error {
-	err := db.exec(fmt.Sprintf("SET temp_directory = %s; SET threads = %d; SET memory_limit = '%s'; SET TimeZone = 'UTC'; CREATE SCHEMA internal",
-		literal(filepath.Join(db.temp, "spill")), threads(), memoryLimit))
+	err := db.exec(fmt.Sprintf("SET temp_directory = %s; SET TimeZone = 'UTC'; CREATE SCHEMA internal",
+		literal(filepath.Join(db.temp, "spill"))))
 	if err != nil {
 		return err
 	}
@@ -94,6 +97,7 @@ func (db *DB) load(selected []*runs.Run) error {
 }
 
 func (db *DB) exec(script string) error {
+	defer db.querying().End()
 	_, err := db.sql.ExecContext(db.ctx, script)
 	return err
 }
@@ -133,6 +137,7 @@ func (db *DB) each(name string, args []table.Cell, targets []table.Cell, visit f
 	if err := db.start(); err != nil {
 		return err
 	}
+	defer db.querying().End()
 	rows, err := db.sql.QueryContext(db.ctx, statement(name), asAny(args)...)
 	if err != nil {
 		return db.explain(err)

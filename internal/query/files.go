@@ -105,7 +105,10 @@ func (db *DB) explain(err error) error {
 	if err == nil || db.ctx.Err() != nil {
 		return err
 	}
-	if cause, ok := errors.AsType[*duckdb.Error](err); ok && (cause.Type == duckdb.ErrorTypeParser || cause.Type == duckdb.ErrorTypeCatalog || cause.Type == duckdb.ErrorTypeBinder) {
+	if cause, ok := errors.AsType[*duckdb.Error](err); ok && cause.Type == duckdb.ErrorTypeOutOfMemory {
+		first, _, _ := strings.Cut(cause.Msg, "\n") // the rest is advice for DuckDB's own shell
+		return fmt.Errorf("%s\nAsk for fewer runs, or raise the limit, as in %s=8GB. What DuckDB spills needs room in TMPDIR.", first, MemoryVariable)
+	} else if ok && (cause.Type == duckdb.ErrorTypeParser || cause.Type == duckdb.ErrorTypeCatalog || cause.Type == duckdb.ErrorTypeBinder) {
 		return err
 	}
 	if slices.ContainsFunc(db.files, func(file source) bool { _, err := os.Stat(file.readable); return store.IsGone(err) }) {

@@ -3,11 +3,8 @@ package query
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"math/big"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"time"
@@ -23,7 +20,12 @@ func (db *DB) Query(text string) (table.Table, error) {
 	if err := db.start(); err != nil {
 		return table.Table{}, err
 	}
-	rows, err := db.sql.QueryContext(db.ctx, text) //nolint:rowserrcheck // checked in the iterator //nolint:rowserrcheck // Rows checks it, once they have been read
+	defer db.querying().End()
+	return db.fetch(text)
+}
+
+func (db *DB) fetch(text string) (table.Table, error) {
+	rows, err := db.sql.QueryContext(db.ctx, text) //nolint:rowserrcheck // Rows checks it, once they have been read
 	if err != nil {
 		return table.Table{}, db.explain(err)
 	}
@@ -135,33 +137,4 @@ func nestedPlain(value table.Cell) table.Cell {
 		return nil
 	}
 	return cell
-}
-
-func samplesQuery(raw bool) string {
-	view := "gpu_samples"
-	if raw {
-		view = "samples"
-	}
-	return "FROM " + view + ` ORDER BY collected_at, recording_id, seq, "index", uuid`
-}
-
-// Samples gives the rows in order of time: each GPU once or, if raw, as every rank recorded them.
-func (db *DB) Samples(raw bool) (table.Table, error) { return db.Query(samplesQuery(raw)) }
-
-// WriteParquet writes what Samples gives.
-func (db *DB) WriteParquet(out io.Writer, raw bool) error {
-	if err := db.start(); err != nil {
-		return err
-	}
-	path := filepath.Join(db.temp, "export.parquet")
-	if err := db.exec(fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, COMPRESSION zstd)", samplesQuery(raw), literal(path))); err != nil {
-		return db.explain(err)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }()
-	_, err = io.Copy(out, file)
-	return err
 }

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gpuwrap/gpuwrap/internal/parquetscan"
+	"github.com/gpuwrap/gpuwrap/internal/progress"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/series"
@@ -94,6 +95,7 @@ type plan struct {
 }
 
 type recordingPlan struct {
+	gpus   []record.GPU
 	host   *hostTally
 	shares map[string]*sharePlan // by UUID
 	phases []phaseStart
@@ -108,7 +110,7 @@ type sharePlan struct {
 
 func (p *plan) addRun(run *runs.Run, wanted Wanted) {
 	for _, m := range run.Members {
-		p.recordings[m.RecordingID] = &recordingPlan{shares: map[string]*sharePlan{}}
+		p.recordings[m.RecordingID] = &recordingPlan{gpus: m.GPUs, shares: map[string]*sharePlan{}}
 		if wanted.Hosts {
 			p.recordings[m.RecordingID].host = &hostTally{}
 		}
@@ -126,8 +128,6 @@ func (p *plan) addRun(run *runs.Run, wanted Wanted) {
 		p.addPhases(run)
 	}
 }
-
-func threads() int { return min(runtime.GOMAXPROCS(0), maxThreads) }
 
 // inParallel does so many tasks. Each thread gets its own worker.
 func inParallel(tasks int, newWorker func() func(task int)) {
@@ -177,9 +177,14 @@ func piecesOf(selected []*runs.Run) (pieces []piece) {
 }
 
 func (db *DB) scan(p *plan, pieces []piece) error {
-	failures := make([]error, len(pieces))
+	var rows int64
+	for _, piece := range pieces {
+		rows += rowsOf(piece.file) / int64(piece.parts)
+	}
+	task, failures := progress.Begin(db.ctx, "reading rows", rows), make([]error, len(pieces))
+	defer task.End()
 	inParallel(len(pieces), func() func(int) {
-		s := &scanner{group: parquetscan.NewGroup(scannedColumns)}
+		s := &scanner{group: parquetscan.NewGroup(scannedColumns), task: task}
 		return func(i int) {
 			failures[i] = s.scanPiece(db.ctx, pieces[i], p.recordings[pieces[i].recording.RecordingID])
 		}
@@ -192,13 +197,20 @@ func (db *DB) scan(p *plan, pieces []piece) error {
 		if errors.Is(err, store.ErrChanged) {
 			return err
 		} else if err != nil {
-			damage.Problems = append(damage.Problems, store.Problem{Path: pieces[i].file.Path, Err: errors.New("its rows cannot be read")})
+			damage.Problems = append(damage.Problems, store.Problem{Path: pieces[i].file.Path, Err: fmt.Errorf("its rows cannot be read: %w", err)})
 		}
 	}
 	if len(damage.Problems) > 0 {
 		return &damage
 	}
 	return nil
+}
+
+func rowsOf(file *store.File) (rows int64) {
+	for _, gpu := range file.Totals.GPUs {
+		rows += gpu.Samples
+	}
+	return rows
 }
 
 func (s *scanner) scanPiece(ctx context.Context, p piece, plan *recordingPlan) error {
@@ -210,10 +222,14 @@ func (s *scanner) scanPiece(ctx context.Context, p piece, plan *recordingPlan) e
 		if err != nil {
 			return err
 		}
+		if file.Rows() != rowsOf(p.file) {
+			return fmt.Errorf("there are %d, where its footer has %d", file.Rows(), rowsOf(p.file))
+		}
 		for number := p.part * file.Groups() / p.parts; number < (p.part+1)*file.Groups()/p.parts && err == nil; number++ {
 			s.group.Load(file, number)
-			s.scanGroup(plan)
-			err = cmp.Or(s.group.Err(), ctx.Err())
+			err = s.scanGroup(plan)
+			err = cmp.Or(s.group.Err(), err, ctx.Err())
+			s.task.Advance(int64(s.group.Rows))
 		}
 		return err
 	})

@@ -2,11 +2,13 @@ package query
 
 import (
 	"cmp"
+	"errors"
 	"iter"
 	"math"
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/parquetscan"
+	"github.com/gpuwrap/gpuwrap/internal/progress"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 )
@@ -29,16 +31,27 @@ const (
 	columnCount
 )
 
-var scannedColumns = func() (names []string) {
+var scannedColumns = func() (columns []parquetscan.Column) {
 	for _, metric := range record.Metrics {
-		names = append(names, metric.Name)
+		columns = append(columns, parquetscan.Column{Name: metric.Name})
 	}
-	return append(names, "collected_at", "duration_s", "uuid", "energy_method")
+	return append(columns, parquetscan.Column{Name: "collected_at", Kind: parquetscan.Time, Required: true}, parquetscan.Column{Name: "duration_s", Required: true},
+		parquetscan.Column{Name: "uuid", Kind: parquetscan.Text, Required: true}, parquetscan.Column{Name: "energy_method", Kind: parquetscan.Text})
 }()
+
+// longestRowS is thirty years, which in microseconds is still exact.
+const longestRowS = 1e9
+
+var (
+	errStrangeGPU = errors.New("some are of a GPU that its footer does not list")
+	errDuration   = errors.New("column duration_s has a value that is no length of time")
+)
 
 // scanner is one thread's part in a scan.
 type scanner struct {
 	group *parquetscan.Group
+	task  *progress.Task
+	fault error // in the group's values
 
 	// Reused from group to group.
 	floats  arena[float64]
@@ -61,8 +74,14 @@ func (a *arena[T]) take(count int) []T {
 	return a.memory[a.used-count : a.used : a.used]
 }
 
-func (s *scanner) scanGroup(recording *recordingPlan) {
+func (s *scanner) scanGroup(recording *recordingPlan) error {
+	s.fault = nil
 	uuids, codes := s.group.Texts(int(columnUUID))
+	for _, uuid := range uuids {
+		if recording.shares[uuid] == nil && !slices.ContainsFunc(recording.gpus, func(gpu record.GPU) bool { return gpu.UUID == uuid }) {
+			return errStrangeGPU
+		}
+	}
 	for code, positions := range s.split(codes, len(uuids)) {
 		s.floats.used, s.indexes.used = 0, 0
 		all := &rows{scanner: s, count: cmp.Or(len(positions), s.group.Rows), positions: positions}
@@ -75,6 +94,7 @@ func (s *scanner) scanGroup(recording *recordingPlan) {
 			}
 		}
 	}
+	return s.fault
 }
 
 // split yields the rows that have each code, or nil where that is all of them.
@@ -176,8 +196,10 @@ func (r *rows) micros() []float64 {
 	if r.lengths == nil {
 		r.lengths = r.floats.take(r.count)
 		for i, seconds := range r.each(columnDuration) {
-			if r.lengths[i] = 0; seconds > 0 {
+			if seconds >= 0 && seconds < longestRowS {
 				r.lengths[i] = float64(int64(seconds*1e6 + 0.5))
+			} else {
+				r.lengths[i], r.fault = 0, errDuration
 			}
 		}
 	}
