@@ -35,7 +35,7 @@ func BenchmarkShow(b *testing.B) {
 			showCheck(b, run, dir)
 			for name, flags := range showKinds {
 				b.Run(name, func(b *testing.B) {
-					costs := showMedians(b, 7, func() { showReport(b, dir, flags...) }, func() { showGroupBy(b, run, dir) })
+					costs := showCosts(7, func() { showReport(b, dir, flags...) }, func() { showGroupBy(b, run, dir) })
 					costs[0].reportAgainst(b, costs[1])
 				})
 			}
@@ -57,8 +57,8 @@ func BenchmarkShowPandas(b *testing.B) {
 		b.Run(run.String(), func(b *testing.B) {
 			dir := run.store(b)
 			csvDir := showAsCSV(b, dir)
-			ours := showMedians(b, 5, func() { showReport(b, dir) })
-			theirs := showMedians(b, 1, func() {
+			ours := showCosts(5, func() { showReport(b, dir) })
+			theirs := showCosts(1, func() {
 				output, err := exec.Command(python, filepath.Join("testdata", "show_pandas.py"), csvDir).CombinedOutput()
 				if err != nil || bytes.Count(output, []byte("\n")) != run.gpus() {
 					b.Fatalf("pandas: %v\n%.2000s", err, output)
@@ -91,7 +91,7 @@ func BenchmarkShowTenfold(b *testing.B) {
 			dir, largeDir := run.store(b), large.store(b)
 			showCheck(b, large, largeDir)
 			b.ReportMetric(showPeakMB(b, largeDir), "peak-MB")
-			costs := showMedians(b, 3, func() { showReport(b, largeDir) }, func() { showReport(b, dir) })
+			costs := showCosts(3, func() { showReport(b, largeDir) }, func() { showReport(b, dir) })
 			costs[0].reportAgainst(b, costs[1])
 		})
 	}
@@ -105,14 +105,14 @@ func (c showCost) reportAgainst(b *testing.B, baseline showCost) {
 	reportPair(b, "cpu-s", c.cpu, baseline.cpu)
 }
 
-// showMedians times some tasks by turns.
-func showMedians(b *testing.B, rounds int, tasks ...func()) (medians []showCost) {
+// showCosts runs some tasks by turns, and gives each one's median.
+func showCosts(rounds int, tasks ...func()) (medians []showCost) {
 	walls, cpus := make([][]float64, len(tasks)), make([][]float64, len(tasks))
 	for range rounds {
 		for i, task := range tasks {
-			start, used := time.Now(), showCPUTime(b)
+			start, used := time.Now(), showCPUTime()
 			task()
-			walls[i], cpus[i] = append(walls[i], time.Since(start).Seconds()), append(cpus[i], (showCPUTime(b)-used).Seconds())
+			walls[i], cpus[i] = append(walls[i], time.Since(start).Seconds()), append(cpus[i], (showCPUTime()-used).Seconds())
 		}
 	}
 	for i := range tasks {
@@ -123,10 +123,25 @@ func showMedians(b *testing.B, rounds int, tasks ...func()) (medians []showCost)
 	return medians
 }
 
-func showCPUTime(b *testing.B) (total time.Duration) {
+// showMedians is showCosts for the time on the clock alone.
+func showMedians(rounds int, tasks ...func()) (seconds []float64) {
+	for _, cost := range showCosts(rounds, tasks...) {
+		seconds = append(seconds, cost.wall)
+	}
+	return seconds
+}
+
+func showMetrics(b *testing.B, seconds []float64, unit, baselineUnit string) {
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(seconds[0], unit)
+	b.ReportMetric(seconds[1], baselineUnit)
+	b.ReportMetric(seconds[0]/seconds[1], "ratio")
+}
+
+func showCPUTime() (total time.Duration) {
 	for _, who := range []int{unix.RUSAGE_SELF, unix.RUSAGE_CHILDREN} {
 		var usage unix.Rusage
-		harness.Must(b, unix.Getrusage(who, &usage))
+		_ = unix.Getrusage(who, &usage) // it fails only for a bad argument
 		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
 	return total
