@@ -142,7 +142,7 @@ func TestPublicLogsMatchAPlainCalculation(t *testing.T) {
 			}
 			for _, gpu := range got {
 				w := want[float64(gpu.Index)]
-				if gpu.Samples != w.rows || (gpu.GPUUtilPct != nil) != (log.util > 0) || (gpu.EnergyJ != nil) != (log.power > 0 && w.rows > 1) {
+				if gpu.Samples != w.rows || (gpu.GPUUtilPct != nil) != (log.util > 0 && (w.utilS > 0 || w.rows == 1)) || (gpu.EnergyJ != nil) != (log.power > 0 && w.rows > 1) {
 					t.Fatalf("%+v, want %+v", gpu, w)
 				}
 				harness.Near(t, "seconds", &gpu.MeasuredGPUSeconds, w.seconds, 1e-4)
