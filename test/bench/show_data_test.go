@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
@@ -44,7 +45,7 @@ func showDataDir(b *testing.B) string {
 	return b.TempDir()
 }
 
-// showCached fills a folder once. With GPUWRAP_BENCH_DIR it lasts until the writer or the generator changes.
+// showCached fills a folder once. With GPUWRAP_BENCH_DIR it is used until the writer or the generator changes.
 func showCached(b *testing.B, name string, fill func(dir string) error) string {
 	b.Helper()
 	path, err := showRun{1, 1, 1}.writeRank(b.TempDir(), 0)
@@ -52,8 +53,13 @@ func showCached(b *testing.B, name string, fill func(dir string) error) string {
 	sample, err := os.ReadFile(path)
 	harness.Must(b, err)
 	dir := filepath.Join(showDataDir(b), name, fmt.Sprintf("%.4x", sha256.Sum256(sample)))
+	harness.Must(b, os.MkdirAll(filepath.Dir(dir), 0o755))
+	lock, err := os.Open(filepath.Dir(dir))
+	harness.Must(b, err)
+	defer func() { _ = lock.Close() }()
+	harness.Must(b, unix.Flock(int(lock.Fd()), unix.LOCK_EX)) // another run may be filling it
 	if _, err := os.Stat(dir); err != nil {
-		harness.Must(b, os.RemoveAll(filepath.Dir(dir)))
+		harness.Must(b, os.RemoveAll(dir+".part"))
 		harness.Must(b, os.MkdirAll(dir+".part", 0o755))
 		harness.Must(b, fill(dir+".part"))
 		harness.Must(b, os.Rename(dir+".part", dir))

@@ -35,7 +35,7 @@ func BenchmarkShow(b *testing.B) {
 			showCheck(b, run, dir)
 			for name, flags := range showKinds {
 				b.Run(name, func(b *testing.B) {
-					costs := showCosts(7, func() { showReport(b, dir, flags...) }, func() { showGroupBy(b, run, dir) })
+					costs := showCosts(5, func() { showReport(b, dir, flags...) }, func() { showGroupBy(b, run, dir) })
 					costs[0].reportAgainst(b, costs[1])
 				})
 			}
@@ -71,12 +71,12 @@ func BenchmarkShowPandas(b *testing.B) {
 
 // showAsCSV copies a store's rows. The copy is over ten times as large, so it is not kept.
 func showAsCSV(b *testing.B, dir string) string {
-	csvDir := filepath.Join(showDataDir(b), "csv")
-	harness.Must(b, os.RemoveAll(csvDir))
+	csvDir, err := os.MkdirTemp(showDataDir(b), "csv-")
+	harness.Must(b, err)
 	b.Cleanup(func() { _ = os.RemoveAll(csvDir) })
 	db := showDuckDB(b)
 	defer func() { _ = db.Close() }()
-	_, err := db.Exec(fmt.Sprintf("SET preserve_insertion_order = false; SET TimeZone = 'UTC'; COPY (FROM %s) TO %s (FORMAT csv, FILE_SIZE_BYTES '256MB')",
+	_, err = db.Exec(fmt.Sprintf("SET preserve_insertion_order = false; SET TimeZone = 'UTC'; COPY (FROM %s) TO %s (FORMAT csv, FILE_SIZE_BYTES '256MB')",
 		showFiles(dir), showQuote(csvDir)))
 	harness.Must(b, err)
 	unix.Sync() // or writing it back would slow what is timed
