@@ -57,12 +57,12 @@ func export(c *cli.Context) error {
 			if goesToFile(path) { // rows that go elsewhere may end up on the terminal
 				samples = counted(c, samples, count)
 			}
-			switch {
-			case format == "csv":
+			switch format {
+			case "csv":
 				return samples.WriteCSV(out, terminal)
-			case format == "ndjson":
+			case "ndjson":
 				return samples.WriteNDJSON(out)
-			case format == "json":
+			case "json":
 				return samples.WriteJSON(out)
 			default:
 				return render.GPUMetrics(out, run, samples)

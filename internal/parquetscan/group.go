@@ -119,22 +119,22 @@ func (g *Group) Peak(position int) (peak float64, stated bool) {
 	if !k.present || k.kind != Number || k.want.Kind != Number {
 		return 0, false
 	}
-	_, peak, stated = k.bounds()
+	peak, stated = k.peak()
 	return peak + 0, stated // writers may give -0 for 0
 }
 
 // largest is far above any reading or time, and far below where a sum of products would overflow.
 const largest = 1e30
 
-// bounds are what the footer says of a column of numbers or times, if that is credible.
-func (k *chunk) bounds() (least, most float64, stated bool) {
+// peak is the footer's highest value of a column of numbers or times, if its bounds are credible.
+func (k *chunk) peak() (most float64, stated bool) {
 	if size := sizeOf(k.physical); size == 0 || len(k.least) != size || len(k.most) != size {
-		return 0, 0, false
+		return 0, false
 	}
 	var values [2]float64
 	readPlain(values[:1], k.least, k.physical)
 	readPlain(values[1:], k.most, k.physical)
-	return values[0], values[1], -largest < values[0] && values[0] <= values[1] && values[1] < largest
+	return values[1], -largest < values[0] && values[0] <= values[1] && values[1] < largest
 }
 
 func (g *Group) decode(k *column) (err error) {
@@ -161,7 +161,7 @@ func (g *Group) decode(k *column) (err error) {
 			k.numbers[i] = math.Round(time * k.micros)
 		}
 	}
-	if _, _, bounded := k.bounds(); !bounded && k.kind != Text || k.want.Required && k.nulls < 0 {
+	if _, bounded := k.peak(); !bounded && k.kind != Text || k.want.Required && k.nulls < 0 {
 		for _, value := range k.numbers {
 			require(!(math.Abs(value) >= largest), "it has an infinite or absurd value")
 			require(!k.want.Required || !math.IsNaN(value), "it has NULLs")

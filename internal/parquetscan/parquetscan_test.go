@@ -54,7 +54,8 @@ func write(t testing.TB, values []float64, options ...parquet.WriterProperty) []
 		}
 	}
 	for range 2 {
-		group := writer.AppendRowGroup()
+		group, err := writer.AppendRowGroupChecked()
+		must(0, err)
 		for range root.NumFields() {
 			column, err := group.NextColumn()
 			switch must(0, err); column := column.(type) {

@@ -75,7 +75,9 @@ func anonymousMB(pids []int) (total float64) {
 	return total
 }
 
-func countLines(lab *harness.Lab, name string) float64 { return float64(strings.Count(lab.Read(name), "\n")) }
+func countLines(lab *harness.Lab, name string) float64 {
+	return float64(strings.Count(lab.Read(name), "\n"))
+}
 
 // reportPair gives a figure, its baseline and their ratio.
 func reportPair(b *testing.B, unit string, ours, baseline float64) {
