@@ -14,7 +14,7 @@ import (
 // testLabels has the labeller's DaemonSet from the main release, and installs its Job as another.
 func testLabels(c *cluster) {
 	c.helm("install", "once", shipped("helm/gpuwrap"), "--set", "agent.enabled=false,labeller.enabled=true,labeller.kind=Job,labeller.nodes={node1},labeller.fileName=once")
-	c.kubectl("wait", "--for=condition=Complete", "--timeout="+harness.Patience.String(), "--all", "jobs")
+	c.kubectl("wait", "--for=condition=Complete", "--timeout="+patience.String(), "--all", "jobs")
 	for _, name := range []string{"gpuwrap", "once"} {
 		harness.Contains(c.T, c.AwaitFile("k8s/etc/kubernetes/node-feature-discovery/features.d/"+name),
 			fmt.Sprint("nvidia.com/gpu.count=", cardCount), "nvidia.com/gpu.family=hopper", "nvidia.com/gpu.product=Simulated-NVIDIA-H100")

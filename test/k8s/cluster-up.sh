@@ -124,21 +124,23 @@ configure_node() {
 	EOF
 }
 
-start() { "$@" >"log/$1" 2>&1 </dev/null & }
+start() { GOGC=400 "$@" >"log/$1" 2>&1 </dev/null & }
 
 start_daemons() {
 	start containerd --config containerd.toml
 	start etcd --data-dir /run/etcd --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379 --listen-peer-urls http://127.0.0.1:2380
 	start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --secure-port=443 --advertise-address=$node_ip --service-cluster-ip-range=10.96.0.0/24 \
 		--tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt --authorization-mode=RBAC --allow-privileged \
+		--enable-priority-and-fairness=false \
 		--service-account-key-file=server.crt --service-account-signing-key-file=server.key --service-account-issuer=https://kubernetes.default.svc \
 		--kubelet-client-certificate=admin.crt --kubelet-client-key=admin.key --kubelet-preferred-address-types=InternalIP \
 		--enable-aggregator-routing --proxy-client-cert-file=aggregator.crt --proxy-client-key-file=aggregator.key \
 		--requestheader-client-ca-file=ca.crt --requestheader-allowed-names=aggregator --requestheader-username-headers=X-Remote-User \
 		--requestheader-group-headers=X-Remote-Group --requestheader-extra-headers-prefix=X-Remote-Extra-
-	until kubectl --kubeconfig=kubeconfig get --raw /readyz >/dev/null 2>&1; do sleep 0.5; done
+	until curl --fail --silent --noproxy '*' --cacert ca.crt https://127.0.0.1/readyz >/dev/null; do sleep 0.5; done
 	start kube-controller-manager --kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --root-ca-file=ca.crt --service-account-private-key-file=server.key \
-		--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins --horizontal-pod-autoscaler-sync-period=1s --node-monitor-period=1s
+		--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins --horizontal-pod-autoscaler-sync-period=1s --node-monitor-period=1s \
+		--controllers=daemonset,deployment,endpoint,garbagecollector,horizontalpodautoscaling,job,nodelifecycle,replicaset,root-ca-cert-publisher,serviceaccount
 	start kube-scheduler --kubeconfig=kubeconfig --leader-elect=false --secure-port=0
 	start kubelet --config=kubelet.yaml --kubeconfig=kubeconfig --node-ip=$node_ip
 }

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -33,6 +34,24 @@ type cluster struct {
 	namespace string
 	cards     []string // UUIDs, by number
 	client    *http.Client
+}
+
+// patience is longer than the harness's: to a busy machine's scheduler, the cluster's cgroup is a single process.
+const patience = 3 * harness.Patience
+
+// Await replaces the lab's. It rests for longer than each look took, since the subtests' polling would otherwise starve the pods.
+func (c *cluster) Await(what string, holds func() bool) {
+	c.T.Helper()
+	for deadline := time.Now().Add(patience); ; {
+		began := time.Now()
+		if holds() {
+			return
+		}
+		if began.After(deadline) {
+			c.T.Fatalf("gave up waiting for %s", what)
+		}
+		time.Sleep(min(300*time.Millisecond+3*time.Since(began), 5*time.Second))
+	}
 }
 
 func tool(t testing.TB, name string) string { return harness.Tool(t, "kubernetes", name) }
@@ -62,6 +81,16 @@ func startCluster(t *testing.T) *cluster {
 		return c.get("/api/v1/nodes/node1", &node) == nil && len(node.Spec.Taints) == 0 && node.Status.Allocatable["nvidia.com/gpu"] == fmt.Sprint(cardCount)
 	})
 	return c
+}
+
+// cpuTime is what the cluster's daemons and pods have used.
+func (c *cluster) cpuTime() time.Duration {
+	usage, _ := filepath.Glob("/proc/" + c.pid + "/root/sys/fs/cgroup/*cpuacct*/cpuacct.usage")
+	text, err := os.ReadFile(usage[0])
+	harness.Must(c.T, err)
+	used, err := time.ParseDuration(strings.TrimSpace(string(text)) + "ns")
+	harness.Must(c.T, err)
+	return used
 }
 
 func (c *cluster) boot() {
@@ -208,6 +237,16 @@ func (c *cluster) pods() []pod {
 	var list struct{ Items []pod }
 	harness.Must(c.T, c.get("/api/v1/namespaces/"+c.namespace+"/pods", &list))
 	return list.Items
+}
+
+// logOf is what all of a pod's containers have printed.
+func (c *cluster) logOf(pod string) (log string) {
+	paths, _ := filepath.Glob(c.Path(fmt.Sprintf("k8s/var-log/pods/%s_%s_*/*/*.log", c.namespace, pod)))
+	for _, path := range paths {
+		text, _ := os.ReadFile(path)
+		log += string(text)
+	}
+	return log
 }
 
 // awaitRunning waits for that many pods in the namespace to run, and returns their names in order.

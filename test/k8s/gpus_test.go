@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -42,12 +43,17 @@ func (c *cluster) installDriver() {
 	c.Run("cp", filepath.Join(harness.Root(), "test/k8s/testdata/nvidia-runtime"), "k8s/")
 }
 
-// cardsOf asks the container itself which cards the kubelet gave it.
+// cardsOf gives the cards that the pod's workload says it was given.
 func (c *cluster) cardsOf(pod string) []string {
-	uuids := strings.Split(strings.TrimSpace(c.kubectl("exec", pod, "--", "sh", "-c", "echo $NVIDIA_VISIBLE_DEVICES")), ",")
-	slices.Sort(uuids)
-	return uuids
+	var said []string
+	c.Await(pod+" to name its cards", func() bool {
+		said = workloadsCards.FindStringSubmatch(c.logOf(pod))
+		return said != nil
+	})
+	return strings.Split(said[1], ",")
 }
+
+var workloadsCards = regexp.MustCompile(`training on (\S+)\n`)
 
 func (c *cluster) setUtilization(uuid string, percent int) {
 	c.Write(fmt.Sprint("k8s/simulator/util/", slices.Index(c.cards, uuid)), fmt.Sprint(percent))

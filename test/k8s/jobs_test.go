@@ -116,7 +116,7 @@ func testIndexedJob(c *cluster) {
 	c.awaitSeries(pods[0], c.cardsOf(pods[0]))
 	c.checkDashboard()
 	report := c.runToEnd(pods, 7, "wrap", "agent")
-	if logs := c.kubectl("logs", pods[0], "--container=train"); strings.Contains(logs, "warning") || report.JobID != "train" {
+	if logs := c.logOf(pods[0]); strings.Contains(logs, "not persistent") || report.JobID != "train" {
 		c.T.Errorf("job %q printed:\n%s", report.JobID, logs)
 	}
 
@@ -188,6 +188,6 @@ func testVanishingStore(c *cluster) {
 	pod := c.awaitRunning(1)[0]
 	c.awaitSamples(1, "agent")
 	c.finish(pod, 0)
-	harness.Contains(c.T, c.kubectl("logs", pod, "--container=train"), "warning", "/var/lib/gpuwrap is not persistent")
+	harness.Contains(c.T, c.logOf(pod), "warning", "/var/lib/gpuwrap is not persistent")
 	c.awaitEnd()
 }

@@ -19,8 +19,10 @@ func testdata(name string) string { return filepath.Join(harness.Root(), "test/k
 // TestCluster installs the chart, runs the shipped examples side by side, each in a namespace of its own, and then loses the node.
 func TestCluster(t *testing.T) {
 	began := time.Now()
-	step := func(name string) { t.Logf("%3.0f s: %s", time.Since(began).Seconds(), name) }
 	c := startCluster(t).in(t, "gpuwrap")
+	step := func(name string) {
+		t.Logf("%3.0f s, and %3.0f s of CPU in the cluster: %s", time.Since(began).Seconds(), c.cpuTime().Seconds(), name)
+	}
 	step("the node is ready")
 	bucket := c.startBucket()
 	c.defineKinds("monitoring.coreos.com/v1/ServiceMonitor", "monitoring.coreos.com/v1/PrometheusRule", "jobset.x-k8s.io/v1alpha2/JobSet", "kubeflow.org/v1/PyTorchJob")

@@ -1,6 +1,6 @@
 # Everything on, and quick.
-agent: {interval: 250ms, recordedPodLabels: [team]}
-push: {url: s3://runs/cluster, every: 2s, secretName: bucket}
+agent: {interval: 500ms, recordedPodLabels: [team]}
+push: {url: s3://runs/cluster, every: 5s, secretName: bucket}
 labeller: {enabled: true}
 serviceMonitor: {enabled: true, interval: 1s}
 prometheusRule: {enabled: true}
