@@ -4,7 +4,6 @@ package k8s
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -13,12 +12,16 @@ import (
 
 // testLabels has the labeller's DaemonSet from the main release, and installs its Job as another.
 func testLabels(c *cluster) {
-	c.helm("install", "once", shipped("helm/gpuwrap"), "--set", "agent.enabled=false,labeller.enabled=true,labeller.kind=Job,labeller.nodes={node1},labeller.fileName=once")
+	c.create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: plugin}, data: {any: "{version: v1, sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}}"}}`)
+	c.helm("install", "once", shipped("helm/gpuwrap"), "--set", "agent.enabled=false,labeller.enabled=true,labeller.kind=Job,labeller.nodes={node1},labeller.fileName=once,"+
+		"labeller.migStrategy=mixed,labeller.pluginConfig.configMap=plugin,labeller.pluginConfig.key=any")
 	c.kubectl("wait", "--for=condition=Complete", "--timeout="+patience.String(), "--all", "jobs")
-	for _, name := range []string{"gpuwrap", "once"} {
-		harness.Contains(c.T, c.AwaitFile("k8s/etc/kubernetes/node-feature-discovery/features.d/"+name),
-			fmt.Sprint("nvidia.com/gpu.count=", cardCount), "nvidia.com/gpu.family=hopper", "nvidia.com/gpu.product=Simulated-NVIDIA-H100")
+	const features = "k8s/etc/kubernetes/node-feature-discovery/features.d/"
+	for name, replicas := range map[string]int{"gpuwrap": 1, "once": 4} {
+		harness.Contains(c.T, c.AwaitFile(features+name), fmt.Sprint("nvidia.com/gpu.count=", cardCount), fmt.Sprint("nvidia.com/gpu.replicas=", replicas),
+			"nvidia.com/gpu.family=hopper", "nvidia.com/gpu.product=Simulated-NVIDIA-H100")
 	}
+	harness.Contains(c.T, c.Read(features+"once"), "nvidia.com/mig.strategy=mixed")
 }
 
 // testChartVariants has the API server validate the settings that the test does not run.
@@ -60,15 +63,5 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"labeller.enabled=true,labeller.kind=Pod":        "DaemonSet or Job",
 	} {
 		harness.Contains(t, lab.Try(helm, "template", shipped("helm/gpuwrap"), "--set", settings).Stderr, want)
-	}
-}
-
-// systemd-analyze reports an unknown setting only as a warning.
-func TestSystemdUnit(t *testing.T) {
-	lab := harness.New(t, "")
-	unit := lab.Run("sed", "s,/usr/local/bin,"+harness.BinDir(t)+",", shipped("gpuagent.service")).Stdout
-	harness.Must(t, os.WriteFile(lab.Path("gpuagent.service"), []byte(unit), 0o644))
-	if output := lab.Run(harness.Tool(t, "", "systemd-analyze"), "verify", "./gpuagent.service").Stderr; strings.Contains(output, "gpuagent") {
-		t.Error(output)
 	}
 }

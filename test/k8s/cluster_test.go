@@ -177,7 +177,11 @@ func (c *cluster) in(t *testing.T, namespace string) *cluster {
 	other := *c
 	other.Lab, other.namespace = c.With(), namespace
 	other.T = t
-	other.kubectl("create", "namespace", namespace)
+	// On a busy machine, a pod that requests no CPU waits tens of seconds for any.
+	other.create(`---
+{apiVersion: v1, kind: Namespace, metadata: {name: ` + namespace + `}}
+---
+{apiVersion: v1, kind: LimitRange, metadata: {name: cpu}, spec: {limits: [{type: Container, defaultRequest: {cpu: 50m}}]}}`)
 	other.Await("the service account", func() bool { return c.get("/api/v1/namespaces/"+namespace+"/serviceaccounts/default", &struct{}{}) == nil })
 	t.Cleanup(func() {
 		if t.Failed() {

@@ -186,8 +186,7 @@ func testDeletedPod(c *cluster) {
 func testVanishingStore(c *cluster) {
 	c.create(c.loneJob("hostPath: {path: /var/lib/gpuwrap, type: Directory}", "emptyDir: {}"))
 	pod := c.awaitRunning(1)[0]
-	c.awaitSamples(1, "agent")
+	c.Await("a warning", func() bool { return strings.Contains(c.logOf(pod), "warning: the store /var/lib/gpuwrap is not persistent") })
 	c.finish(pod, 0)
-	harness.Contains(c.T, c.logOf(pod), "warning", "/var/lib/gpuwrap is not persistent")
 	c.awaitEnd()
 }

@@ -65,6 +65,9 @@ labeller:
   kind: DaemonSet # or Job, which runs once on each of nodes
   nodes: []
   sleepInterval: 60s
+  migStrategy: "" # the device plugin's: none, single or mixed. The last two need driver.mig
+  # A ConfigMap in this namespace with the device plugin's configuration, which alone says that GPUs are shared.
+  pluginConfig: {configMap: "", key: config.yaml}
   featuresDir: /etc/kubernetes/node-feature-discovery/features.d
   fileName: gpuwrap
   extraArgs: []

@@ -8,6 +8,12 @@ containers:
     args:
       - {{ printf "--output-file=/features/%s" $labeller.fileName | quote }}
       - {{ eq $labeller.kind "Job" | ternary "--oneshot" (printf "--sleep-interval=%s" $labeller.sleepInterval) }}
+      {{- with $labeller.migStrategy }}
+      - --mig-strategy={{ . }}
+      {{- end }}
+      {{- if $labeller.pluginConfig.configMap }}
+      - {{ printf "--config-file=/config/%s" $labeller.pluginConfig.key | quote }}
+      {{- end }}
       {{- range $labeller.extraArgs }}
       - {{ quote . }}
       {{- end }}
@@ -16,9 +22,15 @@ containers:
     resources: {{- toYaml $labeller.resources | nindent 6 }}
     volumeMounts:
       - {name: features, mountPath: /features}
+      {{- if $labeller.pluginConfig.configMap }}
+      - {name: config, mountPath: /config, readOnly: true}
+      {{- end }}
       {{- include "gpuwrap.driverMount" . | nindent 6 }}
 volumes:
   - {name: features, hostPath: {path: {{ quote $labeller.featuresDir }}, type: DirectoryOrCreate}}
+  {{- with $labeller.pluginConfig.configMap }}
+  - {name: config, configMap: {name: {{ quote . }}}}
+  {{- end }}
   {{- include "gpuwrap.driverVolume" . | nindent 2 }}
 {{- end }}
 
