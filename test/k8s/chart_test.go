@@ -53,6 +53,7 @@ func (c *cluster) checkPrivileges() {
 }
 
 func TestChartRefusesBadValues(t *testing.T) {
+	t.Parallel()
 	lab, helm := harness.New(t, ""), tool(t, "helm")
 	lab.Run(helm, "lint", "--strict", shipped("helm/gpuwrap"))
 	for settings, want := range map[string]string{

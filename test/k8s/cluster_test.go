@@ -185,7 +185,7 @@ func (c *cluster) in(t *testing.T, namespace string) *cluster {
 	other.Await("the service account", func() bool { return c.get("/api/v1/namespaces/"+namespace+"/serviceaccounts/default", &struct{}{}) == nil })
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(other.kubectl("get", "pods,events"))
+			t.Log(other.kubectl("get", "pods") + other.kubectl("get", "events", "--field-selector=reason!=MissingClusterDNS"))
 		}
 	})
 	return &other

@@ -26,7 +26,7 @@ func utilization(card int) float64 { return float64(10 + 2*card) }
 func scenario() string {
 	lines := fmt.Sprintf("cards %d h100\n", cardCount)
 	for card := range cardCount {
-		lines += fmt.Sprintf("phase %d 1 util=%g power=300 mem=20000\n", card, utilization(card))
+		lines += fmt.Sprintf("phase %d 1 util=%[2]g sm=%[2]g power=300 mem=20000\n", card, utilization(card))
 	}
 	return lines
 }

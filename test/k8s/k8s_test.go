@@ -18,6 +18,7 @@ func testdata(name string) string { return filepath.Join(harness.Root(), "test/k
 
 // TestCluster installs the chart, runs the shipped examples side by side, each in a namespace of its own, and then loses the node.
 func TestCluster(t *testing.T) {
+	t.Parallel()
 	began := time.Now()
 	c := startCluster(t).in(t, "gpuwrap")
 	step := func(name string) {

@@ -142,6 +142,7 @@ func (c *cluster) checkDashboard() {
 
 // promtool is Debian's: conda-forge's Prometheus comes without it.
 func TestAlertRules(t *testing.T) {
+	t.Parallel()
 	lab, promtool := harness.New(t, ""), harness.Tool(t, "", "promtool")
 	lab.Run(promtool, "check", "rules", "--lint-fatal", shipped("helm/gpuwrap/files/alerts.yaml"))
 	tests := filepath.Join(harness.Root(), "test/k8s/testdata/alerts_test.yaml")

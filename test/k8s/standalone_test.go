@@ -25,6 +25,7 @@ func awaitMetrics(lab *harness.Lab) {
 
 // With no Docker engine, Compose reads the file, and the services' commands run outside containers.
 func TestComposeFile(t *testing.T) {
+	t.Parallel()
 	lab := unprivileged(t)
 	admin := lab.With()
 	admin.Prefix = nil
@@ -55,6 +56,7 @@ func TestComposeFile(t *testing.T) {
 
 // With no running systemd, systemd-analyze reads the unit, and its command runs outside the sandbox.
 func TestSystemdUnit(t *testing.T) {
+	t.Parallel()
 	lab := unprivileged(t)
 	text, err := os.ReadFile(shipped("gpuagent.service"))
 	harness.Must(t, err)

@@ -39,7 +39,7 @@ agent:
   extraArgs: []
   extraEnv: []
   resources:
-    requests: {cpu: 20m, memory: 64Mi}
+    requests: {cpu: 100m, memory: 64Mi} # on a busy node it gets no more CPU than this, and too little leaves gaps
     limits: {memory: 1Gi}
 
 # A sidecar that uploads the node's store.
