@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
@@ -33,6 +34,8 @@ const (
 	mostWorstRuns = 10
 	// loadedAtOnce bounds the memory for compacted runs whose rows must be read again.
 	loadedAtOnce = 5000
+	// fleetShards are added up side by side. Their number is fixed, so that sums round alike on every machine.
+	fleetShards = 4
 )
 
 // fleetBuilder adds up runs.
@@ -46,6 +49,7 @@ type fleetBuilder struct {
 	lastBin int
 	prices  map[string]*price
 	worst   []worstRun // the worst first
+	cards   cardNotes
 
 	// Reused from run to run.
 	usage     runUsage
@@ -70,16 +74,32 @@ func BuildFleet(ctx context.Context, catalog *runs.Catalog, all []*runs.Entry, o
 	if err := completeUsage(ctx, catalog, all, picked, options.Site.Thresholds); err != nil {
 		return nil, err
 	}
-	f := &fleetBuilder{FleetOptions: options, period: periodOf(picked, options), groups: map[groupKey]*tally{}, prices: map[string]*price{}}
-	f.Fleet = Fleet{FormatVersion: record.FormatVersion, Since: f.period.From, Until: f.period.To, By: string(options.By), Currency: orNil(options.Site.Currency),
-		Groups: []FleetGroup{}, WorstRuns: []FleetRun{}, Trend: binsOf(f.period, options.Now.Location()), Notes: []string{}}
-	f.bins = make([]tally, len(f.Trend))
-	tenancy := tenancyOf(all)
+	period, tenancy := periodOf(picked, options), tenancyOf(all)
+	trend, places := binsOf(period, options.Now.Location()), make([]int, 0, len(picked))
 	for i, entry := range all {
-		if len(picked) > 0 && picked[0] == entry {
-			f.addRun(i+1, entry, tenancy.ofRun[i])
-			picked = picked[1:]
+		if len(places) < len(picked) && picked[len(places)] == entry {
+			places = append(places, i)
 		}
+	}
+	var shards [fleetShards]*fleetBuilder
+	var group sync.WaitGroup
+	for number := range shards {
+		shard := &fleetBuilder{FleetOptions: options, Fleet: Fleet{Trend: trend}, period: period, groups: map[groupKey]*tally{}, prices: map[string]*price{},
+			bins: make([]tally, len(trend)), cards: cardNotes{seen: make([]cardSighting, len(tenancy.byUUID))}}
+		shards[number] = shard
+		group.Go(func() {
+			for _, i := range places[number*len(places)/fleetShards : (number+1)*len(places)/fleetShards] {
+				shard.addRun(i+1, all[i], tenancy.ofRun[i])
+			}
+		})
+	}
+	group.Wait()
+	f := shards[0]
+	f.Fleet = Fleet{FormatVersion: record.FormatVersion, Since: period.From, Until: period.To, By: string(options.By), Currency: orNil(options.Site.Currency),
+		Groups: []FleetGroup{}, WorstRuns: []FleetRun{}, Trend: trend, Notes: []string{}}
+	f.cards.enter()
+	for _, later := range shards[1:] {
+		f.merge(later)
 	}
 	if options.Allocations != nil {
 		f.Accounting = account(options.Allocations, all, f.period)
@@ -87,6 +107,26 @@ func BuildFleet(ctx context.Context, catalog *runs.Catalog, all []*runs.Entry, o
 	f.Cards = suspectCards(tenancy)
 	f.finish()
 	return &f.Fleet, nil
+}
+
+func (f *fleetBuilder) merge(later *fleetBuilder) {
+	f.total.merge(&later.total)
+	for i := range f.bins {
+		f.bins[i].merge(&later.bins[i])
+	}
+	for key, t := range later.groups {
+		if f.groups[key] == nil {
+			f.groups[key] = &tally{}
+		}
+		f.groups[key].merge(t)
+	}
+	for model, price := range later.prices {
+		f.priceOf(model).missed = f.priceOf(model).missed || price.missed
+	}
+	for _, worst := range later.worst {
+		f.rank(worst.entry, &worst.tally)
+	}
+	later.cards.enter()
 }
 
 // completeUsage works out what no index has: for the runs that were picked from rows, and for the rest from footers.
@@ -170,10 +210,12 @@ func (f *fleetBuilder) addRun(number int, entry *runs.Entry, gpus []*device) {
 		if part.runs == 0 {
 			return
 		}
-		if f.groups[partGroup] == nil {
-			f.groups[partGroup] = &tally{}
+		grouped := f.groups[partGroup]
+		if grouped == nil {
+			grouped = &tally{}
+			f.groups[partGroup] = grouped
 		}
-		for _, t := range [...]*tally{&own, &f.total, f.groups[partGroup], &f.bins[partBin]} {
+		for _, t := range [...]*tally{&own, &f.total, grouped, &f.bins[partBin]} {
 			t.add(number, &part)
 		}
 		part = tally{}
@@ -200,7 +242,7 @@ func (f *fleetBuilder) addRun(number int, entry *runs.Entry, gpus []*device) {
 			f.charge(track, gpus[track.holding], take)
 		}
 		if common(attempt.span, f.period).Duration() > 0 {
-			noteCards(number, entry, attempt, gpus)
+			f.cards.note(number, entry, attempt, gpus)
 		}
 	}
 	if flush(); own.lostS > 0 {

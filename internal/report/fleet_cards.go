@@ -12,28 +12,64 @@ import (
 // cardHistory is how a card fared in the runs so far.
 type cardHistory struct {
 	FleetCard
-	lastRun int
 	// users had the flagged runs.
 	users []string
 }
 
-func noteCards(number int, entry *runs.Entry, attempt *attemptUsage, gpus []*device) {
+// cardNotes is what some runs tell of their cards.
+type cardNotes struct {
+	seen  []cardSighting // by device
+	flags []cardFlag
+}
+
+type cardSighting struct {
+	card          *device
+	node, name    string
+	index         int
+	runs, lastRun int
+}
+
+type cardFlag struct {
+	flag
+	card  *device
+	entry *runs.Entry
+}
+
+func (n *cardNotes) note(number int, entry *runs.Entry, attempt *attemptUsage, gpus []*device) {
 	for i := range attempt.tracks {
 		track := &attempt.tracks[i]
 		card := gpus[track.holding].card
-		if card.history.RunCount == 0 {
-			card.history.FleetCard = FleetCard{UUID: card.uuid, Node: track.node, Index: track.number, Name: track.name}
+		seen := &n.seen[card.number]
+		if seen.card == nil {
+			*seen = cardSighting{card: card, node: track.node, name: track.name, index: track.number}
 		}
-		if card.history.lastRun != number {
-			card.history.lastRun, card.history.RunCount = number, card.history.RunCount+1
+		if seen.lastRun != number {
+			seen.lastRun, seen.runs = number, seen.runs+1
 		}
 	}
 	for _, f := range attempt.flags {
-		card := &gpus[attempt.tracks[f.track].holding].card.history
+		n.flags = append(n.flags, cardFlag{f, gpus[attempt.tracks[f.track].holding].card, entry})
+	}
+}
+
+// enter adds the notes to the cards' histories, after those of earlier runs.
+func (n *cardNotes) enter() {
+	for _, seen := range n.seen {
+		if seen.card == nil {
+			continue
+		}
+		card := &seen.card.history
+		if card.RunCount == 0 {
+			card.FleetCard = FleetCard{UUID: seen.card.uuid, Node: seen.node, Index: seen.index, Name: seen.name}
+		}
+		card.RunCount += seen.runs
+	}
+	for _, f := range n.flags {
+		card := &f.card.history
 		if f.kind == diagnose.HardwareError || !slices.Contains(card.Kinds, diagnose.HardwareError) {
 			card.Detail = f.detail
 		}
-		card.Kinds, card.FlaggedRuns, card.users = insert(card.Kinds, f.kind), insert(card.FlaggedRuns, entry.ID), insert(card.users, entry.User)
+		card.Kinds, card.FlaggedRuns, card.users = insert(card.Kinds, f.kind), insert(card.FlaggedRuns, f.entry.ID), insert(card.users, f.entry.User)
 		card.Hardware = card.Hardware || f.hardware
 	}
 }

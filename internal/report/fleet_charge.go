@@ -25,6 +25,16 @@ func (t *tally) add(run int, part *tally) {
 	if t.lastRun != run {
 		t.lastRun, t.runs = run, t.runs+1
 	}
+	t.sum(part)
+}
+
+// merge takes in a tally of other runs.
+func (t *tally) merge(other *tally) {
+	t.runs += other.runs
+	t.sum(other)
+}
+
+func (t *tally) sum(part *tally) {
 	t.heldS, t.sharedS, t.noEnergyS, t.unpricedS = t.heldS+part.heldS, t.sharedS+part.sharedS, t.noEnergyS+part.noEnergyS, t.unpricedS+part.unpricedS
 	t.lostS, t.cost, t.lostCost = t.lostS+part.lostS, t.cost+part.cost, t.lostCost+part.lostCost
 	t.knowsEnergy, t.priced = t.knowsEnergy || part.knowsEnergy, t.priced || part.priced
@@ -121,8 +131,9 @@ func (t *tenants) cover(span record.Span) (seconds float64) {
 
 // device is a GPU or a card, over all the runs.
 type device struct {
-	uuid string
-	card *device
+	uuid   string
+	number int
+	card   *device
 	// held is by the runs that had it, and powered by those that read its energy.
 	held, powered tenants
 	history       cardHistory
@@ -139,7 +150,7 @@ func tenancyOf(all []*runs.Entry) tenancy {
 	named := func(uuid string) *device {
 		d := t.byUUID[uuid]
 		if d == nil {
-			d = &device{uuid: uuid}
+			d = &device{uuid: uuid, number: len(t.byUUID)}
 			d.card, t.byUUID[uuid] = d, d
 		}
 		return d

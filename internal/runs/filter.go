@@ -3,6 +3,7 @@ package runs
 import (
 	"errors"
 	"path"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -30,6 +31,9 @@ func (f Filter) Apply(all []*Run) []*Run {
 
 // Pick is Apply for a listing.
 func (f Filter) Pick(all []*Entry) []*Entry {
+	if reflect.ValueOf(f).IsZero() {
+		return slices.Clone(all)
+	}
 	return slices.DeleteFunc(slices.Clone(all), func(entry *Entry) bool { return !f.picks(&entry.Outline) })
 }
 

@@ -34,13 +34,14 @@ func (c *Catalog) Entries(parts ...store.Part) []*Entry {
 	}
 	// Only now: whatever compaction has removed, it had put in the index before.
 	indexes := make([]shelved, len(userDirs))
+	var room store.Room
 	var group errgroup.Group
 	group.SetLimit(parallelIndexes)
 	for i, userDir := range userDirs {
 		group.Go(func() error {
 			// On NFS, an index that is replaced is gone even for those who have it open.
-			if indexes[i] = readShelved(userDir, hasPacks[i], parts); errors.Is(indexes[i].err, store.ErrChanged) {
-				indexes[i] = readShelved(userDir, hasPacks[i], parts)
+			if indexes[i] = readShelved(userDir, hasPacks[i], parts, &room); errors.Is(indexes[i].err, store.ErrChanged) {
+				indexes[i] = readShelved(userDir, hasPacks[i], parts, &room)
 			}
 			return nil
 		})
@@ -53,7 +54,7 @@ func (c *Catalog) Entries(parts ...store.Part) []*Entry {
 	return c.join(indexes, append(slow, inSeveralStores(indexes)...))
 }
 
-func readShelved(userDir string, hasPacks bool, parts []store.Part) shelved {
+func readShelved(userDir string, hasPacks bool, parts []store.Part, room *store.Room) shelved {
 	s := shelved{user: filepath.Base(userDir)}
 	index, err := store.OpenIndex(userDir)
 	if index == nil {
@@ -63,6 +64,7 @@ func readShelved(userDir string, hasPacks bool, parts []store.Part) shelved {
 		return s
 	}
 	defer index.Close()
+	index.Room = room
 	names, err := index.Names()
 	var texts [len(store.Packed{}.Digests)][]string
 	for _, part := range append(slices.Clip(parts), store.Outlines) {

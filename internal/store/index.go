@@ -82,6 +82,8 @@ var ErrBadIndex = errors.New("it is damaged or missing, so compacted runs are le
 
 // Index is an open index. A nil one is empty.
 type Index struct {
+	// Room, if it is set, holds what is read.
+	Room   *Room
 	in     io.ReaderAt
 	file   *os.File
 	header indexHeader
@@ -154,7 +156,7 @@ func (x *Index) read(part Part, from, to int64) ([]byte, error) {
 	if from < 0 || to < from || to > x.header.Sections[part].Size {
 		return nil, ErrBadIndex
 	}
-	data := make([]byte, to-from)
+	data := x.Room.take(int(to - from))
 	return data, x.readAt(data, x.header.Sections[part].Offset+from)
 }
 
@@ -253,7 +255,7 @@ func (x *Index) Newest(count int64) (newest []*Packed, err error) {
 	return newest, nil
 }
 
-// Lookup gives the entries with any of some keys, without their digests. It reads a few hundred bytes of the index for each.
+// Lookup gives the entries with any of some keys, without their digests. It reads a few blocks of the index for each.
 func (x *Index) Lookup(keys ...string) (found []*Packed, err error) {
 	for i := 0; x != nil && i < len(keys); i++ {
 		more, err := x.lookup(keys[i])
@@ -267,12 +269,18 @@ func (x *Index) Lookup(keys ...string) (found []*Packed, err error) {
 
 func (x *Index) lookup(key string) (found []*Packed, err error) {
 	count, wanted := int(x.header.Sections[partKeys].Size/keyBytes), hashKey(key)
+	const blockKeys = 256 // the last steps of a search stay within one read
+	var block []byte
+	first := -1
 	keyAt := func(i int) (hash uint64, number int64) {
-		data, readErr := x.read(partKeys, int64(i)*keyBytes, int64(i+1)*keyBytes)
-		if readErr != nil {
-			err = readErr
+		if start := i - i%blockKeys; start != first && err == nil {
+			first = start
+			block, err = x.read(partKeys, int64(first)*keyBytes, int64(min(count, first+blockKeys))*keyBytes)
+		}
+		if err != nil {
 			return 0, 0
 		}
+		data := block[(i-first)*keyBytes:]
 		return binary.LittleEndian.Uint64(data), int64(binary.LittleEndian.Uint32(data[8:]))
 	}
 	for i := sort.Search(count, func(i int) bool { hash, _ := keyAt(i); return hash >= wanted }); i < count && err == nil; i++ {

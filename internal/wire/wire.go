@@ -53,27 +53,29 @@ func (w *Writer) Span(span record.Span) {
 
 // Reader takes values in the order that they were written. Past the end, or after nonsense, it gives zeros.
 type Reader struct {
-	rest   string
+	data   string
+	at     int
 	failed bool
 }
 
 // NewReader gives texts that are parts of data.
-func NewReader(data string) Reader { return Reader{rest: data} }
+func NewReader(data string) Reader { return Reader{data: data} }
 
 // Failed reports whether the data ran out.
 func (r *Reader) Failed() bool { return r.failed }
 
 // More reports whether anything is left.
-func (r *Reader) More() bool { return r.rest != "" }
+func (r *Reader) More() bool { return r.at < len(r.data) }
 
-func (r *Reader) fail() { r.rest, r.failed = "", true }
+func (r *Reader) fail() { r.at, r.failed = len(r.data), true }
 
 // Int reads what Writer.Int wrote, and so on.
 func (r *Reader) Int() int64 {
 	var value uint64
-	for i := 0; i < len(r.rest) && i < binary.MaxVarintLen64; i++ {
-		if value |= uint64(r.rest[i]&0x7f) << (7 * i); r.rest[i] < 0x80 {
-			r.rest = r.rest[i+1:]
+	for at, shift := r.at, 0; at < len(r.data); at, shift = at+1, shift+7 {
+		next := r.data[at]
+		if value |= uint64(next&0x7f) << (shift & 63); next < 0x80 {
+			r.at = at + 1
 			return int64(value>>1) ^ -int64(value&1)
 		}
 	}
@@ -84,7 +86,7 @@ func (r *Reader) Int() int64 {
 // Count is never more than the bytes that are left.
 func (r *Reader) Count() int {
 	count := r.Int()
-	if count < 0 || count > int64(len(r.rest)) {
+	if count < 0 || count > int64(len(r.data)-r.at) {
 		r.fail()
 		return 0
 	}
@@ -92,15 +94,22 @@ func (r *Reader) Count() int {
 }
 
 // Bool reads a byte.
-func (r *Reader) Bool() bool { return r.Int() != 0 }
+func (r *Reader) Bool() bool {
+	if r.at >= len(r.data) {
+		r.fail()
+		return false
+	}
+	r.at++
+	return r.data[r.at-1] != 0
+}
 
 func (r *Reader) fixed() uint64 {
-	s := r.rest
+	s := r.data[r.at:]
 	if len(s) < 8 {
 		r.fail()
 		return 0
 	}
-	r.rest = s[8:]
+	r.at += 8
 	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 | uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
 }
 
@@ -110,9 +119,8 @@ func (r *Reader) Float() float64 { return math.Float64frombits(r.fixed()) }
 // Text does not copy.
 func (r *Reader) Text() string {
 	size := r.Count()
-	text := r.rest[:size]
-	r.rest = r.rest[size:]
-	return text
+	r.at += size
+	return r.data[r.at-size : r.at]
 }
 
 // AppendTexts reads a list.
