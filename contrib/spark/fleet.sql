@@ -15,13 +15,13 @@ tenancies AS (
     SELECT 'powered', card_uuid, from_us, to_us, 0 FROM clipped WHERE kind = 'held'
 ),
 changes AS (
-    SELECT kind, device, at_us, sum(change) AS change
-    FROM tenancies LATERAL VIEW inline(array(struct(from_us AS t, tenants AS n), struct(to_us AS t, -tenants AS n))) AS at_us, change
+    SELECT kind, device, at_us, sum(arrivals) AS arrivals
+    FROM tenancies LATERAL VIEW inline(array(struct(from_us AS t, tenants AS n), struct(to_us AS t, -tenants AS n))) edges AS at_us, arrivals
     GROUP BY kind, device, at_us
 ),
 steps AS (
     SELECT kind, device, at_us,
-        (at_us - lag(at_us, 1, at_us) OVER in_time) / greatest(1, sum(change) OVER in_time - change) AS step_us
+        (at_us - coalesce(lag(at_us) OVER in_time, at_us)) / greatest(1, sum(arrivals) OVER in_time - arrivals) AS step_us
     FROM changes
     WINDOW in_time AS (PARTITION BY kind, device ORDER BY at_us)
 ),
@@ -43,7 +43,7 @@ charged AS (
     WHERE s.kind = 'held'
 )
 SELECT grouping(key) = 1 AS is_total, key,
-    count(DISTINCT user, run_id) AS run_count,
+    count(DISTINCT `user`, run_id) AS run_count,
     sum(share * length_us) / 1e6 AS gpu_seconds,
     sum(share * measured_gpu_seconds) AS measured_gpu_seconds,
     try_divide(sum(share * util_pct_s), sum(share * util_s)) AS gpu_util_pct,

@@ -210,7 +210,7 @@ func TestCompactKeepsARunInTwoStoresWhole(t *testing.T) {
 func TestCompactKeepsAPodsRecordingsTogether(t *testing.T) {
 	pod := func(source, user, id, name, uid string, hours int) synth.Run {
 		run := laterRun(0, hours)
-		run.Source, run.Task = source, record.Task{Orchestrator: record.Kubernetes, User: user, RunID: "k8s-" + id, PodName: name, PodUID: uid}
+		run.Source, run.Task = source, record.Task{Orchestrator: record.Kubernetes, User: user, RunID: "k8s-" + id, StepID: name, PodName: name, PodUID: uid}
 		if source == record.SourceAgent {
 			run.Namespace, run.JobID = "ml", id
 		}

@@ -3,11 +3,13 @@
 package spark
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -24,17 +26,37 @@ func startSpark(lab *harness.Lab) *harness.Lab {
 	lab.Write("conf/spark-defaults.conf", "spark.master "+master+"\nspark.cores.max 2\nspark.scheduler.minRegisteredResourcesRatio 1\n"+
 		"spark.scheduler.maxRegisteredResourcesWaitingTime 5m\nspark.sql.shuffle.partitions 4\nspark.ui.enabled false\n"+
 		"spark.driver.host 127.0.0.1\nspark.executor.extraJavaOptions -XX:TieredStopAtLevel=1\nspark.driver.extraJavaOptions -XX:TieredStopAtLevel=1\n")
-	spark := lab.Offline().With("PATH="+bin+":"+lab.Getenv("PATH"), "SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=localhost",
+	spark := lab.With("PATH="+bin+":"+lab.Getenv("PATH"), "SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=localhost",
 		"SPARK_CONF_DIR="+lab.Path("conf"), "SPARK_LOCAL_DIRS="+lab.Path("scratch"), "SPARK_DAEMON_JAVA_OPTS=-XX:TieredStopAtLevel=1")
+	harness.NeedRoot(lab.T)
+	spark.Prefix = []string{"unshare", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}
+	// The lab's own Start would give up on them too soon for a busy machine.
 	daemon := func(log, ready string, args ...string) {
-		spark.Start(append([]string{"sh", "-c", `exec spark-class "$@" >$0 2>&1`, log}, args...)...)
+		command := spark.Command(append([]string{"sh", "-c", `exec spark-class "$@" >$0 2>&1`, log}, args...)...)
+		command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+		harness.Must(lab.T, command.Start())
+		lab.T.Cleanup(func() { _ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL); _ = command.Wait() })
 		spark.Await(log+" to say "+ready, func() bool { return strings.Contains(lab.Read(log), ready) })
+		spark.Prefix = []string{"nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", command.Process.Pid), "--"}
 	}
 	daemon("master.log", "ALIVE", "org.apache.spark.deploy.master.Master", "--host", "127.0.0.1", "--port", "7077")
 	for _, worker := range []string{"worker1", "worker2"} {
 		daemon(worker+".log", "Successfully registered", "org.apache.spark.deploy.worker.Worker", "--cores", "1", "--memory", "1g", "--work-dir", lab.Path(worker), master)
 	}
 	return spark
+}
+
+// submit decodes what a job prints.
+func submit[T any](spark *harness.Lab, args ...string) (result T) {
+	spark.T.Helper()
+	command, log := spark.Command(append([]string{"spark-submit"}, args...)...), &strings.Builder{}
+	command.Stderr = log
+	output, err := command.Output()
+	if err != nil || json.Unmarshal(output, &result) != nil {
+		spark.T.Fatalf("%q: %v\n%s\n%s", args, err, output, log.String()[max(0, log.Len()-4000):])
+	}
+	spark.T.Logf("Spark answered %q", args)
+	return result
 }
 
 // busyWeeks has three users' runs on either side of a month's end, with all that makes totals more than plain sums.
@@ -116,7 +138,7 @@ func TestSparkGivesFleetsTotals(t *testing.T) {
 
 	spark := startSpark(lab)
 	for i, flags := range cases {
-		got, want := harness.JSON[fleet](spark, append([]string{"spark-submit", filepath.Join(harness.Root(), "contrib/spark/fleet.py"), lab.Store}, flags...)...), wanted[i]
+		got, want := submit[fleet](spark, append([]string{filepath.Join(harness.Root(), "contrib/spark/fleet.py"), lab.Store}, flags...)...), wanted[i]
 		if wantUsage(t, got.Total, want.Total); len(got.Groups) != len(want.Groups) || len(want.Groups) < 3 || *want.Total.Lost == 0 {
 			t.Fatalf("%q: got %+v, want %+v", flags, got, want)
 		}
@@ -136,7 +158,7 @@ func TestSparkGivesFleetsTotals(t *testing.T) {
 	}
 
 	// The samples are a plain dataset too, and a user's directory has the column date.
-	got := harness.JSON[map[string]*float64](spark, "spark-submit", lab.Write("samples.py", `import json, sys
+	got := submit[map[string]*float64](spark, lab.Write("samples.py", `import json, sys
 from pyspark.sql import SparkSession
 read = SparkSession.builder.getOrCreate().read
 totals = read.parquet(sys.argv[1] + "/*/date=*").selectExpr("count(*) AS rows", "sum(energy_j) AS joules").first().asDict()
