@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/test/harness"
 	"github.com/gpuwrap/gpuwrap/test/synth"
 )
 
@@ -57,9 +56,8 @@ func centreRun(number int) synth.Run {
 }
 
 // centreLoose is the store as the jobs left it.
-func centreLoose(b *testing.B) string {
+func centreLoose(b *testing.B, shown string) string {
 	b.Helper()
-	shown := centreShown.store(b)
 	return showCached(b, fmt.Sprint("centre-", *centreRuns), func(dir string) error {
 		var group errgroup.Group
 		defer debug.SetGCPercent(debug.SetGCPercent(1000))
@@ -72,12 +70,18 @@ func centreLoose(b *testing.B) string {
 	})
 }
 
-func centreCompacted(b *testing.B) string {
+// centreCompacted prints what compact took, if the store was not cached.
+func centreCompacted(b *testing.B, loose string) string {
 	b.Helper()
-	loose := centreLoose(b)
-	dir := showCached(b, fmt.Sprint("centre-", *centreRuns, "-compacted"), func(dir string) error { return centreLink(loose, dir) })
-	harness.Must(b, centreCommand(b, dir, "compact").Run()) // it has little to do after the first time
-	return dir
+	return showCached(b, fmt.Sprint("centre-", *centreRuns, "-compacted"), func(dir string) error {
+		if err := exec.Command("cp", "-al", loose+"/.", dir).Run(); err != nil {
+			return err
+		}
+		start, command := time.Now(), centreCommand(b, dir, "compact", "--quiet")
+		if err := command.Run(); err != nil {
+			return err
+		}
+		fmt.Printf("compact took %.1f s, and %.1f s of CPU\n", time.Since(start).Seconds(), (command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds())
+		return nil
+	})
 }
-
-func centreLink(from, to string) error { return exec.Command("cp", "-al", from+"/.", to).Run() }

@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
@@ -35,9 +34,18 @@ func centreTask(b *testing.B, dir string, args ...string) func() {
 	return func() { harness.Must(b, centreCommand(b, dir, args...).Run()) }
 }
 
-// BenchmarkCentreShow sets a run among 100,000 against the same run alone, asked for in the same way.
-func BenchmarkCentreShow(b *testing.B) {
-	alone, loose, compacted := centreShown.store(b), centreLoose(b), centreCompacted(b)
+// BenchmarkCentre makes its stores once, which takes most of its time.
+func BenchmarkCentre(b *testing.B) {
+	alone := centreShown.store(b)
+	loose := centreLoose(b, alone)
+	compacted := centreCompacted(b, loose)
+	b.Run("show", func(b *testing.B) { centreShow(b, alone, loose, compacted) })
+	b.Run("reports", func(b *testing.B) { centreReports(b, compacted) })
+	b.Run("size", func(b *testing.B) { centreSize(b, loose, compacted) })
+}
+
+// centreShow sets a run among 100,000 against the same run alone, asked for in the same way.
+func centreShow(b *testing.B, alone, loose, compacted string) {
 	for _, way := range []struct{ name, dir, run string }{
 		{"loose/id", loose, showRunID}, {"loose/job", loose, "4711"},
 		{"compacted/id", compacted, showRunID}, {"compacted/job", compacted, "4711"}, {"compacted/name", compacted, "pretrain"},
@@ -51,10 +59,10 @@ func BenchmarkCentreShow(b *testing.B) {
 	}
 }
 
-// BenchmarkCentreReports sets each whole command, less the start-up of one that asks DuckDB for SELECT 1, against two
+// centreReports sets each whole command, less the start-up of one that asks DuckDB for SELECT 1, against two
 // queries in a running DuckDB. Both read every column of a Parquet table with list's rows; the second also prints them.
-func BenchmarkCentreReports(b *testing.B) {
-	dir, empty, db := centreCompacted(b), b.TempDir(), showDuckDB(b)
+func centreReports(b *testing.B, dir string) {
+	empty, db := b.TempDir(), showDuckDB(b)
 	defer func() { _ = db.Close() }()
 	query := func(statement string) func() {
 		return func() {
@@ -99,19 +107,9 @@ func centreCheck(b *testing.B, dir string, rows int, held float64) {
 	}
 }
 
-// BenchmarkCentreCompact has no baseline. It says what the first compaction of such a store takes.
-func BenchmarkCentreCompact(b *testing.B) {
-	loose := centreLoose(b)
-	dir := loose + ".trial" // beside it, for the hard links
-	b.Cleanup(func() { _ = os.RemoveAll(dir) })
-	harness.Must(b, centreLink(loose, dir))
+func centreSize(b *testing.B, loose, compacted string) {
 	b.ReportMetric(0, "ns/op")
-	for _, pass := range []string{"first", "again"} {
-		start := time.Now()
-		centreTask(b, dir, "compact", "--quiet")()
-		b.ReportMetric(time.Since(start).Seconds(), pass+"-s")
-	}
-	for name, store := range map[string]string{"before": loose, "after": dir} {
+	for name, store := range map[string]string{"loose": loose, "compacted": compacted} {
 		var inodes, size float64
 		harness.Must(b, filepath.WalkDir(store, func(_ string, entry fs.DirEntry, err error) error {
 			if err != nil {
