@@ -162,7 +162,7 @@ func periodOf(picked []*runs.Entry, options FleetOptions) record.Span {
 		period = record.Span{From: min(period.From, entry.Span.From), To: max(period.To, entry.Span.To)}
 	}
 	for _, allocation := range options.Allocations {
-		period = record.Span{From: min(period.From, allocation.Span.From), To: max(period.To, allocation.Span.To)}
+		period = record.Span{From: min(period.From, allocation.From), To: max(period.To, allocation.To)}
 	}
 	if len(picked)+len(options.Allocations) == 0 {
 		period = record.Span{From: record.TimeOf(options.Now), To: record.TimeOf(options.Now)}

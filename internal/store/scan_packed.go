@@ -35,7 +35,9 @@ func scanPacked(runDirs, skip []string) (files []*File, problems []Problem) {
 
 func scanIndex(userDir string, runDirs, skip []string) (files []*File, problems []Problem) {
 	index, err := OpenIndex(userDir)
-	defer index.Close()
+	if err == nil {
+		defer index.Close()
+	}
 	var wanted []packEntry
 	for i := 0; index != nil && err == nil && i < len(runDirs); i++ {
 		var packed []*Packed

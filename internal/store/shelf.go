@@ -128,9 +128,9 @@ func (s *Shelf) Packs() map[string]PackInfo { return s.state.Packs }
 
 func (s *Shelf) load() error {
 	index, err := OpenIndex(s.Path())
-	defer index.Close()
 	var all []*Packed
 	if err == nil {
+		defer index.Close()
 		all, s.state, err = index.load()
 	}
 	if err != nil && !errors.Is(err, ErrBadIndex) {
