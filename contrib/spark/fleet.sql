@@ -21,7 +21,7 @@ changes AS (
 ),
 steps AS (
     SELECT kind, device, at_us,
-        (at_us - coalesce(lag(at_us) OVER in_time, at_us)) / greatest(1, sum(arrivals) OVER in_time - arrivals) AS step_us
+        (at_us - coalesce(lag(at_us) OVER in_time, at_us)) / greatest(1, (sum(arrivals) OVER in_time) - arrivals) AS step_us
     FROM changes
     WINDOW in_time AS (PARTITION BY kind, device ORDER BY at_us)
 ),
