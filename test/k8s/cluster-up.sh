@@ -26,7 +26,7 @@ outside() {
 	) || true
 	for _ in {1..100}; do
 		find "${groups[@]}" -depth -type d -delete 2>/dev/null || true
-		ls -d "${groups[@]}" 2>/dev/null | grep -q . || return 0
+		[[ -n $(ls -d "${groups[@]}" 2>/dev/null) ]] || return 0
 		sleep 0.1
 	done
 	echo "could not remove ${groups[*]}" >&2

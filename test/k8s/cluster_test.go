@@ -182,7 +182,9 @@ func (c *cluster) in(t *testing.T, namespace string) *cluster {
 {apiVersion: v1, kind: Namespace, metadata: {name: ` + namespace + `}}
 ---
 {apiVersion: v1, kind: LimitRange, metadata: {name: cpu}, spec: {limits: [{type: Container, defaultRequest: {cpu: 50m}}]}}`)
-	other.Await("the service account", func() bool { return c.get("/api/v1/namespaces/"+namespace+"/serviceaccounts/default", &struct{}{}) == nil })
+	other.Await("the service account", func() bool {
+		return c.get("/api/v1/namespaces/"+namespace+"/serviceaccounts/default", &struct{}{}) == nil
+	})
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(other.kubectl("get", "pods") + other.kubectl("get", "events", "--field-selector=reason!=MissingClusterDNS"))
@@ -281,4 +283,3 @@ func (c *cluster) finish(name string, status int) {
 		c.T.Errorf("pod %s ended with %d, want %d", name, got, status)
 	}
 }
-

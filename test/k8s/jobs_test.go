@@ -186,7 +186,9 @@ func testDeletedPod(c *cluster) {
 func testVanishingStore(c *cluster) {
 	c.create(c.loneJob("hostPath: {path: /var/lib/gpuwrap, type: Directory}", "emptyDir: {}"))
 	pod := c.awaitRunning(1)[0]
-	c.Await("a warning", func() bool { return strings.Contains(c.logOf(pod), "warning: the store /var/lib/gpuwrap is not persistent") })
+	c.Await("a warning", func() bool {
+		return strings.Contains(c.logOf(pod), "warning: the store /var/lib/gpuwrap is not persistent")
+	})
 	c.awaitSamples(1, "agent")
 	c.finish(pod, 0)
 	c.awaitEnd()
