@@ -3,8 +3,13 @@
 package bench
 
 import (
+	"bytes"
+	"encoding/json"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,7 +25,7 @@ func BenchmarkWeek(b *testing.B) {
 	harness.Must(b, err)
 	defer func() { _ = os.RemoveAll(store) }()
 	lab.Store = store
-	wrapper := lab.With("GPUWRAP_DIR="+store, "NVMLSIM_SPEED=20000").Start(compileGo(b, "./cmd/gpuwrap", "-tags", "faketime"), "--", "sleep", "1h")
+	wrapper := lab.With("GPUWRAP_DIR="+store, "NVMLSIM_SPEED=20000").Start(compileGo(b, "./cmd/gpuwrap", "-tags", "faketime", "-overlay", faketimeWithCgo(b)), "--", "sleep", "1h")
 	lab.AwaitRecorder(wrapper.PID)
 	pids := ownProcesses(wrapper.PID)
 	var byDay [days][]float64
@@ -41,4 +46,25 @@ func BenchmarkWeek(b *testing.B) {
 	for unit, samples := range map[string][]float64{"MB-day1": byDay[0], "MB-day2": byDay[1], "MB-day7": byDay[days-1]} {
 		b.ReportMetric(slices.Max(samples[len(samples)/10:]), unit) // the first tenth may be the end of a seal
 	}
+}
+
+// faketimeWithCgo is a build overlay. The runtime counts cgo's spare thread as busy, so its fake clock would never jump.
+func faketimeWithCgo(b *testing.B) string {
+	b.Helper()
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	harness.Must(b, err)
+	scheduler := filepath.Join(strings.TrimSpace(string(root)), "src/runtime/proc.go")
+	source, err := os.ReadFile(scheduler)
+	harness.Must(b, err)
+	condition := []byte("!iscgo && cgoHasExtraM && extraMLength")
+	if bytes.Count(source, condition) != 1 {
+		b.Fatalf("checkdead in %s has changed; adapt faketimeWithCgo to it", scheduler)
+	}
+	dir := b.TempDir()
+	patched, overlay := filepath.Join(dir, "proc.go"), filepath.Join(dir, "overlay.json")
+	harness.Must(b, os.WriteFile(patched, bytes.Replace(source, condition, []byte("extraMLength"), 1), 0o600))
+	plan, err := json.Marshal(map[string]map[string]string{"Replace": {scheduler: patched}})
+	harness.Must(b, err)
+	harness.Must(b, os.WriteFile(overlay, plan, 0o600))
+	return overlay
 }

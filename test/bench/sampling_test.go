@@ -24,10 +24,15 @@ var (
 
 func startPlainLoop(b *testing.B, lab *harness.Lab, interval string) *harness.Process {
 	b.Helper()
-	out, err := os.Create(lab.Path("rows.csv"))
+	return startIntoFile(b, lab, "rows.csv", compileGo(b, "./test/bench/plainloop"), "-interval", interval)
+}
+
+func startIntoFile(b *testing.B, lab *harness.Lab, name string, words ...string) *harness.Process {
+	b.Helper()
+	out, err := os.Create(lab.Path(name))
 	harness.Must(b, err)
 	defer func() { _ = out.Close() }()
-	command := lab.Command(compileGo(b, "./test/bench/plainloop"), "-interval", interval)
+	command := lab.Command(words...)
 	command.Stdout = out
 	return lab.StartCommand(command)
 }
@@ -40,13 +45,16 @@ func BenchmarkSampling(b *testing.B) {
 	}{{8, "h100"}, {8, "a100"}, {1, "h100"}} {
 		b.Run(fmt.Sprintf("%d-%s", node.cards, node.model), func(b *testing.B) {
 			ours, plain := labWithLatencies(b, node.cards, node.model), labWithLatencies(b, node.cards, node.model)
+			emptyLoop := compileGo(b, "./test/bench/emptyloop")
 			loop := startPlainLoop(b, plain, "1s")
-			time.Sleep(400 * time.Millisecond) // so that neither finds the processor woken by the other
+			time.Sleep(450 * time.Millisecond) // so that none finds the processor woken by another
 			wrapper := ours.Start("gpuwrap", "--", "sleep", "1h")
+			time.Sleep(300 * time.Millisecond)
+			floor := startIntoFile(b, plain.With("GOMAXPROCS=1"), "ticks", emptyLoop)
 			time.Sleep(*settling)
 			pids := ownProcesses(wrapper.PID)
 			read := func() []time.Duration {
-				return []time.Duration{cpuTimeOf(b, pids), cpuTimeOf(b, []int{loop.PID}), timeInDriver(ours), timeInDriver(plain)}
+				return []time.Duration{cpuTimeOf(b, pids), cpuTimeOf(b, []int{loop.PID}), timeInDriver(ours), timeInDriver(plain), cpuTimeOf(b, []int{floor.PID})}
 			}
 			before, from, plainRows := read(), time.Now(), countLines(plain, "rows.csv")
 			time.Sleep(*window)
@@ -56,6 +64,7 @@ func BenchmarkSampling(b *testing.B) {
 			rows := ours.Number(fmt.Sprintf("count(gpu_util_pct) FROM samples WHERE epoch_us(collected_at) BETWEEN %d AND %d", from.UnixMicro(), to.UnixMicro()))
 			micros := func(i int) float64 { return float64((after[i] - before[i]).Microseconds()) }
 			reportPair(b, "cpu-µs", micros(0)/rows, micros(1)/plainRows)
+			b.ReportMetric(micros(4)/rows, "floor-cpu-µs")
 			reportPair(b, "driver-µs", micros(2)/rows, micros(3)/plainRows)
 		})
 	}
