@@ -27,6 +27,6 @@ const startUp = time.Second
 
 // tightenHeap keeps the heap near what is in use. By default it grows to 4 MB before the first collection.
 func tightenHeap() {
-	debug.SetGCPercent(30)
+	debug.SetGCPercent(15)
 	debug.FreeOSMemory()
 }

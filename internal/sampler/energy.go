@@ -116,7 +116,7 @@ func (m *energyMeter) disbelief(gained, estimate float64, row *record.Row) strin
 
 func (m *energyMeter) correct(row *record.Row, gained float64, counter *float64) (doubt string) {
 	owed := gained - m.credited
-	if m.powerKnown {
+	if m.powerKnown && !m.doubted {
 		a := &m.audit
 		a.counter, a.integrated, a.seconds, a.rows = a.counter+gained, a.integrated+m.integrated, a.seconds+m.sinceS, a.rows+1
 		if a.seconds >= auditS && a.rows >= auditRows && math.Abs(a.counter-a.integrated) > auditTolerance*a.integrated {

@@ -74,7 +74,7 @@ func (s *sensor) fill(values *record.Values) (energy *float64) {
 		s.rates = s.rates[:0]
 		for _, total := range s.reading.Totals {
 			if total.Metric == record.Energy {
-				energy = &total.Value
+				energy = new(total.Value)
 			} else {
 				s.convert(total, values)
 			}
