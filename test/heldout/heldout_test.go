@@ -110,7 +110,8 @@ func writeAndScan(t *testing.T, c Case) []*store.Recording {
 	if err := c.Write(dir); err != nil {
 		t.Fatal(err)
 	}
-	scanned := store.Scan(store.FindRunDirs(dir, c.RunID), time.Now())
+	runDirs, _ := store.ListRunDirs(dir)
+	scanned := store.Scan(runDirs, time.Now())
 	if len(scanned.Problems) > 0 || len(scanned.Recordings) == 0 {
 		t.Fatalf("%s: %d recordings, with problems %v", c.Name, len(scanned.Recordings), scanned.Problems)
 	}
