@@ -74,14 +74,13 @@ func (n s3Node) wantEverythingOnce() {
 	harness.WantSameRuns(n.Lab, n.pulled("desk"))
 }
 
-func (n s3Node) stop(follower *harness.Process) harness.Result {
+func (n s3Node) stop(follower *harness.Process) {
 	n.T.Helper()
 	harness.Must(n.T, syscall.Kill(follower.PID, syscall.SIGTERM))
 	result := follower.Wait()
 	if result.Code != 0 || strings.Contains(result.String(), harness.S3SecretKey) {
 		n.T.Errorf("the follower: %v", result)
 	}
-	return result
 }
 
 // The cases take turns on one server, which is slow to start.
