@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/guard"
+	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -37,7 +37,7 @@ type Settings struct {
 	Spool    string
 	// SiteDir is where the site's hooks record. Reports search it beside Dir.
 	SiteDir string
-	Guard   guard.Policy
+	Guard   policy.Policy
 	Hook    Hook
 }
 
@@ -116,8 +116,8 @@ func (s *Settings) Set(name, value string) error {
 	return nil
 }
 
-func setSteps(steps *[]guard.Step, value string) error {
-	parsed, err := guard.ParseSteps(value)
+func setSteps(steps *[]policy.Step, value string) error {
+	parsed, err := policy.ParseSteps(value)
 	if err == nil {
 		*steps = parsed
 	}
@@ -157,7 +157,7 @@ func ParseLabel(label string) (key, value string, err error) {
 
 // Load reads the site's file and the variables. A bad value there must not fail a job, so it only gives a warning.
 func Load() (settings Settings, warnings []string) {
-	settings = Settings{Guard: guard.Policy{Grace: guard.DefaultGrace}, Interval: time.Second, Hook: defaultHook()}
+	settings = Settings{Guard: policy.Policy{Grace: policy.DefaultGrace}, Interval: time.Second, Hook: defaultHook()}
 	path := cmp.Or(os.Getenv("GPUWRAP_CONFIG"), siteFile)
 	if data, err := os.ReadFile(path); err == nil {
 		warnings = settings.applyFile(path, string(data))

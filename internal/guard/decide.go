@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
 	"github.com/gpuwrap/gpuwrap/internal/live"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
@@ -15,7 +16,7 @@ import (
 // ladder is the steps against one kind of trouble, and how far the present spell of it has climbed.
 type ladder struct {
 	trigger, reason string
-	steps           []Step
+	steps           []policy.Step
 	taken           int
 	takenAt         record.Time
 	signalled       bool
@@ -23,7 +24,7 @@ type ladder struct {
 
 // due gives the next step, if its time has come. lasted is how long the GPUs have been in trouble,
 // and rested how long ago the job last moved data.
-func (l *ladder) due(lasted, rested time.Duration, now record.Time, period time.Duration) (step Step, isDue bool) {
+func (l *ladder) due(lasted, rested time.Duration, now record.Time, period time.Duration) (step policy.Step, isDue bool) {
 	// The checkpoint that a signal asked for puts off the next step while it is written, but starts nothing afresh.
 	if !l.signalled {
 		lasted = min(lasted, rested)
@@ -41,14 +42,14 @@ func (l *ladder) due(lasted, rested time.Duration, now record.Time, period time.
 }
 
 func (l *ladder) climb(now record.Time) {
-	l.signalled = l.signalled || l.steps[l.taken].Action != Warn
+	l.signalled = l.signalled || l.steps[l.taken].Action != policy.Warn
 	l.taken, l.takenAt = l.taken+1, now
 }
 
 // decision is a step that is due.
 type decision struct {
 	ladder *ladder
-	Step
+	policy.Step
 	trouble
 	ranks []*live.Rank
 }
@@ -66,17 +67,17 @@ type decider struct {
 	usualLag time.Duration
 }
 
-func newDecider(policy Policy, dir string, self *record.Facts, limits diagnose.Thresholds, now record.Time) *decider {
-	if limits.MinRun = 0; len(policy.OnHang) > 0 {
-		limits.HangMin = min(limits.HangMin, policy.OnHang[0].After/2)
+func newDecider(asked policy.Policy, dir string, self *record.Facts, limits diagnose.Thresholds, now record.Time) *decider {
+	if limits.MinRun = 0; len(asked.OnHang) > 0 {
+		limits.HangMin = min(limits.HangMin, asked.OnHang[0].After/2)
 	}
 	wanted := func(other *record.Facts) bool {
 		return other.Attempt == self.Attempt && (other.End == nil || sameLaunch(self, other) && other.End.At > self.StartedAt.Add(-launchSpread))
 	}
-	return &decider{self: self, period: policy.period(), limits: limits,
-		idle: ladder{trigger: "idle", reason: record.EndGuardIdle, steps: policy.OnIdle},
-		hang: ladder{trigger: "hang", reason: record.EndGuardHang, steps: policy.OnHang},
-		run: live.Follow(live.Options{RunDirs: []string{store.RunDirOf(dir, self.Task)}, Wanted: wanted, Start: self.StartedAt, Window: policy.window(),
+	return &decider{self: self, period: asked.Period(), limits: limits,
+		idle: ladder{trigger: "idle", reason: record.EndGuardIdle, steps: asked.OnIdle},
+		hang: ladder{trigger: "hang", reason: record.EndGuardHang, steps: asked.OnHang},
+		run: live.Follow(live.Options{RunDirs: []string{store.RunDirOf(dir, self.Task)}, Wanted: wanted, Start: self.StartedAt, Window: asked.Window(),
 			Interval: self.Interval(), GPUs: max(self.GPUsInJob, self.WorldSize, self.NodeCount*self.GPUsOnNode)}, now)}
 }
 
@@ -112,15 +113,15 @@ func (d *decision) describe(dryRun bool) string {
 	line := fmt.Sprintf("the job's GPUs have been %s for %s (--on-%s)", state, text.Duration(d.lasted.Seconds()), d.ladder.trigger)
 	signal := "SIG" + strings.ToUpper(string(d.Action))
 	switch last := d.ladder.steps[len(d.ladder.steps)-1]; {
-	case d.Action == Term && dryRun:
+	case d.Action == policy.Term && dryRun:
 		return line + "; dry run: it would be stopped now"
-	case d.Action == Term:
+	case d.Action == policy.Term:
 		return line + "; stopping it"
-	case d.Action != Warn && dryRun:
+	case d.Action != policy.Warn && dryRun:
 		return line + "; dry run: it would get " + signal + " now"
-	case d.Action != Warn:
+	case d.Action != policy.Warn:
 		return line + "; sending " + signal
-	case last.Action == Term && !dryRun:
+	case last.Action == policy.Term && !dryRun:
 		return line + "; it will be stopped at " + text.Duration(last.After.Seconds())
 	default:
 		return line

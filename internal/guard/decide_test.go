@@ -3,11 +3,13 @@ package guard
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -69,8 +71,8 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 		writers[rank] = store.NewWriter(all[rank], store.WriterOptions{Dir: dir, OnPosition: func(store.Position) {}, OnTrouble: func(store.Trouble) {}})
 		defer func() { <-writers[rank].Close() }()
 	}
-	steps := []Step{{10 * time.Minute, Term}}
-	d := newDecider(Policy{OnIdle: steps, OnHang: steps}, dir, &all[0], diagnose.Defaults(), start)
+	steps := []policy.Step{{After: 10 * time.Minute, Action: policy.Term}}
+	d := newDecider(policy.Policy{OnIdle: steps, OnHang: steps}, dir, &all[0], diagnose.Defaults(), start)
 	stored, unread := store.NewFollower([]string{store.RunDirOf(dir, all[0].Task)}, func(*record.Facts) bool { return true }), 0
 	for elapsed := testInterval; elapsed <= time.Duration(max(s.minutes, 30))*time.Minute; elapsed += testInterval {
 		for rank, script := range s.ranks {
@@ -159,5 +161,23 @@ func TestWhenTheGuardActs(t *testing.T) {
 				t.Errorf("stop %q and doubt %q, want %q and %q", stop, doubt, s.want, s.doubt)
 			}
 		})
+	}
+}
+
+func TestALateCheckpointSignalKeepsItsTime(t *testing.T) {
+	l := ladder{steps: []policy.Step{{After: 45 * time.Minute, Action: "usr1"}, {After: time.Hour, Action: policy.Term}}}
+	var taken []int
+	for minute := 100; minute < 130; minute++ {
+		now, rested := record.Time(0).Add(time.Duration(minute)*time.Minute), forever
+		if minute > 100 { // the checkpoint is written until minute 105
+			rested = time.Duration(max(0, minute-105)) * time.Minute
+		}
+		if _, due := l.due(time.Duration(minute)*time.Minute, rested, now, time.Minute); due {
+			taken = append(taken, minute)
+			l.climb(now)
+		}
+	}
+	if !slices.Equal(taken, []int{100, 115}) {
+		t.Errorf("steps were taken at minutes %v", taken)
 	}
 }

@@ -1,3 +1,5 @@
+// Package guard warns of a job whose GPUs are all idle or hung, and stops it if told to. docs/guard.md describes it.
+// Wherever it is in doubt, it does nothing.
 package guard
 
 import (
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -41,7 +44,7 @@ func (o Order) Stops() bool { return o.Signal == syscall.SIGTERM }
 
 // Guard is one rank's part. Every rank obeys orders, and the lowest one that is running gives them.
 type Guard struct {
-	Policy
+	policy.Policy
 	Dir    string
 	Self   record.Facts
 	Limits diagnose.Thresholds
@@ -69,7 +72,7 @@ func (g *Guard) Run() {
 		go g.listen()
 	}
 	var d *decider
-	for doubts := 0; !g.stopping.Load(); time.Sleep(g.period()) {
+	for doubts := 0; !g.stopping.Load(); time.Sleep(g.Period()) {
 		if !g.mayDecide() {
 			d = nil
 			continue
@@ -103,9 +106,9 @@ func (g *Guard) mayDecide() bool {
 
 func (g *Guard) act(d *decision) error {
 	g.issued++
-	order := Order{ID: fmt.Sprintf("%s-%d-%d", g.Self.RecordingID, g.Now(), g.issued), Signal: signals[d.Action], Reason: d.ladder.reason, Message: d.describe(g.DryRun), Grace: g.Grace}
+	order := Order{ID: fmt.Sprintf("%s-%d-%d", g.Self.RecordingID, g.Now(), g.issued), Signal: d.Action.Signal(), Reason: d.ladder.reason, Message: d.describe(g.DryRun), Grace: g.Grace}
 	if order.Stops() && g.Notify != "" {
-		order.Delay = min(max(g.period(), time.Second), longestHeadStart)
+		order.Delay = min(max(g.Period(), time.Second), longestHeadStart)
 	}
 	signalling, shared := order.Signal != 0 && !g.DryRun, g.Self.WorldSize > 1
 	if signalling && shared {
@@ -146,7 +149,7 @@ func (g *Guard) publish(order Order, d *decision) error {
 
 // listen looks for orders at round times of the clock, so that all ranks get a signal at about the same moment.
 func (g *Guard) listen() {
-	pause, obeyed := max(g.period()/listensPerPeriod, shortestPeriod), map[string]bool{}
+	pause, obeyed := max(g.Period()/listensPerPeriod, policy.ShortestPeriod), map[string]bool{}
 	for {
 		time.Sleep(time.Until(time.Now().Truncate(pause).Add(pause)))
 		var orders []Order

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -26,7 +27,7 @@ const notifyLimit = time.Minute
 type notice struct {
 	diagnose.Finding
 	Trigger      string              `json:"trigger"`
-	Action       Action              `json:"action"`
+	Action       policy.Action       `json:"action"`
 	DryRun       bool                `json:"dry_run"`
 	DurationS    float64             `json:"duration_s"`
 	Summary      string              `json:"summary"`

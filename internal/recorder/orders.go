@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/guard"
+	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -44,7 +45,7 @@ func (c *Client) Guarded(end record.End) (_ record.End, byGuard bool) {
 	if !order.Stops() && (order.Signal == 0 || int(order.Signal) != end.Signal) {
 		return end, false
 	}
-	if end.ExitCode, end.Reason = new(guard.ExitStatus), order.Reason; end.Signal != int(syscall.SIGKILL) {
+	if end.ExitCode, end.Reason = new(policy.ExitStatus), order.Reason; end.Signal != int(syscall.SIGKILL) {
 		end.Signal = int(order.Signal)
 	}
 	return end, true

@@ -92,11 +92,11 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 
 func TestImportsPointDownTheFlow(t *testing.T) {
 	t.Parallel()
-	for command, banned := range map[string]string{"gpuwrap": "duckdb", "gpureport": "go-nvml"} {
+	for command, banned := range map[string]string{"gpuwrap": "duckdb", "gpureport": "go-nvml", "gpu-metrics": "arrow-go"} {
 		list := exec.Command("go", "list", "-deps", "./cmd/"+command)
 		list.Dir = harness.Root()
 		deps, err := list.Output()
-		if err != nil || !strings.Contains(string(deps), "internal/store") || strings.Contains(string(deps), banned) {
+		if err != nil || !strings.Contains(string(deps), "internal/record") || strings.Contains(string(deps), banned) {
 			t.Errorf("%s must not link %s (%v)", command, banned, err)
 		}
 	}

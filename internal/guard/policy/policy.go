@@ -1,6 +1,5 @@
-// Package guard warns of a job whose GPUs are all idle or hung, and stops it if told to. docs/guard.md describes it.
-// Wherever it is in doubt, it does nothing.
-package guard
+// Package policy is what a user asks of the guard. It is apart so that reading settings does not link the store.
+package policy
 
 import (
 	"cmp"
@@ -17,8 +16,11 @@ const (
 	// DefaultGrace is the time between TERM and KILL.
 	DefaultGrace = 30 * time.Second
 
-	shortestStep, longestStep     = time.Second, 30 * 24 * time.Hour
-	shortestPeriod, longestPeriod = 250 * time.Millisecond, time.Minute
+	// ShortestPeriod is the least time between two looks at the store.
+	ShortestPeriod = 250 * time.Millisecond
+
+	longestPeriod             = time.Minute
+	shortestStep, longestStep = time.Second, 30 * 24 * time.Hour
 )
 
 // Action is what a step does.
@@ -31,6 +33,9 @@ const (
 )
 
 var signals = map[Action]syscall.Signal{"usr1": syscall.SIGUSR1, "usr2": syscall.SIGUSR2, "hup": syscall.SIGHUP, "int": syscall.SIGINT, Term: syscall.SIGTERM}
+
+// Signal is 0 for Warn.
+func (a Action) Signal() syscall.Signal { return signals[a] }
 
 // Step is an action, and how long the trouble must have lasted.
 type Step struct {
@@ -49,17 +54,17 @@ type Policy struct {
 // Enabled reports whether there is any step.
 func (p Policy) Enabled() bool { return len(p.OnIdle)+len(p.OnHang) > 0 }
 
-// period is the time between decisions.
-func (p Policy) period() time.Duration {
+// Period is the time between decisions.
+func (p Policy) Period() time.Duration {
 	period := longestPeriod
 	for _, step := range slices.Concat(p.OnIdle, p.OnHang) {
 		period = min(period, step.After/5)
 	}
-	return max(period, shortestPeriod)
+	return max(period, ShortestPeriod)
 }
 
-// window is long enough to hold the work before a hang, and a few of the job's usual pauses.
-func (p Policy) window() time.Duration {
+// Window is long enough to hold the work before a hang, and a few of the job's usual pauses.
+func (p Policy) Window() time.Duration {
 	window := time.Hour
 	for _, step := range slices.Concat(p.OnIdle, p.OnHang) {
 		window = max(window, 3*step.After)
