@@ -60,6 +60,9 @@ func (t *Tree) Values(now record.Time) *record.Values {
 	}
 	seconds, first := now.Sub(t.readAt).Seconds(), t.readAt == 0
 	t.readAt, t.values = now, record.Values{}
+	if root := t.files[t.root]; root == nil || first && len(root.stat.read(t.buffer[:])) == 0 {
+		return &t.values // the job has ended, and a listing of /proc would only delay its wrapper
+	}
 	current, residentBytes := t.readMembers()
 	if root, alive := current[t.root]; alive && residentBytes > 0 {
 		t.values.Set(record.JobRSS, gpu.MiB(residentBytes))

@@ -20,6 +20,7 @@ import (
 // Main is the recorder process. It returns when the job or the supervisor has ended.
 func Main() error {
 	ignoreSignals()
+	loosenHeap()
 	_ = os.WriteFile("/proc/self/comm", []byte("gpuwrap-record"), 0)
 	socket := os.NewFile(linkFD, "supervisor")
 	decoder := json.NewDecoder(socket)

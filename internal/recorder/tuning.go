@@ -22,10 +22,13 @@ func lendTimerSlack() (restore func()) {
 	}
 }
 
-// startUp is how long a recorder leaves its heap alone, so that a very short job pays for no collection.
+// startUp is how long a recorder's heap stays loose.
 const startUp = time.Second
 
-// tightenHeap keeps the heap near what is in use. By default it grows to 4 MB before the first collection.
+// loosenHeap spares a very short job the collection that its seal would set off.
+func loosenHeap() { debug.SetGCPercent(400) }
+
+// tightenHeap keeps the heap near what is in use.
 func tightenHeap() {
 	debug.SetGCPercent(15)
 	debug.FreeOSMemory()
