@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
@@ -75,14 +77,38 @@ func (c *Catalog) note(userDir, path string, err error) {
 	}
 }
 
-// loose lists the run directories with a suffix.
-func (c *Catalog) loose(userDir, suffix string) (places []place, hasPacks bool) {
-	names, hasPacks, err := store.LooseRuns(userDir, suffix)
+// loose lists a user's run directories.
+func (c *Catalog) loose(userDir string) []place {
+	names, _, err := store.LooseRuns(userDir, "")
 	c.note(userDir, userDir, err)
+	return placesOf(userDir, names)
+}
+
+// everyonesLoose lists the run directories with a suffix, and says which users have packs.
+func (c *Catalog) everyonesLoose(suffix string) (places []place, hasPacks []bool) {
+	userDirs := c.userDirs()
+	names, errs, hasPacks := make([][]string, len(userDirs)), make([]error, len(userDirs)), make([]bool, len(userDirs))
+	var group errgroup.Group
+	group.SetLimit(parallelUsers)
+	for i, userDir := range userDirs {
+		group.Go(func() error {
+			names[i], hasPacks[i], errs[i] = store.LooseRuns(userDir, suffix)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	for i, userDir := range userDirs {
+		c.note(userDir, userDir, errs[i])
+		places = append(places, placesOf(userDir, names[i])...)
+	}
+	return places, hasPacks
+}
+
+func placesOf(userDir string, names []string) (places []place) {
 	for _, name := range names {
 		places = append(places, place{filepath.Base(userDir), name})
 	}
-	return places, hasPacks
+	return places
 }
 
 // packed asks a user's index, if there is one.

@@ -10,7 +10,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-const parallelIndexes = 8
+const parallelUsers = 8
 
 // shelved is what one user's index lists.
 type shelved struct {
@@ -24,19 +24,13 @@ type shelved struct {
 // Entries lists every run, oldest first. Of a compacted run it reads only the outline, and the parts that are asked for.
 func (c *Catalog) Entries(parts ...store.Part) []*Entry {
 	c.showsAll = true
-	var slow []place
 	userDirs := c.userDirs()
-	hasPacks := make([]bool, len(userDirs))
-	for i, userDir := range userDirs {
-		var loose []place
-		loose, hasPacks[i] = c.loose(userDir, "")
-		slow = append(slow, loose...)
-	}
+	slow, hasPacks := c.everyonesLoose("")
 	// Only now: whatever compaction has removed, it had put in the index before.
 	indexes := make([]shelved, len(userDirs))
 	var room store.Room
 	var group errgroup.Group
-	group.SetLimit(parallelIndexes)
+	group.SetLimit(parallelUsers)
 	for i, userDir := range userDirs {
 		group.Go(func() error {
 			// On NFS, an index that is replaced is gone even for those who have it open.

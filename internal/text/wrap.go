@@ -10,6 +10,8 @@ import (
 func Width(s string) int {
 	if isPlain(s) {
 		return len(s)
+	} else if kept, truncated := strings.CutSuffix(s, "…"); truncated && isPlain(kept) {
+		return len(kept) + 1
 	}
 	return uniseg.StringWidth(s)
 }
