@@ -47,7 +47,7 @@ func showKinds(yield func(name string, flags []string) bool) {
 	_ = yield("figures", []string{"--no-findings"}) && yield("findings", nil)
 }
 
-// BenchmarkShowPandas has findings on our side only. pandas is slow enough that one run of it will do.
+// BenchmarkShowPandas asks pandas for figures only. It is slow enough that one run of it will do.
 func BenchmarkShowPandas(b *testing.B) {
 	python := harness.Tool(b, "pandas", "python")
 	if exec.Command(python, "-c", "import pandas").Run() != nil {
@@ -57,14 +57,17 @@ func BenchmarkShowPandas(b *testing.B) {
 		b.Run(run.String(), func(b *testing.B) {
 			dir := run.store(b)
 			csvDir := showAsCSV(b, dir)
-			ours := showCosts(5, func() { showReport(b, dir) })
 			theirs := showCosts(1, func() {
 				output, err := exec.Command(python, filepath.Join("testdata", "show_pandas.py"), csvDir).CombinedOutput()
 				if err != nil || bytes.Count(output, []byte("\n")) != run.gpus() {
 					b.Fatalf("pandas: %v\n%.2000s", err, output)
 				}
 			})
-			ours[0].reportAgainst(b, theirs[0])
+			for name, flags := range showKinds {
+				b.Run(name, func(b *testing.B) {
+					showCosts(5, func() { showReport(b, dir, flags...) })[0].reportAgainst(b, theirs[0])
+				})
+			}
 		})
 	}
 }

@@ -5,9 +5,11 @@ package bench
 import (
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,18 +17,21 @@ import (
 )
 
 const (
-	slowdownPairs = 16
-	studentT95    = 2.365 // two-sided, for half that many means
+	slowdownPairs = 14
+	studentT95    = 2.160 // two-sided, for that many
+	swapPeriod    = 47 * time.Millisecond
 )
 
-// BenchmarkSlowdown pins a CPU-bound job and its wrapper to one core, and the same job alone to another, and swaps them each time.
-// The rate of work is what a user sees. The share of the core that the job got leaves out caches, and the machine's changes of speed.
+// BenchmarkSlowdown pins a CPU-bound job and its wrapper to one core, and the same job alone to another.
+// The rate of work is what a user sees. The share of the core that the job got leaves out caches.
 func BenchmarkSlowdown(b *testing.B) {
 	lab, burn, cores := labWithLatencies(b, 8, "h100"), compileGo(b, "./test/bench/burn"), twoCores(b)
 	var byWork, byShare []float64
-	for pair := range slowdownPairs {
-		wrapped := lab.Start("taskset", "-c", cores[pair%2], "gpuwrap", "--", burn)
-		alone := lab.Start("taskset", "-c", cores[1-pair%2], burn)
+	for range slowdownPairs {
+		wrapped := lab.Start("taskset", "-c", strconv.Itoa(cores[0]), "gpuwrap", "--", burn)
+		alone := lab.Start("taskset", "-c", strconv.Itoa(cores[1]), burn)
+		time.Sleep(2 * time.Second) // until their threads are all there
+		swapCores(b, wrapped.PID, alone.PID, cores)
 		wrappedRate, wrappedShare := burnResult(b, wrapped)
 		aloneRate, aloneShare := burnResult(b, alone)
 		byWork, byShare = append(byWork, 100*(aloneRate/wrappedRate-1)), append(byShare, 100*(aloneShare/wrappedShare-1))
@@ -39,7 +44,21 @@ func BenchmarkSlowdown(b *testing.B) {
 	reportInterval(b, "%core", byShare)
 }
 
-func twoCores(b *testing.B) (cores []string) {
+// swapCores goes on until the jobs end, since a core's speed drifts by far more than the wrapper costs.
+func swapCores(b *testing.B, wrapper, alone int, cores []int) {
+	b.Helper()
+	own, jobs := threadsOf(ownProcesses(wrapper)...), [2][]int{threadsOf(jobUnder(b, wrapper)), threadsOf(alone)}
+	for swap := 1; harness.State(alone) != ""; swap++ {
+		pin(own, cores[swap%2])
+		first := swap / 2 % 2 // whichever moves first waits for the other to leave
+		for _, side := range []int{first, 1 - first} {
+			pin(jobs[side], cores[(swap+side)%2])
+		}
+		time.Sleep(swapPeriod)
+	}
+}
+
+func twoCores(b *testing.B) (cores []int) {
 	b.Helper()
 	var allowed unix.CPUSet
 	harness.Must(b, unix.SchedGetaffinity(0, &allowed))
@@ -48,10 +67,41 @@ func twoCores(b *testing.B) (cores []string) {
 	}
 	for core := 0; len(cores) < 2; core++ {
 		if allowed.IsSet(core) {
-			cores = append(cores, strconv.Itoa(core))
+			cores = append(cores, core)
 		}
 	}
 	return cores
+}
+
+func jobUnder(b *testing.B, wrapper int) int {
+	b.Helper()
+	own := ownProcesses(wrapper)
+	for _, process := range harness.Descendants(wrapper) {
+		if !slices.Contains(own, process.PID) {
+			return process.PID
+		}
+	}
+	b.Fatal("the wrapper has no job")
+	return 0
+}
+
+func threadsOf(pids ...int) (threads []int) {
+	for _, pid := range pids {
+		entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+		for _, entry := range entries {
+			thread, _ := strconv.Atoi(entry.Name())
+			threads = append(threads, thread)
+		}
+	}
+	return threads
+}
+
+func pin(threads []int, core int) {
+	var only unix.CPUSet
+	only.Set(core)
+	for _, thread := range threads {
+		_ = unix.SchedSetaffinity(thread, &only) // it fails once the job has ended
+	}
 }
 
 func burnResult(b *testing.B, job *harness.Process) (roundsPerSecond, shareOfCore float64) {
@@ -62,18 +112,13 @@ func burnResult(b *testing.B, job *harness.Process) (roundsPerSecond, shareOfCor
 	return rounds / wall, cpu / wall
 }
 
-// reportInterval takes each pair with the next, whose cores are swapped, so that a difference between the cores cancels.
 func reportInterval(b *testing.B, unit string, values []float64) {
-	var means []float64
-	for both := range slices.Chunk(values, 2) {
-		means = append(means, (both[0]+both[1])/2)
-	}
 	var mean, squares float64
-	n := float64(len(means))
-	for _, value := range means {
+	n := float64(len(values))
+	for _, value := range values {
 		mean += value / n
 	}
-	for _, value := range means {
+	for _, value := range values {
 		squares += (value - mean) * (value - mean)
 	}
 	b.ReportMetric(mean, unit)

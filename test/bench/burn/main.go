@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const warmUp, measured = 4 * time.Second, 8 * time.Second
+// The measured time holds each of the wrapper's periodic chores.
+const warmUp, measured = 5 * time.Second, 30 * time.Second
 
 // table fills a core's second-level cache, so that another process on the core costs it something.
 var table [64 << 10]uint64
