@@ -23,7 +23,7 @@ const (
 	parquetMagic = "PAR1"
 	// rowGroupRows lets 16 bits index a dictionary, and rowGroupCells bounds the memory that sealing takes.
 	rowGroupRows  = math.MaxUint16
-	rowGroupCells = 768 << 10
+	rowGroupCells = 640 << 10
 )
 
 // parquetWriter writes one recording's ticks in the unified schema. Arrow's column writers spend time on every cell,

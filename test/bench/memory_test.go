@@ -34,7 +34,7 @@ func BenchmarkWeek(b *testing.B) {
 		if harness.State(wrapper.PID) == "" {
 			b.Fatal(wrapper.Wait())
 		}
-		if used := anonymousMB(pids); len(lab.Files(".journal")) > 1 {
+		if used := anonymousMB(pids); len(lab.Files(".journal")) > 1 || len(lab.Files(".parquet")) > day {
 			sealing = max(sealing, used)
 		} else {
 			byDay[day] = append(byDay[day], used)
