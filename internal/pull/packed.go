@@ -51,15 +51,7 @@ func (p *puller) readIndex(name string) ([]*store.Packed, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	index, err := store.NewIndex(file, info.Size())
-	if err != nil {
-		return nil, err
-	}
-	return index.All()
+	return store.AllPacked(file)
 }
 
 type packedFile struct {

@@ -46,15 +46,7 @@ func (s *pass) readIndex(key string) ([]*store.Packed, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	index, err := store.NewIndex(file, info.Size())
-	if err != nil {
-		return nil, err
-	}
-	return index.All()
+	return store.AllPacked(file)
 }
 
 func (s *pass) sendPacked(ctx context.Context, key string, packed *store.PackedFile) error {

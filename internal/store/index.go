@@ -110,6 +110,25 @@ func OpenIndex(userDir string) (*Index, error) {
 	return index, nil
 }
 
+// IndexFile is an open index, here or on another host.
+type IndexFile interface {
+	io.ReaderAt
+	Stat() (fs.FileInfo, error)
+}
+
+// AllPacked gives every entry of an index, without its digests.
+func AllPacked(file IndexFile) ([]*Packed, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	index, err := NewIndex(file, info.Size())
+	if err != nil {
+		return nil, err
+	}
+	return index.All()
+}
+
 // NewIndex reads an index wherever it lies.
 func NewIndex(in io.ReaderAt, size int64) (*Index, error) {
 	x := &Index{in: in}
