@@ -81,7 +81,7 @@ func (c *cardHistory) suspect() bool {
 		len(c.users) > 1 && 2*len(c.FlaggedRuns) > c.RunCount
 }
 
-func suspectCards(t *tenancy) []FleetCard {
+func suspectCards(t tenancy) []FleetCard {
 	cards := []FleetCard{}
 	for _, card := range t.byUUID {
 		if card.history.suspect() {

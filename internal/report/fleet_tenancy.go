@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"slices"
-	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
@@ -83,47 +82,23 @@ type device struct {
 
 // tenancy knows each run's devices, in the order of its holdings.
 type tenancy struct {
-	byUUID  map[string]*device
-	devices []*device // by number
-	ofRun   [][]*device
+	byUUID map[string]*device
+	ofRun  [][]*device
 }
 
-// tenancyOf reads shards of the runs side by side, and joins them in order.
-func tenancyOf(all []*runs.Entry) *tenancy {
-	ofRun := make([][]*device, len(all))
-	var shards [fleetShards]tenancy
-	var group sync.WaitGroup
-	for number := range shards {
-		from, to := number*len(all)/fleetShards, (number+1)*len(all)/fleetShards
-		shards[number] = tenancy{byUUID: map[string]*device{}, ofRun: ofRun[from:to]}
-		group.Go(func() { shards[number].read(all[from:to]) })
+func tenancyOf(all []*runs.Entry) tenancy {
+	t := tenancy{map[string]*device{}, make([][]*device, len(all))}
+	named := func(uuid string) *device {
+		d := t.byUUID[uuid]
+		if d == nil {
+			d = &device{uuid: uuid, number: len(t.byUUID)}
+			d.card, t.byUUID[uuid] = d, d
+		}
+		return d
 	}
-	group.Wait()
-	whole := &shards[0]
-	for i := 1; i < len(shards); i++ {
-		whole.merge(&shards[i])
-	}
-	whole.ofRun = ofRun
-	for _, d := range whole.devices {
-		d.held.count()
-		d.powered.count()
-	}
-	return whole
-}
-
-func (t *tenancy) named(uuid string) *device {
-	d := t.byUUID[uuid]
-	if d == nil {
-		d = &device{uuid: uuid, number: len(t.devices)}
-		d.card, t.byUUID[uuid], t.devices = d, d, append(t.devices, d)
-	}
-	return d
-}
-
-func (t *tenancy) read(entries []*runs.Entry) {
 	var u runUsage
 	var spare []*device
-	for i, entry := range entries {
+	for i, entry := range all {
 		u.decodeHoldings(entry.Usage)
 		if len(spare) < len(u.holdings) {
 			spare = make([]*device, len(u.holdings)+4096)
@@ -131,28 +106,16 @@ func (t *tenancy) read(entries []*runs.Entry) {
 		t.ofRun[i], spare = spare[:len(u.holdings)], spare[len(u.holdings):]
 		for at := range u.holdings {
 			h := &u.holdings[at]
-			d := t.named(h.uuid)
+			d := named(h.uuid)
 			if h.card != h.uuid {
-				d.card = t.named(h.card)
+				d.card = named(h.card)
 			}
 			t.ofRun[i][at], d.held.spans, d.card.powered.spans = d, append(d.held.spans, h.held...), append(d.card.powered.spans, h.powered...)
 		}
 	}
-}
-
-// merge takes in the devices of later runs, and points those runs at its own.
-func (t *tenancy) merge(later *tenancy) {
-	own := make([]*device, len(later.devices))
-	for number, theirs := range later.devices {
-		d := t.named(theirs.uuid)
-		if theirs.card != theirs {
-			d.card = t.named(theirs.card.uuid)
-		}
-		own[number], d.held.spans, d.powered.spans = d, append(d.held.spans, theirs.held.spans...), append(d.powered.spans, theirs.powered.spans...)
+	for _, d := range t.byUUID {
+		d.held.count()
+		d.powered.count()
 	}
-	for _, devices := range later.ofRun {
-		for at, theirs := range devices {
-			devices[at] = own[theirs.number]
-		}
-	}
+	return t
 }
