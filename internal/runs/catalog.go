@@ -77,16 +77,8 @@ func (c *Catalog) note(userDir, path string, err error) {
 	}
 }
 
-// loose lists a user's run directories.
-func (c *Catalog) loose(userDir string) []place {
-	names, _, err := store.LooseRuns(userDir, "")
-	c.note(userDir, userDir, err)
-	return placesOf(userDir, names)
-}
-
-// everyonesLoose lists the run directories with a suffix, and says which users have packs.
-func (c *Catalog) everyonesLoose(suffix string) (places []place, hasPacks []bool) {
-	userDirs := c.userDirs()
+// loose lists some users' run directories with a suffix, and says which of those users have packs.
+func (c *Catalog) loose(suffix string, userDirs ...string) (places []place, hasPacks []bool) {
 	names, errs, hasPacks := make([][]string, len(userDirs)), make([]error, len(userDirs)), make([]bool, len(userDirs))
 	var group errgroup.Group
 	group.SetLimit(parallelUsers)
@@ -99,16 +91,11 @@ func (c *Catalog) everyonesLoose(suffix string) (places []place, hasPacks []bool
 	_ = group.Wait()
 	for i, userDir := range userDirs {
 		c.note(userDir, userDir, errs[i])
-		places = append(places, placesOf(userDir, names[i])...)
+		for _, name := range names[i] {
+			places = append(places, place{filepath.Base(userDir), name})
+		}
 	}
 	return places, hasPacks
-}
-
-func placesOf(userDir string, names []string) (places []place) {
-	for _, name := range names {
-		places = append(places, place{filepath.Base(userDir), name})
-	}
-	return places
 }
 
 // packed asks a user's index, if there is one.

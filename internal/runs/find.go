@@ -66,7 +66,7 @@ func (c *Catalog) withID(name string) (places []place) {
 
 // called gives the directories with a suffix that may hold a run of some name. Only an index can rule any out.
 func (c *Catalog) called(name, suffix string) (places []place) {
-	places, _ = c.everyonesLoose(suffix)
+	places, _ = c.loose(suffix, c.userDirs()...)
 	for _, userDir := range c.userDirs() {
 		for _, p := range c.packed(userDir, func(index *store.Index) ([]*store.Packed, error) { return index.Lookup(name) }) {
 			if strings.HasSuffix(p.Name, suffix) {
@@ -105,7 +105,8 @@ func (c *Catalog) latestIn(userDirs []string, wanted func(*Run) bool) (latest *R
 	}
 	var candidates []candidate
 	for _, userDir := range userDirs {
-		for _, p := range c.loose(userDir) {
+		loose, _ := c.loose("", userDir)
+		for _, p := range loose {
 			if info, err := os.Stat(filepath.Join(userDir, p.run)); err == nil {
 				candidates = append(candidates, candidate{p, record.TimeOf(info.ModTime().Add(store.WorstSkew))})
 			}

@@ -25,7 +25,7 @@ type shelved struct {
 func (c *Catalog) Entries(parts ...store.Part) []*Entry {
 	c.showsAll = true
 	userDirs := c.userDirs()
-	slow, hasPacks := c.everyonesLoose("")
+	slow, hasPacks := c.loose("", userDirs...)
 	// Only now: whatever compaction has removed, it had put in the index before.
 	indexes := make([]shelved, len(userDirs))
 	var room store.Room

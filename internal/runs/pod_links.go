@@ -152,7 +152,7 @@ func (c *Catalog) relatives(of []*Run, asked map[link]bool) (places []place) {
 		return nil
 	}
 	for _, userDir := range c.userDirs() {
-		loose := c.loose(userDir)
+		loose, _ := c.loose("", userDir)
 		places = append(places, slices.DeleteFunc(loose, func(p place) bool { return !strings.HasPrefix(p.run, string(record.Kubernetes)+"-") })...)
 		for _, p := range c.packed(userDir, func(index *store.Index) ([]*store.Packed, error) { return index.Lookup(keys...) }) {
 			places = append(places, place{filepath.Base(userDir), p.Name})

@@ -97,11 +97,7 @@ func OpenIndex(userDir string) (*Index, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	info, err := in.Stat()
-	var index *Index
-	if err == nil {
-		index, err = NewIndex(in, info.Size())
-	}
+	index, err := newIndex(in)
 	if err != nil {
 		_ = in.Close()
 		return nil, err
@@ -118,20 +114,19 @@ type IndexFile interface {
 
 // AllPacked gives every entry of an index, without its digests.
 func AllPacked(file IndexFile) ([]*Packed, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	index, err := NewIndex(file, info.Size())
+	index, err := newIndex(file)
 	if err != nil {
 		return nil, err
 	}
 	return index.All()
 }
 
-// NewIndex reads an index wherever it lies.
-func NewIndex(in io.ReaderAt, size int64) (*Index, error) {
-	x := &Index{in: in}
+func newIndex(in IndexFile) (*Index, error) {
+	info, err := in.Stat()
+	if err != nil {
+		return nil, err
+	}
+	x, size := &Index{in: in}, info.Size()
 	head := make([]byte, min(size, int64(binary.Size(&x.header))))
 	if err := x.readAt(head, 0); err != nil {
 		return nil, err
