@@ -119,6 +119,7 @@ type GPU struct {
 	PCIBusID           string   `json:"pci_bus_id,omitempty"`
 	Minor              *int     `json:"minor,omitempty"`
 	DefaultPowerLimitW *float64 `json:"default_power_limit_w,omitempty"`
+	SlowdownTempC      *float64 `json:"slowdown_temp_c,omitempty"` // the temp_c at which the card slows itself
 	UnifiedMemory      bool     `json:"unified_memory,omitempty"`
 	Allocated          bool     `json:"allocated"`
 	Sharing            string   `json:"sharing,omitempty"`

@@ -58,7 +58,7 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 
 nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor) {
   ENTER(device);
-  *minor = card->number;
+  *minor = card->minor;
   return NVML_SUCCESS;
 }
 
@@ -71,8 +71,8 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) {
 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending) {
   ENTER(device);
-  *current = *pending = card->mig_enabled;
-  return card->mig_enabled || card->model.slice_multiprocessors ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+  *current = *pending = sim_mig_enabled(card);
+  return *current || card->model.slice_multiprocessors ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count) {
@@ -83,21 +83,24 @@ nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count
 
 nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *slice) {
   ENTER(device);
-  if (index >= (unsigned)card->slice_count) return NVML_ERROR_NOT_FOUND;
-  slice->handle = (void *)&card->slices[index];
-  return NVML_SUCCESS;
+  for (struct device *found = card->slices; found < card->slices + card->slice_count; found++) {
+    if ((unsigned)found->position != index || !sim_exists(found)) continue;
+    slice->handle = (void *)found;
+    return NVML_SUCCESS;
+  }
+  return NVML_ERROR_NOT_FOUND;
 }
 
 nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *id) {
   ENTER(device);
   *id = d->instance;
-  return d->instance ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+  return d->serial ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned *id) {
   ENTER(device);
-  *id = 0;
-  return d->instance ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+  *id = d->compute_instance;
+  return d->serial ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 // A process is on a card while $NVMLSIM_PROCESSES has a file named CARD.PID.MIB.

@@ -23,7 +23,7 @@ nvmlReturn_t nvmlDeviceGetVirtualizationMode(nvmlDevice_t device, nvmlGpuVirtual
 
 nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttributes_t *attributes) {
   ENTER(device);
-  if (!d->instance) return NVML_ERROR_NOT_SUPPORTED;
+  if (!d->serial) return NVML_ERROR_NOT_SUPPORTED;
   *attributes = (nvmlDeviceAttributes_t){.multiprocessorCount = d->compute_slices * card->model.slice_multiprocessors,
                                          .sharedCopyEngineCount = d->gpu_slices, .sharedDecoderCount = d->gpu_slices / 2,
                                          .gpuInstanceSliceCount = d->gpu_slices, .computeInstanceSliceCount = d->compute_slices,

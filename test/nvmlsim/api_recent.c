@@ -103,8 +103,11 @@ nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t device, nvmlGpmSample_t sample) {
 }
 
 nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned instance, nvmlGpmSample_t sample) {
-  if (instance < 1 || instance > (unsigned)DEVICE(device)->card->slice_count) return NVML_ERROR_INVALID_ARGUMENT;
-  return nvmlGpmSampleGet(device, sample);
+  const struct card *card = DEVICE(device)->card;
+  for (const struct device *slice = card->slices; slice < card->slices + card->slice_count; slice++) {
+    if ((unsigned)slice->instance == instance && sim_exists(slice)) return nvmlGpmSampleGet(device, sample);
+  }
+  return NVML_ERROR_INVALID_ARGUMENT;
 }
 
 static double gpm_metric(const struct load *load, unsigned id) {

@@ -24,7 +24,7 @@ READING(nvmlDeviceGetPowerManagementDefaultLimit, card->model.limit * 1000)
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) {
   ENTER(device);
-  if (card->slice_count) return NVML_ERROR_NOT_SUPPORTED;
+  if (card->slice_count && sim_mig_enabled(card)) return NVML_ERROR_NOT_SUPPORTED;
   struct load load = LOAD;
   rates->memory = isnan(load.mem_util) ? 0 : lround(load.mem_util);
   return give(&rates->gpu, load.util);

@@ -119,6 +119,14 @@ double sim_event_total(const struct card *card, const char *subject, double t) {
   return total;
 }
 
+int sim_exists(const struct device *device) {
+  if (!device->serial) return 1;
+  double t = sim_now();
+  return device->from <= t && t < device->to;
+}
+
+int sim_mig_enabled(const struct card *card) { return sim_now() >= card->mig_from; }
+
 static void log_call(const char *function, int card, double t) {
   int fd = sim.log ? open(sim.log, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666) : -1;
   if (fd < 0) return;

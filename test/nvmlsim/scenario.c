@@ -62,7 +62,7 @@ static void name_device(struct device *device, const char *prefix, const char *p
   uint32_t hash = 2166136261u;
   for (const char *c = node ? node : host; *c; c++) hash = (hash ^ (unsigned char)*c) * 16777619u;
   unsigned number = device->card->number;
-  snprintf(device->uuid, sizeof device->uuid, "%s-%08x-5111-4000-8%03x-%08x%04x", prefix, (hash + number * 8 + device->instance) * 2654435761u, device->instance, hash, number);
+  snprintf(device->uuid, sizeof device->uuid, "%s-%08x-5111-4000-8%03x-%08x%04x", prefix, (hash + number * 8 + device->serial) * 2654435761u, device->serial, hash, number);
   snprintf(device->name, sizeof device->name, "Simulated %s%s%.20s", device->card->model.name, *profile ? " MIG " : "", profile);
 }
 
@@ -75,21 +75,55 @@ static void add_cards(void) {
   }
   for (; count > 0 && sim.card_count < MAX_CARDS; count--, sim.card_count++) {
     struct card *card = &sim.cards[sim.card_count];
-    *card = (struct card){.number = sim.card_count, .model = *model, .self = {.card = card, .mem_total = model->mem_total}, .loop_from = -1};
+    *card = (struct card){.number = sim.card_count, .minor = sim.card_count, .model = *model, .mig_from = INFINITY,
+                          .self = {.card = card, .mem_total = model->mem_total}, .loop_from = -1};
     name_device(&card->self, "GPU", "");
   }
 }
 
+static void set_minors(void) {
+  for (int number = 0; number < sim.card_count; number++) sim.cards[number].minor = atoi(need_word("minor"));
+}
+
+// Like the driver, reuses the place of a slice that is gone.
+static int free_position(const struct card *card, double from, double to) {
+  unsigned taken = 0;
+  for (const struct device *other = card->slices; other < card->slices + card->slice_count; other++) {
+    if (other->from < to && from < other->to) taken |= 1u << other->position;
+  }
+  return __builtin_ctz(~taken);
+}
+
+// PROFILE[@GI[/CI]]
+static void add_slice(struct card *card, char *profile, double from, double to) {
+  int position = free_position(card, from, to), instance = position + 1, compute_instance = 0;
+  if (position == MAX_SLICES || card->slice_count == MAX_SLICES_EVER) sim_die("too many slices");
+  char *ids = strchr(profile, '@');
+  if (ids) {
+    sscanf(ids, "@%d/%d", &instance, &compute_instance);
+    *ids = 0;
+  }
+  const char *whole = strstr(profile, "c.") ? strstr(profile, "c.") + 2 : profile, *size = strchr(whole, '.');
+  struct device *slice = &card->slices[card->slice_count++];
+  *slice = (struct device){.card = card, .serial = card->slice_count, .position = position, .from = from, .to = to,
+                           .instance = instance, .compute_instance = compute_instance,
+                           .mem_total = size ? atoi(size + 1) * 1024 : 0,
+                           .gpu_slices = atoi(whole), .compute_slices = atoi(profile)};
+  name_device(slice, "MIG", profile);
+}
+
 static void add_slices(void) {
   struct card *card = &sim.cards[__builtin_ctzll(card_set())];
-  card->mig_enabled = 1;
-  for (char *profile; card->slice_count < MAX_SLICES && (profile = next_word());) {
-    struct device *slice = &card->slices[card->slice_count++];
-    const char *whole = strstr(profile, "c.") ? strstr(profile, "c.") + 2 : profile, *size = strchr(whole, '.');
-    *slice = (struct device){.card = card, .instance = card->slice_count, .mem_total = size ? atoi(size + 1) * 1024 : 0,
-                             .gpu_slices = atoi(whole), .compute_slices = atoi(profile)};
-    name_device(slice, "MIG", profile);
+  double from = -INFINITY, to = INFINITY;
+  char *profiles[MAX_SLICES];
+  int count = 0;
+  for (char *word; (word = next_word());) {
+    if (sscanf(word, "from=%lf", &from) == 1 || sscanf(word, "to=%lf", &to) == 1) continue;
+    if (count == MAX_SLICES) sim_die("too many slices");
+    profiles[count++] = word;
   }
+  card->mig_from = fmin(card->mig_from, from);
+  for (int i = 0; i < count; i++) add_slice(card, profiles[i], from, to);
 }
 
 static void join_clique(void) {
@@ -171,6 +205,8 @@ static void read_line(char *line) {
     add_cards();
   } else if (!strcmp(word, "mig")) {
     add_slices();
+  } else if (!strcmp(word, "minors")) {
+    set_minors();
   } else if (!strcmp(word, "clique")) {
     join_clique();
   } else if (!strcmp(word, "phase")) {
@@ -190,11 +226,11 @@ static void read_line(char *line) {
 }
 
 // A device cgroup answers EPERM. An allowed device with no driver behind it answers ENXIO.
-static int is_denied(int number) {
+static int is_denied(int minor) {
   const char *dev = getenv("NVMLSIM_DEV");
   char path[4096];
   if (!dev) return 0;
-  snprintf(path, sizeof path, "%s/nvidia%d", dev, number);
+  snprintf(path, sizeof path, "%s/nvidia%d", dev, minor);
   int fd = open(path, O_RDONLY | O_CLOEXEC);
   if (fd >= 0) close(fd);
   return fd < 0 && errno != ENXIO && errno != ENODEV;
@@ -217,7 +253,7 @@ void sim_load(void) {
   fclose(file);
   for (int number = 0; number < sim.card_count; number++) {
     struct card *card = &sim.cards[number];
-    card->denied = is_denied(number);
+    card->denied = is_denied(card->minor);
     if (card->phase_count == 0) sim_add_phase(card, sim_idle(card), 1);
   }
   sim.epoch = epoch ? atof(epoch) : sim_now();

@@ -8,7 +8,7 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { MAX_CARDS = 64, MAX_SLICES = 7, MAX_RULES = 128, ANY_CARD = -1 };
+enum { MAX_CARDS = 64, MAX_SLICES = 7, MAX_SLICES_EVER = 32, MAX_RULES = 128, ANY_CARD = -1 };
 
 // What a card does at one moment. NAN is a reading that it lacks.
 struct load {
@@ -31,17 +31,20 @@ struct model {
 // A handle: a card, or one of its MIG slices.
 struct device {
   struct card *card;
-  int instance; // 0 for the card itself
+  int serial; // 0 for the card itself; slices count from 1, in the scenario's order
+  int position, instance, compute_instance;
+  double from, to; // when a slice exists
   char uuid[96], name[96];
   double mem_total;
   int gpu_slices, compute_slices;
 };
 
 struct card {
-  int number; // physical: its minor
+  int number, minor; // number is its place on the PCI bus, and its name in scenarios
   struct model model;
-  struct device self, slices[MAX_SLICES];
-  int slice_count, mig_enabled;
+  struct device self, slices[MAX_SLICES_EVER];
+  int slice_count;
+  double mig_from; // INFINITY if MIG is never on
   int clique; // 0 off the fabric
   struct phase *phases;
   int phase_count, loop_from; // loop_from is -1 if the last phase holds for ever
@@ -82,6 +85,8 @@ double sim_joules(const struct card *card, double t);
 double sim_nvlink_mib(const struct card *card, double t);
 double sim_event_total(const struct card *card, const char *subject, double t);
 int sim_applies(const struct rule *rule, const char *kind, int card);
+int sim_exists(const struct device *device);
+int sim_mig_enabled(const struct card *card);
 nvmlReturn_t sim_enter(const char *function, const struct card *card);
 
 #pragma GCC visibility pop
@@ -94,6 +99,7 @@ nvmlReturn_t sim_enter(const char *function, const struct card *card);
   if (!d) return NVML_ERROR_INVALID_ARGUMENT;         \
   struct card *card = d->card;                        \
   nvmlReturn_t fault = sim_enter(__func__, card);     \
-  if (fault != NVML_SUCCESS) return fault
+  if (fault != NVML_SUCCESS) return fault;            \
+  if (!sim_exists(d)) return NVML_ERROR_NOT_FOUND
 
 #endif
