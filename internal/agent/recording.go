@@ -57,6 +57,7 @@ func (b *books) start(r *recording, pod *kube.Pod) {
 		r.facts.Task, r.facts.Labels = pod.Task(b.Node), pod.Labels(b.PodLabels)
 	}
 	r.facts.User, r.facts.JobName = r.name.Namespace+userSuffix, cmp.Or(r.facts.JobName, r.name.Name)
+	r.facts.Mask()
 	b.log.Info("recording a pod", "pod", r.name.String(), "run", r.facts.RunID)
 	b.openWriter(r, nil)
 }

@@ -1,7 +1,10 @@
 package record
 
 import (
-	"regexp"
+	"crypto/pbkdf2"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -9,114 +12,166 @@ import (
 const (
 	masked          = "***"
 	maxCommandBytes = 8 << 10
+	// maxScannedBytes leaves room for what masking takes out of a long command.
+	maxScannedBytes = 8 * maxCommandBytes
+
+	checksumMark  = " #"
+	checksumBytes = 3
+	// checksumRounds takes some milliseconds, which slows the guessing of a secret from its checksum.
+	checksumRounds = 20_000
 )
 
-type secretPatterns struct {
-	words, assignment, option *regexp.Regexp
-	values                    []*regexp.Regexp // each keeps its first group and masks the rest
+// Mask replaces the secrets in all that users wrote. It changes no slice or map in place,
+// and a second call changes nothing.
+func (f *Facts) Mask() {
+	for _, name := range []*string{&f.RunName, &f.JobName, &f.JobID, &f.PodName, &f.PodGroup} {
+		*name = MaskName(*name)
+	}
+	if len(f.Command) > 0 {
+		f.Command = MaskCommand(f.Command)
+	}
+	f.Labels = MaskLabels(f.Labels)
+	f.Choice.Reason = MaskText(f.Choice.Reason)
+	f.Choice.Variables = maskMap(f.Choice.Variables, func(key, value string) (string, string) {
+		return key, MaskText(value)
+	})
+	f.Events = slices.Clone(f.Events)
+	for i := range f.Events {
+		f.Events[i].Message = MaskText(f.Events[i].Message)
+	}
 }
 
-// Compiled on first use, to keep it out of the wrapper's start-up.
-var secrets = sync.OnceValue(func() secretPatterns {
-	const value = `("[^"]*"|'[^']*'|[^\s"'&;]+)`
-	return secretPatterns{
-		words:      regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`),
-		assignment: regexp.MustCompile(`([\w.-]+)["']?(=|:\s*)`),
-		option:     regexp.MustCompile(`(?:^|\s)(--?[A-Za-z][\w.-]*)\s+`),
-		values: []*regexp.Regexp{
-			regexp.MustCompile(`(://[^/\s:@]*:)[^/\s]+(@)`),
-			regexp.MustCompile(`(://)[\w-]{20,}(@)`),
-			regexp.MustCompile(`(?i)(\b(?:bearer|authorization:\s*(?:basic|token))\s+)` + value + `()`),
-			regexp.MustCompile(`(^|[^\w/-])(?:hf_[A-Za-z0-9]{16,}|gh[pousr]_\w{16,}|github_pat_\w+|glpat-[\w-]{16,}|sk-[\w-]{16,}|xox[abprs]-[\w-]+|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]+\.[\w-]+\.[\w-]*)()`),
-		},
+// MaskPhases replaces the secrets in the phases' names, in place.
+func MaskPhases(phases []Phase) {
+	for i := range phases {
+		phases[i].Name = MaskText(phases[i].Name)
 	}
-})
+}
 
-// MaskCommand returns a command line fit to store: values that look like tokens, keys or passwords
-// are replaced, and a very long line is cut.
-func MaskCommand(args []string) []string {
-	out := make([]string, 0, len(args))
-	room := maxCommandBytes
-	for i, arg := range args {
-		if i > 0 && isSecretOption(args[i-1]) && !strings.HasPrefix(arg, "--") {
-			arg = masked
-		}
-		if name, _, ok := strings.Cut(arg, ":"); ok && (strings.EqualFold(name, "cookie") || i > 0 && (args[i-1] == "-u" || args[i-1] == "--user")) {
-			arg = name + ":" + masked
-		}
-		arg = strings.ToValidUTF8(maskArgument(arg, i > 0 && args[i-1] == "-c"), "\uFFFD")
-		if len(arg) >= room {
-			return append(out, strings.ToValidUTF8(arg[:room], "")+"…")
-		}
-		room -= len(arg) + 1
-		out = append(out, arg)
+// MaskText replaces the secrets in free text or a script.
+func MaskText(text string) string {
+	return replaceSecrets(text, secretsInText(text, false))
+}
+
+// MaskName is MaskText for a name that identifies a run. A name that had a secret gains a checksum,
+// so that two which differ only in their secrets still differ.
+func MaskName(name string) string {
+	safe := MaskText(name)
+	if safe == name || isMaskedName(name) {
+		return name
+	}
+	return safe + checksumMark + checksum(name)
+}
+
+func isMaskedName(name string) bool {
+	at := len(name) - len(checksumMark) - hex.EncodedLen(checksumBytes)
+	if at < 0 {
+		return false
+	}
+	sum, marked := strings.CutPrefix(name[at:], checksumMark)
+	_, err := hex.DecodeString(sum)
+	return marked && err == nil && strings.Contains(name, masked)
+}
+
+// checksums spares a reader the work for each rank of a run that was stored unmasked.
+var checksums sync.Map
+
+func checksum(name string) string {
+	if sum, known := checksums.Load(name); known {
+		text, _ := sum.(string)
+		return text
+	}
+	// It fails only for a salt or a length that is out of range.
+	key, _ := pbkdf2.Key(sha256.New, name, []byte("gpuwrap masked name"), checksumRounds, sha256.Size)
+	sum := hex.EncodeToString(key[:min(len(key), checksumBytes)])
+	checksums.Store(name, sum)
+	return sum
+}
+
+// MaskLabel returns a label as it is stored.
+func MaskLabel(key, value string) (safeKey, safeValue string) {
+	if secrecyOf(key).hides(value) {
+		return MaskText(key), masked
+	}
+	return MaskText(key), MaskText(value)
+}
+
+// MaskLabels returns labels as they are stored.
+func MaskLabels(labels map[string]string) map[string]string { return maskMap(labels, MaskLabel) }
+
+func maskMap(entries map[string]string, mask func(key, value string) (string, string)) map[string]string {
+	if len(entries) == 0 {
+		return entries
+	}
+	out := make(map[string]string, len(entries))
+	for key, value := range entries {
+		key, value = mask(key, value)
+		out[key] = value
 	}
 	return out
 }
 
-func isSecretOption(arg string) bool {
-	return strings.HasPrefix(arg, "-") && !strings.ContainsAny(arg, "= ") && isSecretName(arg)
-}
-
-// isSecretName goes by whole words, so that --max-tokens and --tokenizer stay readable.
-func isSecretName(name string) bool {
-	for _, word := range secrets().words.FindAllString(name, -1) {
-		word = strings.ToLower(word)
-		switch word {
-		case "keys", "pw", "pwd", "auth", "authorization", "cookie", "sig", "signature":
-			return true
+// MaskCommand returns a command line fit to store: its secrets are replaced, and a very long line is cut.
+func MaskCommand(args []string) []string {
+	args = cutCommand(args, maxScannedBytes)
+	words := make([]word, len(args))
+	for i, arg := range args {
+		words[i] = word{text: arg}
+	}
+	hidden := secretWords(words)
+	out := make([]string, len(args))
+	for i, arg := range args {
+		secrets := secretsInText(arg, !isScript(args, i))
+		if from, isSecret := hidden[i]; isSecret {
+			secrets = append(secrets, extent{from, len(arg)})
 		}
-		for _, ending := range []string{"key", "pass", "passwords", "token", "secret", "secrets", "password", "passwd", "passphrase", "credential", "credentials"} {
-			if strings.HasSuffix(word, ending) {
-				return true
-			}
+		out[i] = strings.ToValidUTF8(replaceSecrets(arg, secrets), "\uFFFD")
+	}
+	return cutCommand(out, maxCommandBytes)
+}
+
+func cutCommand(args []string, room int) []string {
+	for i, arg := range args {
+		if len(arg) >= room {
+			kept := strings.TrimSuffix(strings.ToValidUTF8(arg[:room], ""), "…")
+			return append(slices.Clone(args[:i]), kept+"…")
 		}
+		room -= len(arg) + 1
 	}
-	return false
+	return args
 }
 
-// maskArgument also looks inside the argument, which may be a whole script for sh -c.
-func maskArgument(arg string, isScript bool) string {
-	patterns := secrets()
-	// The whole rest is the value, unless this is a script that starts with an assignment.
-	if name, _, ok := strings.Cut(arg, "="); ok && !strings.ContainsAny(name, " \t\n?:") && !isScript && isSecretName(name) {
-		return name + "=" + masked
-	}
-	for _, pattern := range patterns.values {
-		arg = pattern.ReplaceAllStringFunc(arg, func(match string) string {
-			groups := pattern.FindStringSubmatch(match)
-			return groups[1] + masked + groups[len(groups)-1]
-		})
-	}
-	return maskAfter(patterns.option, maskAfter(patterns.assignment, arg))
-}
+// extent is the bytes of a text from one offset up to another.
+type extent struct{ from, to int }
 
-// maskAfter masks the word that follows each match whose first group names a secret.
-func maskAfter(pattern *regexp.Regexp, s string) string {
+func replaceSecrets(text string, secrets []extent) string {
+	if len(secrets) == 0 {
+		return text
+	}
+	slices.SortFunc(secrets, func(a, b extent) int { return a.from - b.from })
 	var out strings.Builder
-	for {
-		match := pattern.FindStringSubmatchIndex(s)
-		if match == nil {
-			return out.String() + s
-		}
-		name, rest := s[match[2]:match[3]], s[match[1]:]
-		out.WriteString(s[:match[1]])
-		s = rest
-		if length := wordLength(rest); length > 0 && isSecretName(name) && !strings.HasPrefix(rest, "--") {
+	done := 0
+	for i, secret := range secrets {
+		if i == 0 || secret.from > done {
+			out.WriteString(text[done:secret.from])
 			out.WriteString(masked)
-			s = rest[length:]
 		}
+		done = max(done, secret.to)
 	}
+	return out.String() + text[done:]
 }
 
-func wordLength(s string) int {
-	if s != "" && (s[0] == '"' || s[0] == '\'') {
-		if end := strings.IndexByte(s[1:], s[0]); end >= 0 {
-			return end + 2
-		}
+// secretsInText finds secrets of every form. In a single value, such as one argument, spaces do not end a secret.
+func secretsInText(text string, isSingleValue bool) []extent {
+	secrets := serviceTokens(text)
+	if strings.ContainsAny(text, "=:") {
+		secrets = append(secrets, assignedSecrets(text, isSingleValue)...)
 	}
-	if end := strings.IndexAny(s, " \t\n"); end >= 0 {
-		return end
+	if strings.ContainsAny(text, "@/") {
+		secrets = append(secrets, secretsInURLs(text)...)
 	}
-	return len(s)
+	if strings.ContainsAny(text, " \t\n(,") {
+		secrets = append(secrets, secretsInScript(text, 0)...)
+	}
+	return secrets
 }
