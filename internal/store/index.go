@@ -87,6 +87,8 @@ type Index struct {
 	in     io.ReaderAt
 	file   *os.File
 	header indexHeader
+	// checked are the sections that are known to match their checksums.
+	checked [partCount]bool
 }
 
 // OpenIndex gives nil for a user's directory that was never compacted.
@@ -174,6 +176,20 @@ func (x *Index) read(part Part, from, to int64) ([]byte, error) {
 	return data, x.readAt(data, x.header.Sections[part].Offset+from)
 }
 
+// readChecked is read for a part of a section, all of which it checks the first time.
+func (x *Index) readChecked(part Part, from, to int64) ([]byte, error) {
+	if section := x.header.Sections[part]; !x.checked[part] {
+		checksum, err := checksumOf(x.in, section.Offset, section.Size)
+		if err != nil {
+			return nil, changedIfGone(err)
+		} else if checksum != section.Checksum {
+			return nil, ErrBadIndex
+		}
+		x.checked[part] = true
+	}
+	return x.read(part, from, to)
+}
+
 func (x *Index) section(part Part) ([]byte, error) {
 	data, err := x.read(part, 0, x.header.Sections[part].Size)
 	if err == nil && crc32.ChecksumIEEE(data) != x.header.Sections[part].Checksum {
@@ -238,13 +254,13 @@ func decodePacked(name, files string) *Packed {
 }
 
 func (x *Index) entry(number int64) (*Packed, error) {
-	offsets, err := x.read(partOffsets, number*offsetBytes, (number+2)*offsetBytes)
+	offsets, err := x.readChecked(partOffsets, number*offsetBytes, (number+2)*offsetBytes)
 	if err != nil {
 		return nil, err
 	}
 	var texts [2]string
 	for i, part := range []Part{partNames, partFiles} {
-		data, err := x.read(part, int64(binary.LittleEndian.Uint64(offsets[8*i:])), int64(binary.LittleEndian.Uint64(offsets[offsetBytes+8*i:])))
+		data, err := x.readChecked(part, int64(binary.LittleEndian.Uint64(offsets[8*i:])), int64(binary.LittleEndian.Uint64(offsets[offsetBytes+8*i:])))
 		if err != nil {
 			return nil, err
 		}
@@ -269,7 +285,7 @@ func (x *Index) Newest(count int64) (newest []*Packed, err error) {
 	return newest, nil
 }
 
-// Lookup gives the entries with any of some keys, without their digests. It reads a few blocks of the index for each.
+// Lookup gives the entries with any of some keys, without their digests.
 func (x *Index) Lookup(keys ...string) (found []*Packed, err error) {
 	for i := 0; x != nil && i < len(keys); i++ {
 		more, err := x.lookup(keys[i])
@@ -289,7 +305,7 @@ func (x *Index) lookup(key string) (found []*Packed, err error) {
 	keyAt := func(i int) (hash uint64, number int64) {
 		if start := i - i%blockKeys; start != first && err == nil {
 			first = start
-			block, err = x.read(partKeys, int64(first)*keyBytes, int64(min(count, first+blockKeys))*keyBytes)
+			block, err = x.readChecked(partKeys, int64(first)*keyBytes, int64(min(count, first+blockKeys))*keyBytes)
 		}
 		if err != nil {
 			return 0, 0

@@ -134,7 +134,7 @@ func FuzzJournal(f *testing.F) {
 func FuzzFooter(f *testing.F) {
 	f.Add([]byte(`{"format_version":1,"recording_id":"r","gpus":[{}],"totals":{"gpus":[{"spans":[{"from":"2026-01-01T00:00:00Z"}]}]}}`))
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		if footer, err := decodeFooter(encoded); err == nil {
+		if footer := new(Footer); footer.decode(encoded) == nil {
 			if r := assemble([]*File{{Footer: *footer}}); len(r.Totals.GPUs) > len(r.GPUs) || r.FormatVersion > record.FormatVersion {
 				t.Errorf("%+v", r)
 			}

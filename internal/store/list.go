@@ -24,8 +24,16 @@ type Problem struct {
 // RunDir is the directory of the run that a file's problem bears on.
 func (p Problem) RunDir() string { return cmp.Or(p.Run, filepath.Dir(p.Path)) }
 
+// IsRepaired reports whether the reader made up for the damage, and has all of the file.
+func (p Problem) IsRepaired() bool {
+	return errors.Is(p.Err, errRestored) || errors.Is(p.Err, errRecounted)
+}
+
 func (p Problem) String() string {
 	reason := strings.ReplaceAll(withoutPath(p.Err).Error(), "\n", ": ")
+	if p.IsRepaired() {
+		return p.Path + ": " + reason
+	}
 	if p.Partial {
 		return "skipped the rest of " + p.Path + ": " + reason
 	}

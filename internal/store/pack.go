@@ -124,6 +124,19 @@ func (f *File) PackPath() string {
 
 // Open gives a sealed file's bytes, wherever they are, and what to close afterwards.
 func (f *File) Open() (*io.SectionReader, *os.File, error) {
+	in, opened, err := f.openStored()
+	if err != nil || !f.restored {
+		return in, opened, err
+	}
+	in, err = withSoundFooter(in)
+	if err != nil {
+		_ = opened.Close()
+		return nil, nil, err
+	}
+	return in, opened, nil
+}
+
+func (f *File) openStored() (*io.SectionReader, *os.File, error) {
 	if f.Packed == nil {
 		in, info, err := openRegular(f.Path)
 		if err != nil {
@@ -154,10 +167,5 @@ func readPacked(runDir string, packed *PackedFile) (*File, error) {
 		return nil, err
 	}
 	defer func() { _ = pack.Close() }()
-	footer, err := readFooter(in, in.Size())
-	if err != nil {
-		return nil, err
-	}
-	file.Footer = *footer
-	return file, nil
+	return file, file.takeFooter(in)
 }

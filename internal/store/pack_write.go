@@ -201,12 +201,8 @@ func (p *Packer) finish(schema string) (err error) {
 		return err
 	}
 	w.metadata.FileMetaData.KeyValueMetadata = pairs
-	size, err := w.metadata.WriteTo(w.out, nil)
-	if err != nil {
-		return err
-	}
-	_, _ = w.out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(size)), parquetMagic...)) // Flush reports a failure
-	if err := errors.Join(w.out.Flush(), p.shelf.Audience.apply(w.file), syncFile(w.file), w.file.Close()); err != nil {
+	err = writeTail(w.out, w.metadata, contents)
+	if err := errors.Join(err, p.shelf.Audience.apply(w.file), syncFile(w.file), w.file.Close()); err != nil {
 		return err
 	}
 	name := "samples-" + strings.ToLower(rand.Text()[:12]) + parquetSuffix
@@ -239,9 +235,13 @@ func readPack(userDir, pack string) (entries []packEntry, info PackInfo, err err
 		return nil, info, err
 	}
 	defer func() { _ = in.Close() }()
-	reader, err := file.NewParquetReader(io.NewSectionReader(in, 0, stat.Size()))
+	sound, err := withSoundFooter(io.NewSectionReader(in, 0, stat.Size()))
 	if err != nil {
-		return nil, info, errors.New("it is cut short, or is not Parquet")
+		return nil, info, err
+	}
+	reader, err := file.NewParquetReader(sound)
+	if err != nil {
+		return nil, info, errNotParquet
 	}
 	var contents packContents
 	if encoded := reader.MetaData().KeyValueMetadata().FindValue(packKey); encoded == nil || json.Unmarshal([]byte(*encoded), &contents) != nil {
@@ -251,7 +251,7 @@ func readPack(userDir, pack string) (entries []packEntry, info PackInfo, err err
 	}
 	for _, entry := range contents.Files {
 		if entry.Pack, entry.Siblings = pack, len(contents.Files); !entry.sound() || SafeName(entry.Run) != entry.Run {
-			return nil, info, errors.New("its footer is damaged")
+			return nil, info, errBadFooter
 		}
 	}
 	return contents.Files, PackInfo{Files: len(contents.Files), RowGroups: reader.NumRowGroups(), Bytes: stat.Size()}, nil

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"hash/crc32"
 	"math"
 	"math/bits"
 	"slices"
@@ -151,13 +152,15 @@ func (c *columnBuffer) statistics(rows int) metadata.EncodedStatistics {
 
 type tellingWriter struct {
 	*bufio.Writer
-	written int64
+	written  int64
+	checksum uint32 // of all that was written
 }
 
 func (w *tellingWriter) Tell() int64 { return w.written }
 
 func (w *tellingWriter) Write(p []byte) (int, error) {
 	w.written += int64(len(p))
+	w.checksum = crc32.Update(w.checksum, crc32.IEEETable, p)
 	return w.Writer.Write(p)
 }
 

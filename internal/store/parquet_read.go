@@ -5,32 +5,104 @@ import (
 	"errors"
 	"io"
 
-	"github.com/gpuwrap/gpuwrap/internal/parquetscan"
+	"github.com/apache/arrow-go/v18/parquet/file"
+
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// readFooter reads what a sealed file says about itself, and none of its rows.
-func readFooter(in io.ReaderAt, size int64) (*Footer, error) {
-	file, err := parquetscan.Open(in, size)
-	if err != nil {
-		return nil, errors.New("it is cut short, or is not Parquet")
-	}
-	encoded := file.KeyValue(footerKey)
-	if encoded == nil {
-		return nil, errors.New("it is Parquet, but not a gpuwrap recording")
-	}
-	return decodeFooter(encoded)
+// These are damage that costs a reader nothing.
+var (
+	errRestored  = errors.New("its footer is damaged, so the copy within the file was read")
+	errRecounted = errors.New("its footer is damaged, so its totals were worked out again from its rows")
+)
+
+// sealedFooter is a footer, and how far it can be trusted.
+type sealedFooter struct {
+	Footer
+	unchecked bool // the file has no checksums
+	restored  bool
 }
 
-func decodeFooter(encoded []byte) (*Footer, error) {
-	// A newer footer may fail to decode, but its version is still filled in.
-	var footer Footer
-	err := json.Unmarshal(encoded, &footer)
-	switch {
-	case footer.FormatVersion > record.FormatVersion:
-		return nil, newerFormat(footer.FormatVersion)
-	case err != nil || footer.RecordingID == "" || len(footer.Totals.GPUs) > len(footer.GPUs):
-		return nil, errors.New("its footer is damaged")
+// readFooter reads what a sealed file says about itself, and none of its rows.
+func readFooter(in io.ReaderAt, size int64) (*Footer, error) {
+	read, err := readSealedFooter(in, size)
+	if err != nil {
+		return nil, err
 	}
-	return &footer, nil
+	return &read.Footer, nil
+}
+
+func readSealedFooter(in io.ReaderAt, size int64) (*sealedFooter, error) {
+	t, err := readTail(in, size)
+	if err != nil {
+		return nil, err
+	}
+	read := &sealedFooter{unchecked: t.sums == nil}
+	if read.unchecked {
+		encoded, err := keyValue(t.rejoin(in), footerKey)
+		if err != nil {
+			return nil, err
+		}
+		return read, read.decode(encoded)
+	}
+	err = read.decode(t.value())
+	if read.FormatVersion > record.FormatVersion || t.footerIsSound() { // a newer format may be checked otherwise
+		return read, err
+	}
+	if err := t.restore(in); err != nil {
+		return nil, err
+	}
+	read = &sealedFooter{restored: true}
+	return read, read.decode(t.value())
+}
+
+func openParquet(in *io.SectionReader) (reader *file.Reader, err error) {
+	defer recoverAsError(&err)
+	return file.NewParquetReader(in)
+}
+
+func keyValue(in *io.SectionReader, key string) ([]byte, error) {
+	reader, err := openParquet(in)
+	if err != nil {
+		return nil, errNotParquet
+	}
+	value := reader.MetaData().KeyValueMetadata().FindValue(key)
+	if value == nil {
+		return nil, errNotRecording
+	}
+	return []byte(*value), nil
+}
+
+var errNotRecording = errors.New("it is Parquet, but not a gpuwrap recording")
+
+func (f *Footer) decode(encoded []byte) error {
+	// A newer footer may fail to decode, but its version is still filled in.
+	err := json.Unmarshal(encoded, f)
+	switch {
+	case f.FormatVersion > record.FormatVersion:
+		return newerFormat(f.FormatVersion)
+	case err != nil || f.RecordingID == "" || len(f.Totals.GPUs) > len(f.GPUs):
+		return errBadFooter
+	}
+	return nil
+}
+
+// takeFooter fills in a sealed file's footer. One with no checksum is compared with the rows.
+func (f *File) takeFooter(in *io.SectionReader) error {
+	read, err := readSealedFooter(in, in.Size())
+	if err != nil {
+		return err
+	}
+	f.Footer, f.restored = read.Footer, read.restored
+	if read.restored {
+		f.damage = errRestored
+	}
+	if !read.unchecked {
+		return nil
+	}
+	changed, err := f.recount(in)
+	if changed {
+		f.damage = errRecounted
+	}
+	return err
 }

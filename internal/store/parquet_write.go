@@ -2,7 +2,6 @@ package store
 
 import (
 	"bufio"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -156,13 +155,7 @@ func (w *parquetWriter) finish(footer *Footer) (err error) {
 	if err != nil {
 		return err
 	}
-	out := w.pages.out
-	size, err := whole.WriteTo(out, nil)
-	if err != nil {
-		return err
-	}
-	_, _ = out.Write(append(binary.LittleEndian.AppendUint32(nil, uint32(size)), parquetMagic...)) // Flush reports a failure
-	return out.Flush()
+	return writeTail(w.pages.out, whole, encoded)
 }
 
 func (w *parquetWriter) flush() error {

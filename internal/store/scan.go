@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -25,6 +26,7 @@ type File struct {
 	Packed   *PackedFile
 	Sealed   bool
 	cut      bool // it is sealed, but a later segment has its last ticks
+	restored bool // its footer is damaged, and the copy stands in
 	modified time.Time
 	size     int64 // what was read of a journal that may still grow
 	stored   int64 // the journal's size, with any torn entry
@@ -148,11 +150,8 @@ func readFile(path string, limit int64) (*File, error) {
 	}
 	defer func() { _ = in.Close() }()
 	if !isJournal {
-		footer, err := readFooter(in, info.Size())
-		if err != nil {
-			return nil, err
-		}
-		return &File{Footer: *footer, Path: path, Sealed: true, modified: info.ModTime()}, nil
+		file := &File{Path: path, Sealed: true, modified: info.ModTime()}
+		return file, file.takeFooter(io.NewSectionReader(in, 0, info.Size()))
 	}
 	contents, err := readJournal(in, info.Size(), limit, nil)
 	if err != nil {
@@ -194,7 +193,9 @@ func assemble(files []*File) *Recording {
 			if err != nil || cut.Totals.NextSeq > limit {
 				continue
 			}
-			cut.damage = nil
+			if !cut.Sealed { // the next segment has what the damage cost
+				cut.damage = nil
+			}
 			file = cut
 		}
 		if len(file.GPUs) > len(recording.GPUs) || file.End != nil && recording.End == nil {

@@ -51,7 +51,9 @@ func scanIndex(userDir string, runDirs, skip []string) (files []*File, problems 
 		}
 	}
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		problems = append(problems, Problem{Path: filepath.Join(userDir, IndexName), Err: err})
+		for _, runDir := range runDirs { // any of them may have more files there
+			problems = append(problems, Problem{Path: filepath.Join(userDir, IndexName), Err: err, Run: runDir})
+		}
 	}
 	for i, read := range inParallel(wanted, func(e packEntry) (*File, error) { return readPacked(e.Run, e.PackedFile) }) {
 		if read.err == nil {

@@ -23,7 +23,7 @@ func changedIfGone(err error) error {
 }
 
 // Verbatim reports whether the file's stored bytes are Parquet with just the rows that count.
-func (f *File) Verbatim() bool { return f.Sealed && !f.cut }
+func (f *File) Verbatim() bool { return f.Sealed && !f.cut && !f.restored }
 
 // Snapshot writes any file as Parquet of its own, with exactly the ticks that the scan saw.
 func (r *Recording) Snapshot(file *File, out io.Writer) error {
