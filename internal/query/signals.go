@@ -136,7 +136,8 @@ func (r *rows) signals() [series.SignalCount]numbers {
 	util := r.raised(r.raised(r.either(record.GPUUtil, record.SMActive), record.EncoderUtil), record.DecoderUtil)
 	return [series.SignalCount]numbers{
 		series.Util: util, series.Idle: r.below(util, series.IdlePct), series.Lull: r.below(util, series.LullPct),
-		series.Power: r.column(record.Power), series.PowerLimit: r.column(record.PowerLimit), series.SMActive: r.column(record.SMActive),
+		series.Power: r.column(record.Power), series.PowerLimit: r.column(record.PowerLimit), series.SMActive: r.believedSM(),
+		series.Tensor: r.column(record.TensorActive), series.PCIe: r.raised(r.either(record.PCIeTx, record.PCIeRx), record.PCIeRx),
 		series.MemUtil: r.either(record.MemUtil, record.DRAMActive), series.Link: r.column(record.NVLinkTx),
 		series.Clock: r.column(record.SMClock), series.Temp: r.column(record.Temp),
 		series.PowerCap: r.flagged(series.PowerCapBits), series.Thermal: r.flagged(series.ThermalBits), series.Slowdown: r.flagged(series.SlowdownBits),
@@ -195,4 +196,14 @@ func (r *rows) flagged(bits int64) numbers {
 		shares[i] = 0*mask + float64(int64(min(uint64(int64(mask)&bits), 1)))
 	}
 	return shares
+}
+
+func (r *rows) believedSM() numbers {
+	believed, util := r.floats.take(r.count), r.column(record.GPUUtil)
+	for i, sm := range r.each(record.SMActive) {
+		if believed[i] = sm; sm == 0 && util.At(i) >= series.LullPct {
+			believed[i] = math.NaN()
+		}
+	}
+	return believed
 }

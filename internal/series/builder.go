@@ -131,11 +131,16 @@ func signalsOf(v *record.Values) (signals [SignalCount]float64) {
 	encoder, _ := v.Get(record.EncoderUtil)
 	decoder, _ := v.Get(record.DecoderUtil)
 	util := max(first(record.GPUUtil, record.SMActive), encoder, decoder)
+	sm, sent, received := first(record.SMActive), first(record.PCIeTx, record.PCIeRx), first(record.PCIeRx, record.PCIeTx)
+	if sm == 0 && first(record.GPUUtil) >= LullPct {
+		sm = math.NaN()
+	}
 	mask, _ := v.Get(record.ClockEvents)
 	bits := func(wanted int64) float64 { return share(first(record.ClockEvents), int64(mask)&wanted != 0) }
 	return [SignalCount]float64{
 		Util: util, Idle: share(util, util < IdlePct), Lull: share(util, util < LullPct),
-		Power: first(record.Power), PowerLimit: first(record.PowerLimit), SMActive: first(record.SMActive),
+		Power: first(record.Power), PowerLimit: first(record.PowerLimit), SMActive: sm,
+		Tensor: first(record.TensorActive), PCIe: max(sent, received),
 		MemUtil: first(record.MemUtil, record.DRAMActive), Link: first(record.NVLinkTx), Clock: first(record.SMClock), Temp: first(record.Temp),
 		PowerCap: bits(PowerCapBits), Thermal: bits(ThermalBits), Slowdown: bits(SlowdownBits),
 		CPU: first(record.JobCPU), Read: first(record.JobRead), Write: first(record.JobWrite),

@@ -34,7 +34,9 @@ const (
 	Lull                // share of rows with Util below LullPct
 	Power               // unknown on all but one of a card's slices
 	PowerLimit
-	SMActive
+	SMActive // unknown where it reads 0 on a busy card
+	Tensor
+	PCIe    // the greater of its two directions
 	MemUtil // or DRAM activity
 	Link    // NVLink traffic sent
 	Clock   // of the SMs
