@@ -79,18 +79,28 @@ func wrap(c *cli.Context, command []string) (*supervise.Status, error) {
 		return nil, cmdline.Usagef("no command after --. Usage: gpuwrap [FLAGS] -- COMMAND [ARG...]")
 	}
 	plan := recorder.Plan{RecordingID: strings.ToLower(rand.Text()[:16]), Command: command, Labels: labels, WrapperPID: os.Getpid()}
-	marksFile := marks.Create(plan.RecordingID)
-	defer marks.Remove(marksFile.Path)
-
-	plan.Anchor, plan.MarksPath = clock.Start(), marksFile.Path
-	job, err := supervise.Start(marks.Variable + "=" + marksFile.Path)
+	guard, known := guardPolicy(overrides)
+	if guard.Enabled() && !guard.DryRun || !known {
+		supervise.AdoptOrphans()
+	}
+	plan.Guard = guard
+	collector := marks.NewCollector(mayChangeUser(command))
+	plan.Anchor, plan.MarksPath = clock.Start(), collector.Path
+	job, err := supervise.Start(marks.Variable + "=" + collector.Path)
 	if err != nil {
+		collector.Close()
 		return nil, err
 	}
 	plan.JobPID, plan.Job = job.PID, job
-	client := recorder.Launch(plan, overrides, marksFile.Open)
+	client := recorder.Launch(plan, overrides, collector.Log)
+	go collector.Run()
 	status := job.Wait()
-	end, byGuard := client.Guarded(record.End{At: plan.Anchor.Now(), ExitCode: new(status.Code), Signal: int(status.Signal)})
+	end := record.End{At: plan.Anchor.Now(), ExitCode: new(status.Code), Signal: int(status.Signal)}
+	collector.Close()
+	if collector.Dropped() {
+		client.Warn("marks were not recorded, since /dev/shm, /tmp and /var/tmp had no room for them")
+	}
+	end, byGuard := client.Guarded(end)
 	if byGuard {
 		status = supervise.Status{Code: *end.ExitCode}
 	}

@@ -34,24 +34,25 @@ type Client struct {
 	plan   Plan
 	env    []string
 	marks  *os.File
-	orders obedience
+	orders orderExecutor
 
-	end      record.End // valid once ended is closed
-	ended    chan struct{}
-	pid      atomic.Int64
-	running  atomic.Bool
-	summary  atomic.Value // string
-	asking   *int
-	said     map[string]bool
-	remarks  chan string
-	finished chan struct{}
+	end         record.End // valid once ended is closed
+	lastRemarks []string   // likewise
+	ended       chan struct{}
+	pid         atomic.Int64
+	running     atomic.Bool
+	summary     atomic.Value // string
+	asking      *int
+	said        map[string]bool
+	remarks     chan string
+	finished    chan struct{}
 }
 
 // Launch starts the recorder beside the caller. overrides are NAME=VALUE settings from flags.
 func Launch(plan Plan, overrides []string, marks *os.File) *Client {
 	plan.HasMarks = marks != nil
 	c := &Client{plan: plan, env: append(overrides, recorderEnv(os.Environ())...), marks: marks, said: map[string]bool{},
-		orders: obedience{job: plan.Job, seen: map[string]bool{}},
+		orders: orderExecutor{job: plan.Job, policy: plan.Guard, seen: map[string]bool{}},
 		ended:  make(chan struct{}), remarks: make(chan string, maxRemarks), finished: make(chan struct{})}
 	go c.keepRunning()
 	go c.print()
@@ -93,9 +94,20 @@ func recorderEnv(environ []string) []string {
 func (c *Client) print() {
 	defer close(c.finished)
 	for remark := range c.remarks {
-		_, _ = unix.Write(unix.Stderr, []byte(text.PrintableLines(remark)+"\n")) // os.Stderr would die of a broken pipe
+		printRemark(remark)
+	}
+	<-c.ended
+	for _, remark := range c.lastRemarks {
+		printRemark(remark)
 	}
 }
+
+func printRemark(remark string) {
+	_, _ = unix.Write(unix.Stderr, []byte(text.PrintableLines(remark)+"\n")) // os.Stderr would die of a broken pipe
+}
+
+// Warn has a warning of the supervisor's own printed last. Call it before Finish.
+func (c *Client) Warn(message string) { c.lastRemarks = append(c.lastRemarks, warning(message)) }
 
 // Summary is a hook's line about the whole job, if it was asked for one. Call it after Finish.
 func (c *Client) Summary() string {
@@ -211,6 +223,9 @@ func (c *Client) spawn() (*os.File, error) {
 		&syscall.ProcAttr{Env: c.env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 	if err != nil {
 		return nil, errors.Join(err, link.Close())
+	}
+	if c.plan.Job != nil {
+		c.plan.Job.SetRecorder(pid)
 	}
 	c.pid.Store(int64(pid))
 	c.running.Store(true)

@@ -22,6 +22,8 @@ func Main() error {
 	ignoreSignals()
 	loosenHeap()
 	_ = os.WriteFile("/proc/self/comm", []byte("gpuwrap-record"), 0)
+	// Or the wrapper would adopt what a notify command leaves running, and stop it with the job.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	socket := os.NewFile(linkFD, "supervisor")
 	decoder := json.NewDecoder(socket)
 	var plan Plan

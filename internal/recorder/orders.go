@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -10,30 +11,52 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// Job is what the guard's orders are carried out on. Each method reports false if the job has ended.
+// Job is what the guard's orders are carried out on. Checkpoint and Stop report whether they sent a signal.
 type Job interface {
-	Signal(syscall.Signal) bool
+	SetRecorder(pid int)
+	Checkpoint(signal syscall.Signal, orKill bool, grace time.Duration) bool
 	Stop(grace time.Duration) bool
 }
 
-// obedience is the supervisor's part in the guard. It outlives a recorder, so an order is carried out once.
-type obedience struct {
-	job   Job
-	mutex sync.Mutex
-	seen  map[string]bool
-	last  guard.Order // that reached the job
+// orderExecutor is the supervisor's part in the guard. It outlives a recorder, so an order is carried out once.
+type orderExecutor struct {
+	job    Job
+	policy policy.Policy
+	mutex  sync.Mutex
+	seen   map[string]bool
+	last   guard.Order // that reached the job
 }
 
-func (o *obedience) obey(order guard.Order) {
+func (o *orderExecutor) obey(order guard.Order) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	if o.seen[order.ID] || o.last.Stops() {
 		return
 	}
 	o.seen[order.ID] = true
-	if order.Stops() && o.job.Stop(order.Grace) || !order.Stops() && o.job.Signal(order.Signal) {
+	var sent bool
+	if order.Stops() {
+		sent = o.job.Stop(order.Grace)
+	} else {
+		sent = o.job.Checkpoint(order.Signal, o.isLastStep(order), order.Grace)
+	}
+	if sent {
 		o.last = order
 	}
+}
+
+// isLastStep reports whether no other signal follows the order's. Only then may it kill a job that has no handler.
+func (o *orderExecutor) isLastStep(order guard.Order) bool {
+	steps := o.policy.OnIdle
+	if order.Reason == record.EndGuardHang {
+		steps = o.policy.OnHang
+	}
+	for _, step := range slices.Backward(steps) {
+		if step.Action != policy.Warn {
+			return step.Action.Signal() == order.Signal
+		}
+	}
+	return true
 }
 
 // Guarded gives the end to record and to exit with, if it was the guard that ended the job. That includes a job

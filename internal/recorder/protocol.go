@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/clock"
 	"github.com/gpuwrap/gpuwrap/internal/guard"
+	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -38,8 +39,9 @@ type Plan struct {
 	JobPID      int
 	MarksPath   string
 	HasMarks    bool
-	Hook        *HookPlan // nil in a wrapper
-	Job         Job       `json:"-"` // nil in a hook, which has no guard
+	Hook        *HookPlan     // nil in a wrapper
+	Job         Job           `json:"-"` // nil in a hook, which has no guard
+	Guard       policy.Policy `json:"-"`
 
 	// Set when an earlier recorder died.
 	Facts    *record.Facts

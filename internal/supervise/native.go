@@ -22,6 +22,7 @@ type sighting struct {
 	signal unix.Signal
 	code   int // si_code: positive if the kernel sent it
 	sender int
+	branch int // the wrapper's child that the sender is, or descends from; 0 if there is none
 	value  uint64
 }
 
@@ -49,7 +50,7 @@ func readSightings(fd int, each func(sighting)) (open bool) {
 		if err != nil || count == 0 {
 			return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR)
 		}
-		each(sighting{unix.Signal(raw.signal), int(raw.code), int(raw.sender), uint64(raw.value)})
+		each(sighting{unix.Signal(raw.signal), int(raw.code), int(raw.sender), int(raw.branch), uint64(raw.value)})
 	}
 }
 

@@ -7,7 +7,8 @@
 
 // A signal as the wrapper or a witness received it. Signal 0 answers a ping.
 struct sighting {
-  int32_t signal, code, sender, unused;
+  int32_t signal, code, sender;
+  int32_t branch; // the wrapper's child that the sender is, or descends from; 0 if there is none
   uint64_t value;
 };
 
@@ -27,7 +28,10 @@ struct prepared {
 extern struct prepared gw_prepared;
 
 int gw_socket_pair(int type, int fds[2]);
-struct helper gw_fork_witness(char **argv, char **command, int outside);
+struct helper gw_fork_witness(int outside);
+
+void gw_hide_arguments(int argc, char **argv);
+void gw_set_title(const char *title);
 
 int gw_catch_signals(void);
 void gw_queue_signal(pid_t pid, int signal, uint64_t value);

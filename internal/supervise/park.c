@@ -124,6 +124,8 @@ __attribute__((constructor)) static void prepare(int argc, char **argv, char **e
   close(gate[1]);
   make_room_for_go(environment);
   gw_prepared.job = (struct helper){job, gate[0]};
-  gw_prepared.inner = gw_fork_witness(argv, command, 0);
-  gw_prepared.outer = gw_fork_witness(argv, command, 1);
+  gw_hide_arguments(argc, argv);
+  gw_prepared.inner = gw_fork_witness(0);
+  gw_prepared.outer = gw_fork_witness(1);
+  gw_set_title("gpuwrap");
 }

@@ -10,77 +10,25 @@ import (
 
 const (
 	// grace is how long a sender that goes process by process has to reach the job too.
-	grace = 100 * time.Millisecond
-	// pingPatience is the wait for a witness that is short of CPU. After it, the signal is forwarded.
-	pingPatience = 500 * time.Millisecond
-	siQueue      = -1
+	grace   = 100 * time.Millisecond
+	siQueue = -1
 )
 
-// relay forwards the signals that reached the wrapper but not the job.
+// relay forwards the signals that reached the wrapper but not the job, and passes up those that the job sent.
 type relay struct {
-	job           int
-	inner, outer  witness
-	pending       []pendingSignal // in order of arrival
-	stopForwarded time.Time
+	job            int      // 0 once it has ended
+	variables      []string // which only the job's processes have
+	beforeContinue func()
+	inner, outer   witness
+	pending        []pendingSignal // in order of arrival
+	stopForwarded  time.Time
 }
 
 type pendingSignal struct {
 	sighting
 	at           time.Time
+	origin       origin
 	inner, outer bool // which witnesses got it too
-}
-
-// report is a witness's sighting, stamped when the wrapper read it: a stalled wrapper reads both sides together.
-type report struct {
-	sighting
-	at time.Time
-}
-
-type witness struct {
-	helper
-	reports    []report
-	unanswered int // pings
-}
-
-func (w *witness) request(request byte) bool {
-	return w.fd >= 0 && unix.Sendto(w.fd, []byte{request}, unix.MSG_NOSIGNAL|unix.MSG_DONTWAIT, nil) == nil
-}
-
-func (w *witness) collect() {
-	if w.fd < 0 {
-		return
-	}
-	open := readSightings(w.fd, func(s sighting) {
-		if s.signal == 0 {
-			w.unanswered--
-		} else {
-			w.reports = append(w.reports, report{s, time.Now()})
-		}
-	})
-	if !open {
-		_ = unix.Close(w.fd)
-		w.fd, w.unanswered = -1, 0
-	}
-}
-
-// catchUp returns once the witness has reported all it has received. One that is already behind is not waited for.
-func (w *witness) catchUp() {
-	if w.collect(); w.unanswered > 0 || !w.request(requestPing) {
-		return
-	}
-	w.unanswered++
-	for deadline := time.Now().Add(pingPatience); w.unanswered > 0 && time.Now().Before(deadline); w.collect() {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}}, int(time.Until(deadline).Milliseconds())+1)
-	}
-}
-
-// claim uses up the witness's report of the same signal from the same sender.
-func (w *witness) claim(s sighting) bool {
-	at := slices.IndexFunc(w.reports, func(r report) bool { return r.signal == s.signal && r.sender == s.sender })
-	if at >= 0 {
-		w.reports = slices.Delete(w.reports, at, at+1)
-	}
-	return at >= 0
 }
 
 func (r *relay) forgetWitness(pid int) {
@@ -94,7 +42,7 @@ func (r *relay) forgetWitness(pid int) {
 func (r *relay) collect(signals int) {
 	readSightings(signals, func(s sighting) {
 		if !r.isOurOwn(s) {
-			r.pending = append(r.pending, pendingSignal{sighting: s, at: time.Now()})
+			r.pending = append(r.pending, pendingSignal{sighting: s, at: time.Now(), origin: r.originOf(s)})
 		}
 	})
 	r.inner.collect()
@@ -134,9 +82,31 @@ func (r *relay) settle(by time.Time) {
 	}
 }
 
+// reachedJob reports whether the sender signalled the job too, given the job's process group.
+func (r *relay) reachedJob(p pendingSignal, group int) bool {
+	aimedByName := p.outer && !p.inner && r.inner.answers()
+	if aimedByName {
+		return commandLineHas(r.job, wrapperTitle)
+	}
+	return p.outer || p.inner && group == unix.Getpgrp()
+}
+
 func (r *relay) deliver(p pendingSignal) {
+	if !p.inner && !p.outer && p.origin != outsider {
+		// With no witness, this may have been meant for the job's own group.
+		if p.origin == child && r.inner.answers() {
+			send(os.Getppid(), p.sighting)
+		}
+		return
+	}
+	if r.job == 0 {
+		return
+	}
+	if p.signal == unix.SIGCONT {
+		r.beforeContinue()
+	}
 	group, _ := unix.Getpgid(r.job)
-	reachedJob := p.outer || p.inner && group == unix.Getpgrp()
+	reachedJob := r.reachedJob(p, group)
 	// A stop that we forwarded late must not outlast a CONT that was sent after it.
 	if reachedJob && (p.signal != unix.SIGCONT || r.stopForwarded.Before(p.at)) {
 		return
@@ -145,14 +115,34 @@ func (r *relay) deliver(p pendingSignal) {
 	case unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU:
 		r.stopForwarded = time.Now()
 	}
-	switch {
-	case p.inner && group == r.job: // sent to the group, which the job left for one of its own
+	if p.inner && group == r.job { // sent to the group, which the job left for one of its own
 		_ = unix.Kill(-group, p.signal)
-	case p.code == siQueue:
-		queueSignal(r.job, p.sighting)
-	default:
-		_ = unix.Kill(r.job, p.signal)
+	} else {
+		send(r.job, p.sighting)
 	}
+}
+
+func send(pid int, s sighting) {
+	switch {
+	case pid == 0: // a parent outside our PID namespace
+	case s.code == siQueue:
+		queueSignal(pid, s)
+	default:
+		_ = unix.Kill(pid, s.signal)
+	}
+}
+
+func (r *relay) isPending(signal unix.Signal) bool {
+	return slices.ContainsFunc(r.pending, func(p pendingSignal) bool { return p.signal == signal })
+}
+
+// dropTerminalRequests forgets the stops that the terminal sent to the wrapper's group, and reports if there were any.
+func (r *relay) dropTerminalRequests() bool {
+	before := len(r.pending)
+	r.pending = slices.DeleteFunc(r.pending, func(p pendingSignal) bool {
+		return p.fromTerminal() && asksForTerminal(p.signal)
+	})
+	return len(r.pending) < before
 }
 
 func (r *relay) nextDue() time.Duration {

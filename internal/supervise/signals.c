@@ -3,10 +3,14 @@
 #include "native.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+enum { MAX_DEPTH = 64 };
 
 static int sightings[2];
 static struct sigaction go_handlers[NSIG];
@@ -15,13 +19,42 @@ static int is_fault(int signal, const siginfo_t *info) {
   return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGTRAP || signal == SIGSYS);
 }
 
+// Returns 0 if the process is gone. It makes only calls that are safe in a signal handler.
+static pid_t parent_of(pid_t pid) {
+  char path[32] = "................/status", *start = strchr(path, '/');
+  for (; pid; pid /= 10) *--start = '0' + pid % 10;
+  int fd = open(memcpy(start - 6, "/proc/", 6), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return 0;
+  char text[512];
+  ssize_t length = read(fd, text, sizeof text - 1);
+  close(fd);
+  text[length < 0 ? 0 : length] = 0;
+  const char *digit = strstr(text, "\nPPid:\t");
+  if (!digit) return 0;
+  pid_t parent = 0;
+  for (digit += 7; *digit >= '0' && *digit <= '9'; digit++) parent = parent * 10 + (*digit - '0');
+  return parent;
+}
+
+// This cannot wait for Go: a sender such as kill(1) is gone within a millisecond.
+static pid_t branch_of(pid_t pid) {
+  if (pid == gw_prepared.job.pid) return pid;
+  for (int depth = 0; pid > 0 && pid != getpid() && depth < MAX_DEPTH; depth++) {
+    pid_t parent = parent_of(pid);
+    if (parent == getpid()) return pid;
+    pid = parent;
+  }
+  return 0;
+}
+
 static void on_signal(int signal, siginfo_t *info, void *context) {
   if (is_fault(signal, info)) {
     go_handlers[signal].sa_sigaction(signal, info, context);
     return;
   }
   int saved = errno;
-  struct sighting sighting = {signal, info->si_code, info->si_code <= 0 ? info->si_pid : 0, 0, (uintptr_t)info->si_value.sival_ptr};
+  pid_t sender = info->si_code <= 0 ? info->si_pid : 0;
+  struct sighting sighting = {signal, info->si_code, sender, branch_of(sender), (uintptr_t)info->si_value.sival_ptr};
   send(sightings[1], &sighting, sizeof sighting, MSG_DONTWAIT | MSG_NOSIGNAL);
   errno = saved;
 }

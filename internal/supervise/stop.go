@@ -1,8 +1,7 @@
 package supervise
 
 import (
-	"maps"
-	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,25 +10,63 @@ import (
 )
 
 const (
-	sweepPause = 100 * time.Millisecond
+	sweepPause = 50 * time.Millisecond
 	// killPatience is the wait for processes to go after KILL. One that is stuck in the driver never does.
-	killPatience = time.Second
+	killPatience = 30 * time.Second
+	// A job that ends this soon after a checkpoint signal is taken to have ended because of it.
+	checkpointTime = 15 * time.Minute
 )
 
 // stopper lets other goroutines signal the job.
 type stopper struct {
-	mutex sync.Mutex
+	mutex   sync.Mutex
+	first   procfs.ProcStat // the job's first process, as it began
+	helpers []int           // the wrapper's children that are not the job's
 	// reaped is set once the job's PID may be another's.
 	reaped bool
-	// stopped is made by Stop, and closed when nothing is left of the job.
+	// stopped is made when the job is told to end, and closed when nothing is left of it.
 	stopped chan struct{}
+	// checkpoint is the last checkpoint signal.
+	checkpoint struct {
+		at       time.Time
+		grace    time.Duration
+		handlers []int
+	}
 }
 
-// Signal sends to the job's first process, from any goroutine. It reports false if the job has ended.
-func (j *Job) Signal(signal unix.Signal) bool {
+// AdoptOrphans keeps the job's orphans below the wrapper, where Stop and Checkpoint find them. Call it before Start.
+// The orphans can tell, so it is only for a job that may be stopped.
+func AdoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// SetRecorder names the child of the wrapper that is the recorder, and so no part of the job.
+func (j *Job) SetRecorder(pid int) {
 	j.stopper.mutex.Lock()
 	defer j.stopper.mutex.Unlock()
-	return !j.stopper.reaped && unix.Kill(j.PID, signal) == nil
+	j.stopper.helpers = append(j.stopper.helpers, pid)
+}
+
+// Checkpoint sends a signal to the job's processes that handle it. If there are none and orKill is set, it goes
+// to the first process. Should the job end of it, what is left is stopped as by Stop. It reports if any was sent.
+func (j *Job) Checkpoint(signal unix.Signal, orKill bool, grace time.Duration) bool {
+	s := &j.stopper
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.reaped {
+		return false
+	}
+	tree := j.tree()
+	levels := findHandlers(tree, signal)
+	s.checkpoint.handlers = slices.Concat(levels...)
+	switch {
+	case len(levels) > 0:
+		signalOnce(levels, signal)
+	case orKill || len(tree) == 0: // with no /proc, nothing shows who handles it
+		_ = unix.Kill(j.PID, signal)
+	default:
+		return false
+	}
+	s.checkpoint.at, s.checkpoint.grace = time.Now(), grace
+	return true
 }
 
 // Stop sends TERM to the job and to all that it started, as a scheduler would, and KILL to what outlasts the grace.
@@ -37,88 +74,101 @@ func (j *Job) Signal(signal unix.Signal) bool {
 func (j *Job) Stop(grace time.Duration) bool {
 	j.stopper.mutex.Lock()
 	defer j.stopper.mutex.Unlock()
-	if j.stopper.reaped || j.stopper.stopped != nil {
-		return !j.stopper.reaped
+	if !j.stopper.reaped && j.stopper.stopped == nil {
+		j.terminate(grace)
 	}
-	// Found first: once the job has gone, nothing shows whose its children were.
-	others := family{}
-	others.refresh(j.PID)
-	_ = unix.Kill(j.PID, unix.SIGTERM)
-	others.signal(unix.SIGTERM)
+	return !j.stopper.reaped
+}
+
+// tree needs the mutex, as do terminate and signalAll.
+func (j *Job) tree() processTree { return readTree(j.stopper.first, j.stopper.helpers) }
+
+func (j *Job) terminate(grace time.Duration) {
+	j.signalAll(unix.SIGTERM)
 	j.stopper.stopped = make(chan struct{})
-	go j.finishOff(others, time.Now().Add(grace))
-	return true
+	go j.finishOff(time.Now().Add(grace))
 }
 
-func (j *Job) finishOff(others family, deadline time.Time) {
+// signalAll reports whether the job still has a process.
+func (j *Job) signalAll(signal unix.Signal) bool {
+	processes := j.tree().all()
+	listed := slices.ContainsFunc(processes, func(p procfs.ProcStat) bool { return p.PID == j.PID })
+	if !listed && !j.stopper.reaped {
+		processes = append(processes, procfs.ProcStat{PID: j.PID})
+	}
+	for _, process := range processes {
+		_ = unix.Kill(process.PID, signal)
+		if signal == unix.SIGTERM && process.State == "T" {
+			_ = unix.Kill(process.PID, unix.SIGCONT)
+		}
+	}
+	return len(processes) > 0
+}
+
+func (j *Job) finishOff(deadline time.Time) {
 	defer close(j.stopper.stopped)
-	for ; time.Since(deadline) < killPatience; time.Sleep(sweepPause) {
-		job := j.PID
-		if !j.Signal(0) {
-			job = 0
+	// One look can miss a process that forks and exits while /proc is being read.
+	for emptyLooks := 0; emptyLooks < 2 && time.Since(deadline) < killPatience; {
+		time.Sleep(sweepPause)
+		var signal unix.Signal
+		if time.Now().After(deadline) {
+			signal = unix.SIGKILL
 		}
-		if others.refresh(job); job == 0 && len(others) == 0 {
-			return
+		j.stopper.mutex.Lock()
+		emptyLooks++
+		if j.signalAll(signal) {
+			emptyLooks = 0
 		}
-		if !time.Now().Before(deadline) {
-			j.Signal(unix.SIGKILL)
-			others.signal(unix.SIGKILL)
-		}
+		j.stopper.mutex.Unlock()
 	}
 }
 
-// wait4 reaps any child, and notes in the same breath if that was the job.
+// wait4 reaps any child, and notes in the same breath whose PID is now free.
 func (j *Job) wait4(status *unix.WaitStatus) (int, error) {
-	j.stopper.mutex.Lock()
-	defer j.stopper.mutex.Unlock()
+	s := &j.stopper
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	pid, err := unix.Wait4(-1, status, unix.WNOHANG|unix.WUNTRACED, nil)
-	j.stopper.reaped = j.stopper.reaped || pid == j.PID && !status.Stopped()
+	if pid > 0 && !status.Stopped() {
+		s.reaped = s.reaped || pid == j.PID
+		s.helpers = slices.DeleteFunc(s.helpers, func(helper int) bool { return helper == pid })
+	}
 	return pid, err
 }
 
-// awaitStop gives the job's children the rest of their grace. Call it once the job is reaped.
+// awaitStop returns when nothing is left of a job that the guard ended. Call it once the first process is reaped.
 func (j *Job) awaitStop() {
-	if j.stopper.stopped != nil {
-		<-j.stopper.stopped
+	s := &j.stopper
+	if s.stopped == nil && time.Since(s.checkpoint.at) < checkpointTime {
+		j.awaitCheckpoints()
+		s.mutex.Lock()
+		j.terminate(s.checkpoint.grace)
+		s.mutex.Unlock()
+	}
+	if s.stopped != nil {
+		<-s.stopped
+		j.reapOrphans()
 	}
 }
 
-// family is the start times of the job's descendants, by PID.
-type family map[int]uint64
-
-// refresh drops those that have ended, and adds the descendants of the rest and of the job, unless that is 0.
-func (f family) refresh(job int) {
-	// A /proc mounted for another PID namespace would describe strangers.
-	if self, err := procfs.Self(); err != nil || self.PID != os.Getpid() {
-		return
-	}
-	processes, _ := procfs.AllProcs()
-	known, children := maps.Clone(f), map[int][]procfs.ProcStat{}
-	clear(f)
-	var parents []int
-	if job != 0 {
-		parents = append(parents, job)
-	}
-	for _, process := range processes {
-		stat, err := process.Stat()
-		if err != nil || stat.State == "Z" && stat.NumThreads <= 1 {
-			continue
-		}
-		if started, is := known[stat.PID]; is && started == stat.Starttime {
-			f[stat.PID], parents = started, append(parents, stat.PID)
-		} else {
-			children[stat.PPID] = append(children[stat.PPID], stat)
-		}
-	}
-	for i := 0; i < len(parents); i++ {
-		for _, child := range children[parents[i]] {
-			f[child.PID], parents = child.Starttime, append(parents, child.PID)
-		}
+// awaitCheckpoints gives the handlers that outlived the first process one grace to finish.
+func (j *Job) awaitCheckpoints() {
+	s := &j.stopper
+	isHandler := func(p procfs.ProcStat) bool { return slices.Contains(s.checkpoint.handlers, p.PID) }
+	for time.Since(s.checkpoint.at) < s.checkpoint.grace && slices.ContainsFunc(listProcesses(), isHandler) {
+		time.Sleep(sweepPause)
 	}
 }
 
-func (f family) signal(signal unix.Signal) {
-	for pid := range f {
-		_ = unix.Kill(pid, signal)
+func (j *Job) reapOrphans() {
+	for {
+		var status unix.WaitStatus
+		pid, _ := j.wait4(&status)
+		if pid <= 0 {
+			return
+		}
+		if !status.Stopped() {
+			j.relay.forgetWitness(pid)
+		}
 	}
 }

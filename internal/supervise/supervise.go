@@ -42,8 +42,12 @@ func Start(variables ...string) (*Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot catch signals: %w", err)
 	}
-	j := &Job{PID: job.pid, signals: signals, terminal: openTerminal(job.pid),
-		relay: relay{job: job.pid, inner: witness{helper: inner}, outer: witness{helper: outer}}}
+	j := &Job{PID: job.pid, signals: signals}
+	j.relay = relay{job: job.pid, variables: variables, inner: witness{helper: inner}, outer: witness{helper: outer}}
+	j.terminal = openTerminal(&j.relay)
+	j.relay.beforeContinue = j.terminal.resume
+	j.stopper.helpers = []int{inner.pid, outer.pid}
+	j.stopper.first = statOf(job.pid)
 	// This fails only if the job is dead already, which Wait reports.
 	_ = unix.Sendto(job.fd, []byte(strings.Join(append(variables, ""), "\x00")+"\x00"), unix.MSG_NOSIGNAL, nil)
 	_ = unix.Close(job.fd)
@@ -88,18 +92,32 @@ func dropInheritedDescriptors() {
 // Wait relays signals until the job ends. It reaps every child of this process, as PID 1 must.
 func (j *Job) Wait() Status {
 	for {
+		// The signals come first, so that a CHLD is never taken without a look at the job.
 		j.relay.collect(j.signals)
-		if status, ended := j.reap(); ended {
-			j.awaitStop()
-			j.terminal.takeBack()
-			j.relay.inner.dismiss()
-			j.relay.outer.dismiss()
+		status, event := j.reap()
+		switch event {
+		case ended:
+			j.finish()
 			return status
+		case resumed:
+			continue
 		}
-		j.terminal.followJob()
+		j.terminal.update()
 		j.relay.settle(time.Now())
 		j.sleep(min(j.relay.nextDue(), j.terminal.nextCheck()))
 	}
+}
+
+func (j *Job) finish() {
+	j.terminal.release(j.signals)
+	j.relay.collect(j.signals)
+	j.relay.job = 0
+	if j.relay.hasSignalForParent() {
+		j.relay.settle(time.Now().Add(forever))
+	}
+	j.awaitStop()
+	j.relay.inner.dismiss()
+	j.relay.outer.dismiss()
 }
 
 const forever = 24 * time.Hour
@@ -112,39 +130,53 @@ func (j *Job) sleep(limit time.Duration) {
 	_, _ = unix.Poll(fds, int(max(0, limit).Milliseconds())+1)
 }
 
-func (j *Job) reap() (Status, bool) {
+// jobEvent is what reap found.
+type jobEvent int
+
+const (
+	unchanged jobEvent = iota
+	resumed            // it stopped, and the wrapper has since been continued
+	ended
+)
+
+func (j *Job) reap() (Status, jobEvent) {
 	for {
 		var status unix.WaitStatus
 		pid, err := j.wait4(&status)
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case pid <= 0:
-			return Status{}, false
+			return Status{}, unchanged
 		case pid != j.PID:
 			if !status.Stopped() {
 				j.relay.forgetWitness(pid)
 			}
 		case status.Stopped():
 			j.stopWithJob(status.StopSignal())
+			return Status{}, resumed
 		case status.Signaled():
-			return Status{Code: 128 + int(status.Signal()), Signal: status.Signal()}, true
+			return Status{Code: 128 + int(status.Signal()), Signal: status.Signal()}, ended
 		default:
-			return Status{Code: status.ExitStatus()}, true
+			return Status{Code: status.ExitStatus()}, ended
 		}
 	}
 }
 
 // stopWithJob lets the parent see the job's stop, so that a shell's Ctrl-Z and fg work.
 func (j *Job) stopWithJob(signal unix.Signal) {
-	if (signal == unix.SIGTTIN || signal == unix.SIGTTOU) && j.terminal.followJob() {
+	j.relay.collect(j.signals)
+	if asksForTerminal(signal) && j.terminal.grantRequest() {
 		return
 	}
 	// With no witness to wake it, the wrapper would stay stopped if the job alone were continued.
 	if j.relay.outer.pid == 0 && signal == unix.SIGSTOP {
 		return
 	}
-	j.relay.collect(j.signals)
+	j.terminal.passOnKeys()
 	j.relay.settle(time.Now().Add(forever))
+	if signal == unix.SIGSTOP { // it may have hit the witness too
+		_ = unix.Kill(j.relay.outer.pid, unix.SIGCONT)
+	}
 	j.relay.outer.request(requestWatch)
 	raiseDefault(signal)
 	j.relay.outer.request(requestUnwatch)

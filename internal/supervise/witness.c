@@ -17,18 +17,6 @@
 
 enum { WATCH_PERIOD_MS = 100 };
 
-// A kill by name or by command line must hit a witness only if it hits the job too.
-static void look_like_the_job(char **argv, char **command) {
-  char **last = command;
-  while (last[1]) last++;
-  char *end = *last + strlen(*last) + 1;
-  size_t length = end - command[0];
-  memmove(argv[0], command[0], length);
-  memset(argv[0] + length, 0, end - argv[0] - length);
-  prctl(PR_SET_NAME, "witness");
-  prctl(PR_SET_DUMPABLE, 0); // hides the executable from pidof and killall
-}
-
 static void close_all_but(int keep) {
   DIR *open_fds = opendir("/proc/self/fd");
   if (!open_fds) {
@@ -76,19 +64,21 @@ static void observe(int link, pid_t wrapper) {
   }
 }
 
-struct helper gw_fork_witness(char **argv, char **command, int outside) {
+struct helper gw_fork_witness(int outside) {
   int link[2];
   if (gw_socket_pair(SOCK_SEQPACKET, link) < 0) return (struct helper){0, -1};
+  // "pkill -f gpuwrap" hits the outer one alone, which shows the relay how the signal was aimed.
+  gw_set_title(outside ? "gpuwrap witness" : "witness");
   pid_t wrapper = getpid(), pid = fork();
   if (pid == 0) {
-    if (outside) setsid();
-    look_like_the_job(argv, command);
+    prctl(PR_SET_NAME, "witness");
+    prctl(PR_SET_DUMPABLE, 0); // hides the executable from pidof and killall
     close_all_but(link[1]);
     observe(link[1], wrapper);
     if (outside) {
       // The wrapper was killed. That misses a group that the job made, and a job that changed its user.
-      kill(-gw_prepared.job.pid, SIGKILL);
       kill(gw_prepared.job.pid, SIGKILL);
+      kill(-gw_prepared.job.pid, SIGKILL); // last, since this process may have joined that group
     }
     _exit(0);
   }
@@ -97,5 +87,6 @@ struct helper gw_fork_witness(char **argv, char **command, int outside) {
     close(link[0]);
     return (struct helper){0, -1};
   }
+  if (outside) setpgid(pid, pid);
   return (struct helper){pid, link[0]};
 }

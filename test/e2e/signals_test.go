@@ -159,12 +159,85 @@ func TestABurstDoesNotBuryTERM(t *testing.T) {
 
 func TestKillsByName(t *testing.T) {
 	job := startCounting(newLab(t, steadyCard))
-	// Both patterns are held to this test's own processes.
+	// The patterns are held to this test's own processes.
 	job.Run("pkill", "-USR1", "-f", job.Path("count-signals"))
 	job.Run("pkill", "-USR2", "-g", strconv.Itoa(job.wrapper.PID), "gpuwrap")
 	job.settle()
 	job.want(syscall.SIGUSR1, 1)
 	job.want(syscall.SIGUSR2, 1)
+	job.finish()
+}
+
+// pkill -f gpuwrap hits the job too if its command line has that word.
+func TestAKillByTheWrappersCommandLineArrivesOnce(t *testing.T) {
+	for _, argument := range []string{"plain", "gpuwrap"} {
+		t.Run(argument, func(t *testing.T) {
+			lab := newLab(t, steadyCard)
+			lab.Compile("count-signals")
+			wrapper := lab.Start("setsid", "--wait", "gpuwrap", "--", "./count-signals", "log", argument)
+			job := countingJob{Lab: lab, pid: lab.AwaitPID("log.pid")}
+			job.wrapper = &harness.Process{PID: harness.Descendants(wrapper.PID)[0].PID, Wait: wrapper.Wait}
+			lab.Run("pkill", "-USR1", "-s", strconv.Itoa(job.wrapper.PID), "-f", "gpuwrap")
+			job.settle()
+			job.want(syscall.SIGUSR1, 1)
+			job.finish()
+		})
+	}
+}
+
+func TestASignalToTheSessionArrivesOnce(t *testing.T) {
+	lab := newLab(t, steadyCard)
+	wrapper := lab.Start("setsid", "--wait", "gpuwrap", "--", lab.Compile("count-signals"), "log", "group")
+	job := countingJob{Lab: lab, pid: lab.AwaitPID("log.pid")}
+	job.wrapper = &harness.Process{PID: harness.Descendants(wrapper.PID)[0].PID, Wait: wrapper.Wait}
+	lab.Run("pkill", "-USR1", "-s", strconv.Itoa(job.wrapper.PID))
+	job.settle()
+	job.want(syscall.SIGUSR1, 1)
+	job.finish()
+}
+
+func TestOnlyTheJobHasItsCommandLine(t *testing.T) {
+	lab := newLab(t, steadyCard)
+	script := lab.Write("single.sh", `pgrep -f "$0" >first; echo $$ >pid; exec sh -c 'read -r line <pipe' "$0"`)
+	lab.Run("mkfifo", "pipe")
+	wrapper := lab.Start("gpuwrap", "--run", script, "--", "sh", script)
+	want := lab.AwaitFile("pid") + "\n"
+	lab.AwaitRecorder(wrapper.PID)
+	lab.Await("the job to show", func() bool { return lab.Try("pgrep", "-f", "pipe "+script).Code == 0 })
+	if first, later := lab.Read("first"), lab.Run("pgrep", "-f", script).Stdout; first != want || later != want {
+		t.Errorf("the job is %q, but pgrep found %q at its start and %q later", want, first, later)
+	}
+	lab.Write("pipe", "\n")
+	wrapper.Wait()
+}
+
+func TestASignalToTheParentGoesToTheParent(t *testing.T) {
+	const until = "; until [ -e got ]; do sleep 0.05; done"
+	for name, job := range map[string]string{
+		"from the job":      "kill -USR1 $PPID" + until,
+		"as its last act":   "kill -USR1 $PPID",
+		"from a descendant": "(kill -USR1 $PPID" + until + "); true",
+		"from an orphan":    "( (sleep 0.2; kill -USR1 $PPID" + until + ") & )" + until,
+	} {
+		t.Run(name, func(t *testing.T) {
+			lab := newLab(t, steadyCard)
+			// The first wait ends with the signal, or with the job.
+			parent := `trap 'echo >>got' USR1; gpuwrap --quiet -- sh -c "$0" & wait $!; s=$?
+				if [ -e got ] && [ $s != 0 ]; then wait $!; s=$?; fi; echo $s`
+			if result := lab.Run("bash", "-c", parent, job); result.Stdout != "0\n" || lab.Read("got") != "\n" {
+				t.Errorf("the parent got USR1 %d times; %v", len(lab.Read("got")), result)
+			}
+		})
+	}
+}
+
+// A script may leave a watchdog running, and then exec the job.
+func TestASignalFromAnEarlierChildGoesToTheJob(t *testing.T) {
+	lab := newLab(t, steadyCard)
+	lab.Compile("count-signals")
+	watchdog := "(" + harness.Until("log.pid") + "; kill -USR1 $$; " + harness.Until("log.stop") + ") & "
+	job := countingJob{Lab: lab, wrapper: lab.Start("sh", "-c", watchdog+"exec gpuwrap -- ./count-signals log")}
+	lab.Await("the signal", func() bool { return lab.SignalCount("log", syscall.SIGUSR1) == 1 })
 	job.finish()
 }
 

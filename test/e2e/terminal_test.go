@@ -1,14 +1,17 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
@@ -138,4 +141,77 @@ func TestABackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 	shell.send("echo mine-$((6*7)); touch stop; wait $!; echo status=$?\n")
 	shell.expect("mine-42")
 	shell.expect("status=0")
+}
+
+// pager reads the terminal, as less does, once the file "page" exists.
+const pager = `#!/bin/sh
+echo $$ > pager.pid
+until [ -e page ]; do sleep 0.05; done
+while read -r key </dev/tty; do echo "pager <$key>"; done
+`
+
+// startPipeline returns once the wrapper has had time to notice the job's own group.
+func startPipeline(t *testing.T, job string) (*harness.Lab, *ptySession) {
+	lab := newLab(t, steadyCard)
+	lab.Write("pager", pager)
+	lab.Write("job", "#!/bin/sh\necho $$ > pid\n"+job+"\nexec sleep 600\n")
+	shell := interactiveShell(lab)
+	shell.send("gpuwrap -- timeout 600 ./job | ./pager\n")
+	lab.AwaitPID("pid")
+	lab.AwaitRows(2, "true")
+	return lab, shell
+}
+
+func (s *ptySession) suspendAndResume(pids ...int) {
+	s.T.Helper()
+	s.send("\x1a")
+	s.expect("Stopped")
+	for _, pid := range pids {
+		s.Await("the pipeline to stop", func() bool { return harness.State(pid) == "T" })
+	}
+	s.send("fg\n")
+	for _, pid := range pids {
+		s.Await("the pipeline to go on", func() bool { return harness.State(pid) != "T" })
+	}
+}
+
+func TestAPagerKeepsTheTerminal(t *testing.T) {
+	lab, shell := startPipeline(t, "")
+	lab.Write("page", "")
+	shell.send("one\n")
+	shell.expect("pager <one>")
+	shell.suspendAndResume(lab.AwaitPID("pid"), lab.AwaitPID("pager.pid"))
+	shell.send("two\n")
+	shell.expect("pager <two>")
+	shell.send("\x03")
+	shell.expect("gpureport show")
+}
+
+func TestAJobAndItsPagerBothReadTheTerminal(t *testing.T) {
+	lab, shell := startPipeline(t, `read -r answer; echo "job <$answer>" >&2`)
+	shell.send("one\n")
+	shell.expect("job <one>")
+	shell.suspendAndResume(lab.AwaitPID("pid"), lab.AwaitPID("pager.pid"))
+	lab.Write("page", "")
+	shell.send("two\n")
+	shell.expect("pager <two>")
+	shell.send("\x03")
+	shell.expect("gpureport show")
+}
+
+// A stop that comes just after the job was given the terminal is the user's, and must not be undone.
+func TestSuspendRightAfterTheJobGetsTheTerminal(t *testing.T) {
+	lab := newLab(t, steadyCard)
+	shell := interactiveShell(lab)
+	shell.send("gpuwrap -- timeout 600 sleep 600\n")
+	for deadline := time.Now().Add(harness.Patience); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
+		group, _ := unix.IoctlGetInt(int(shell.master.Fd()), unix.TIOCGPGRP)
+		name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", group))
+		if string(name) == "timeout\n" {
+			break
+		}
+	}
+	shell.send("\x1a")
+	shell.expect("Stopped")
+	shell.send("kill -KILL %1\n")
 }

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/envdetect"
+	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// guardPolicy reads the guard's settings. It gives up on a site file that hangs, since the job must start.
+func guardPolicy(overrides []string) (_ policy.Policy, known bool) {
+	const patience = 250 * time.Millisecond
+	for _, override := range overrides {
+		name, value, _ := strings.Cut(override, "=")
+		_ = os.Setenv(name, value) // the job has its own copy already
+	}
+	loaded := make(chan policy.Policy, 1)
+	go func() {
+		settings, _ := config.Load() // the recorder gives the warnings
+		loaded <- settings.Guard
+	}()
+	select {
+	case guard := <-loaded:
+		return guard, true
+	case <-time.After(patience):
+		return policy.Policy{}, false
+	}
+}
+
+// mayChangeUser reports whether the job needs a file for marks that any user can write to. The path of such a file
+// works on this node only, so a job that may take it to other nodes does without.
+func mayChangeUser(command []string) bool {
+	if os.Geteuid() != 0 {
+		return false
+	}
+	mapped, _ := os.ReadFile("/proc/self/uid_map")
+	fields := strings.Fields(string(mapped))
+	if len(fields) == 3 && fields[2] == "1" { // a container's only user
+		return false
+	}
+	nodes, _ := strconv.Atoi(os.Getenv("SLURM_JOB_NUM_NODES"))
+	inBatchScript := nodes > 1 && os.Getenv("SLURM_STEP_ID") == ""
+	isLauncher := envdetect.ReachWarning(record.Task{}, nil, command) != ""
+	return !inBatchScript && !isLauncher
+}
