@@ -84,6 +84,9 @@ func (a BucketAddress) Open(options BucketOptions) (*Bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("AWS_ENDPOINT_URL: %w", err)
 	}
+	// minio-go would use AWS's dual-stack hosts, which a firewall or proxy that allows the usual ones refuses.
+	wantsDualStack := strings.EqualFold(trimmedEnv("AWS_USE_DUALSTACK_ENDPOINT"), "true")
+	b.core.SetS3EnableDualstack(wantsDualStack || strings.Contains(endpoint.Host, ".dualstack."))
 	return b, nil
 }
 
@@ -133,10 +136,15 @@ func (b *Bucket) Stat(ctx context.Context, key string) (Stored, error) {
 
 // List finds every object, at any depth.
 func (b *Bucket) List(ctx context.Context) (all []Stored, err error) {
+	listed := map[string]bool{}
 	for info := range b.core.ListObjectsIter(ctx, b.bucket, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true}) {
 		if info.Err != nil {
 			return nil, b.explain(info.Err)
 		}
+		if listed[info.Key] {
+			return nil, &Error{Rejected, b.host + " repeats its listing; it must support ListObjectsV2's continuation-token"}
+		}
+		listed[info.Key] = true
 		if key, below := strings.CutPrefix(info.Key, b.prefix); below {
 			all = append(all, Stored{key, info.Size, info.LastModified, info.ETag})
 		}
