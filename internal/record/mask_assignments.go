@@ -17,29 +17,39 @@ func assignedSecrets(text string, isSingleValue bool) (secrets []extent) {
 		if level == public {
 			continue
 		}
-		var to int
-		switch {
-		case separator == ':' && isHeaderWithSpaces(text, name, from):
-			to = headerEnd(text, from)
-		case isSingleValue && from <= firstBreak && separator == '=':
-			to = listItemEnd(text, from, name.from == 0)
-		default:
-			to = valueEnd(text, from)
+		end := func(text string) int {
+			switch {
+			case separator == ':' && isHeaderWithSpaces(text, name, from):
+				return headerEnd(text, from)
+			case isSingleValue && from <= firstBreak && separator == '=':
+				return listItemEnd(text, from, name.from == 0)
+			default:
+				return valueEnd(text, from)
+			}
 		}
-		if level.hides(unquote(text[from:to])) {
-			secrets = append(secrets, extent{from, to})
-			i = to
+		if level.hides(unquote(text[from:end(upToJudged(text, from))])) {
+			i = end(text)
+			secrets = append(secrets, extent{from, i})
 		}
 	}
 	return secrets
 }
 
+// upToJudged cuts a text after as much of a value as it takes to judge it, which keeps the work linear.
+func upToJudged(text string, from int) string {
+	const judgedBytes = 256
+	return text[:min(len(text), from+judgedBytes)]
+}
+
 // valueStart finds what is assigned to a name. The separator is 0 if nothing is.
 func valueStart(text string, name extent) (from int, separator byte) {
+	if name.from == name.to {
+		return 0, 0
+	}
 	closesName := func(c byte) bool { return isQuote(c) || c == '\\' || c == ']' }
 	closed := runEnd(text, name.to, closesName)
 	at := runEnd(text, closed, isBlank)
-	if name.from == name.to || !byteIn(text, at, "=:") {
+	if !byteIn(text, at, "=:") {
 		return 0, 0
 	}
 	separator, from = text[at], at+1
@@ -48,6 +58,8 @@ func valueStart(text string, name extent) (from int, separator byte) {
 		return 0, 0
 	case separator == ':' && byteIn(text, name.from-1, "/"): // a mount, or a URL's user
 		return 0, 0
+	case strings.HasPrefix(rest, ": str ="): // Python, with a type
+		from = at + len(": str =")
 	case strings.HasPrefix(rest, ":="), strings.HasPrefix(rest, "=>"):
 		from++
 	}

@@ -41,7 +41,7 @@ var (
 		encryption gh github gitlab hf hub huggingface license master neptune ngc oauth openai private refresh root
 		sas security service session shared signing slack ssh subscription vault wandb`)
 	// plainQualifiers, before a mixed noun, give it another meaning.
-	plainQualifiers = setOf(`action added answer ask audio backward band begin blank bos by cache caption chat chosen
+	plainQualifiers = setOf(`action added answer ask attn audio backward band begin blank bos by cache caption chat chosen
 		class cls col column com completion cond config content context data dataset dedup dict disable doc don embed
 		embedding enable end eod eol eos eot eval feature field file filter first force foreign forward glob group high
 		hoc hot id idempotency ignore image img index init initializer input instance instruction item join json label
@@ -138,6 +138,8 @@ func (s secrecy) hides(value string) bool {
 		return false
 	case strings.TrimRight(value, `)]},"'\…`) == masked:
 		return false
+	case s != secretAlways && strings.Contains(value, "/") && hasExtension(value): // such as an object's key
+		return false
 	case s == secretIfRandom:
 		return looksRandom(value)
 	case s == secretIfText:
@@ -149,8 +151,13 @@ func (s secrecy) hides(value string) bool {
 }
 
 func isFileName(value string) bool {
-	isPath := strings.HasPrefix(value, "/") || strings.HasPrefix(value, "./") || strings.HasPrefix(value, "~/")
-	return isPath && fileExtensions[path.Ext(value)]
+	return strings.HasPrefix(value, "./") || strings.HasPrefix(value, "~/") ||
+		strings.HasPrefix(value, "/") && fileExtensions[path.Ext(value)]
+}
+
+func hasExtension(value string) bool {
+	extension := path.Ext(value)
+	return len(extension) > 1 && len(extension) <= len(".safetensors") && runEnd(extension, 1, isLower) == len(extension)
 }
 
 // isVariable is true of $HF_TOKEN and ${X}, but not of a password that starts with a dollar sign.

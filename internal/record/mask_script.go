@@ -12,6 +12,8 @@ const maxQuoteDepth = 6
 var (
 	// scriptRunners take a script with no option before it.
 	scriptRunners = setOf("ssh pdsh clush eval watch tmux screen parallel")
+	// launchers, as the second word of an argument, show that the first only sets a variable for them.
+	launchers     = setOf("python python3 torchrun deepspeed accelerate srun mpirun bash sh")
 	scriptOptions = setOf("--wrap --command --cmd --script --entrypoint --run --exec --split-string")
 )
 
@@ -24,6 +26,9 @@ func isScript(args []string, i int) bool {
 		return true
 	}
 	if i == 0 || scriptOptions[args[i-1]] {
+		return true
+	}
+	if words := strings.Fields(args[i]); len(words) > 1 && launchers[path.Base(words[1])] {
 		return true
 	}
 	// Other options may stand between a shell's -c and its script.
@@ -59,16 +64,20 @@ type word struct {
 // secretsInScript applies the rules for arguments to the words of a script, and to the scripts quoted in it.
 func secretsInScript(script string, depth int) (secrets []extent) {
 	words, quoted := splitScript(script)
-	for i, from := range secretWords(words) {
-		w := words[i]
+	hidden, done := secretWords(words), 0
+	for i, w := range words {
+		from, isSecret := hidden[i]
+		if !isSecret || w.to <= done {
+			continue
+		}
+		secret := w.extent
 		if from > 0 {
 			from += w.from + strings.Index(script[w.from:w.to], w.text)
-			secrets = append(secrets, extent{from, secretEndWithin(script, w, from)})
-		} else if byteIn(script, w.from, `\$`) {
-			secrets = append(secrets, extent{w.from, max(w.to, valueEnd(script, w.from))})
-		} else {
-			secrets = append(secrets, w.extent)
+			secret = extent{from, secretEndWithin(script, w, from)}
+		} else if byteIn(script, w.from, `\$`) { // an escaped quote, or a command's output, may hold several words
+			secret.to = max(w.to, valueEnd(script, w.from))
 		}
+		secrets, done = append(secrets, secret), secret.to
 	}
 	if depth == maxQuoteDepth {
 		return secrets

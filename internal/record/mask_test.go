@@ -29,6 +29,8 @@ var secretCommands = []string{
 	"bash¦-euxc¦HF_TOKEN=«x»&&t",
 	"bash¦-c¦-o¦pipefail¦--¦HF_TOKEN=«x» python train.py",
 	"ssh¦node1¦HF_TOKEN=«x» python train.py",
+	"submit¦HF_TOKEN=«x» python train.py --lr 3",
+	`python¦-c¦token: str = «"S"»`,
 	"sbatch¦--wrap=HF_TOKEN=«x» python train.py",
 	"bash¦-c¦t¦_¦PASSWORD=«two words»",
 	"bash¦-c¦python t.py --token \\\n  «S» --n 2",
@@ -83,6 +85,7 @@ var harmlessCommands = []string{
 	"mpirun¦-x¦WANDB_API_KEY¦python¦-u¦train.py¦--signal=B:USR1@60¦--user¦1000:1000",
 	"ssh¦-p¦22¦me@login¦mkdir¦-p¦a",
 	"ssh¦login¦mkdir¦-p¦a",
+	"t¦--s3_key¦data/train.parquet¦--ssh-key¦~/.ssh/id_rsa",
 	"mysql¦-p¦db",
 	"cp¦server.key¦get_token.py¦dir",
 	"t¦https://git.example.com:8443/r@main¦docker://reg:5000/a@sha256:abc¦git@github.com:a/b¦tcp://[::1]:29500",
@@ -172,6 +175,17 @@ func TestMaskFacts(t *testing.T) {
 	}
 	if facts.Labels["max_tokens"] != "512" || facts.Labels["db"] != "postgres://u:***@h/db" || labels["hf_token"] != secret {
 		t.Errorf("%q from %q", facts.Labels, labels)
+	}
+}
+
+// Work that grew with the square of the length would take minutes here.
+func TestMaskLongCommands(t *testing.T) {
+	for _, unit := range []string{"'", `\`, "sk-", "eyJ-", "--token $( ", "sort_key=(", "eos_token=", "a://b:c@"} {
+		long := strings.Repeat(unit, maxScannedBytes/len(unit))
+		got := MaskCommand([]string{"sh", "-c", "TOKEN=S " + long})
+		if len(got[2]) > maxCommandBytes || !strings.HasPrefix(got[2], "TOKEN=*** ") {
+			t.Errorf("%q: got %.40q, of %d bytes", unit, got[2], len(got[2]))
+		}
 	}
 }
 

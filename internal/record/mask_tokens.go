@@ -61,9 +61,9 @@ func tokenEnd(text string, start int) int {
 			continue
 		}
 		from := start + len(format.prefix)
-		end := runEnd(text, from, format.inToken)
+		end := runEnd(upToJudged(text, from), from, format.inToken)
 		if end-from >= format.shortest && (!format.mustLookRandom || looksRandom(text[from:end])) {
-			return end
+			return runEnd(text, end, format.inToken)
 		}
 	}
 	return start
@@ -71,9 +71,9 @@ func tokenEnd(text string, start int) int {
 
 // encodedJSONEnd takes a JSON Web Token, or the JSON in base64 that Neptune and Grafana issue.
 func encodedJSONEnd(text string, start int) int {
-	end := runEnd(text, start, isNameByte)
-	if strings.Count(text[start:end], ".") >= 2 {
-		return end
+	header := runEnd(upToJudged(text, start), start, isBase64URL)
+	if strings.HasPrefix(text[header:], ".") || header == len(upToJudged(text, start)) && header < len(text) {
+		return runEnd(text, header, func(c byte) bool { return isBase64(c) || c == '.' })
 	}
 	if strings.HasPrefix(text[start:], "eyJhcGlf") || strings.HasPrefix(text[start:], "eyJrIjoi") {
 		return runEnd(text, start, isBase64)
