@@ -25,7 +25,7 @@ load() {
 mkdir -p pause/{bin,etc,tmp}
 chmod 1777 pause/tmp
 cp "$(command -v busybox)" pause/bin/
-for tool in cat chmod cp sh sleep test; do ln -s busybox "pause/bin/$tool"; done
+for tool in cat chgrp chmod cp find head sh sleep test; do ln -s busybox "pause/bin/$tool"; done
 echo root:x:0:0::/root:/bin/sh >pause/etc/passwd
 build localhost/pause:1 pause '["sleep", "inf"]'
 load localhost/pause:1

@@ -51,6 +51,9 @@ func TestCluster(t *testing.T) {
 	}
 	c.checkPrivileges()
 	harness.Contains(t, c.kubectl("exec", "daemonset/gpuwrap-agent", "--", "gpureport", "fleet", "--by", "namespace"), "indexed-job", "unwrapped")
+	c.checkWhoReadsTheStore()
+	c.checkGPUOperator()
+	step("the agent has left for a driver upgrade, and come back")
 	c.checkLostNode(bucket)
 	step("the bucket has everything")
 }

@@ -10,6 +10,7 @@ nodeSelector: {}
 affinity: {}
 tolerations:
   - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+  - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
@@ -25,8 +26,10 @@ driver:
 # The store on each node.
 store:
   hostPath: /var/lib/gpuwrap
-  # Makes it writable like /tmp, so that wrapped pods can record there as any user.
+  # Makes it writable like /tmp, so that wrapped pods can record there as any user. Each user's runs are private.
   openToPods: true
+  # With openToPods, the id of the group that may read every user's runs. The agent is in it; no job should be.
+  readerGroup: 9400
 
 agent:
   enabled: true
@@ -46,7 +49,7 @@ agent:
 push:
   url: "" # s3://BUCKET/PREFIX or https://HOST/PATH; empty for no sidecar
   every: 5m # how often running jobs' data is sent
-  deleteAfter: "" # such as 7d: the age at which uploaded files leave the node; empty for never
+  deleteAfter: "" # 7d, 12h, 90min or 0: the age at which uploaded files leave the node; empty for never
   # A Secret of yours whose keys become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL, or GPUWRAP_PUSH_TOKEN.
   secretName: ""
   extraArgs: []

@@ -19,27 +19,31 @@ image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
-{{/* Takes the root and a component's name. */}}
+{{/* Takes the root, a component's name, and whether the pods are those that the GPU Operator waits for. */}}
+{{- define "gpuwrap.podSelector" -}}
+{{ include "gpuwrap.selector" (index . 0) }}
+app.kubernetes.io/component: {{ index . 1 }}
+{{- if index . 2 }}
+gpuwrap/gpu-operator-client: "true"
+{{- end }}
+{{- end }}
+
+{{/* Takes the same. */}}
 {{- define "gpuwrap.podMetadata" -}}
 {{- $root := index . 0 -}}
 labels:
-  {{- include "gpuwrap.selector" $root | nindent 2 }}
-  app.kubernetes.io/component: {{ index . 1 }}
+  {{- include "gpuwrap.podSelector" . | nindent 2 }}
   {{- with $root.Values.podLabels }}{{ toYaml . | nindent 2 }}{{ end }}
 annotations:
   kubectl.kubernetes.io/default-container: {{ index . 1 }}
   {{- with $root.Values.podAnnotations }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- end }}
 
-{{/* The pods run as uid 0, which owns the kubelet's socket and the host's folders, but with no capability. */}}
+{{/* The pods run as uid 0, which owns the kubelet's socket and the host's folders, but with no capability. securityContext is last, so that a caller can add to it. */}}
 {{- define "gpuwrap.pod" -}}
 automountServiceAccountToken: false
 enableServiceLinks: false
-securityContext:
-  runAsUser: 0
-  runAsGroup: 0
-  seccompProfile: {type: RuntimeDefault}
-{{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "affinity" "tolerations" "priorityClassName" }}
+{{- range $key, $value := pick .Values "imagePullSecrets" "tolerations" "priorityClassName" }}
 {{- if $value }}
 {{ dict $key $value | toYaml }}
 {{- end }}
@@ -47,6 +51,10 @@ securityContext:
 {{- with .Values.driver.runtimeClassName }}
 runtimeClassName: {{ quote . }}
 {{- end }}
+securityContext:
+  runAsUser: 0
+  runAsGroup: 0
+  seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
 {{- define "gpuwrap.confined" -}}

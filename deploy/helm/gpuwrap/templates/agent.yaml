@@ -2,31 +2,39 @@
 {{- $agent := .Values.agent }}
 {{- $stores := or $agent.record .Values.push.url }}
 {{- $deletes := not (has (toString .Values.push.deleteAfter) (list "" "<nil>")) }}
+{{- /* An upgrade with --reuse-values does not see a default that is newer than the release. */}}
+{{- $readerGroup := .Values.store.readerGroup | default 9400 | int64 }}
+{{- if le $readerGroup 0 }}{{ fail "store.readerGroup must be a group's number, such as 9400" }}{{ end }}
 {{- if not (or $agent.export $agent.record) }}{{ fail "agent.export and agent.record are both false; to run no agent, set agent.enabled=false" }}{{ end }}
+{{- range $underOperator := list false true }}
+{{- with $ }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: {{ include "gpuwrap.name" . }}-agent
+  name: {{ include "gpuwrap.name" . }}-agent{{ if $underOperator }}-operator{{ end }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "gpuwrap.labels" . | nindent 4 }}
 spec:
   selector:
-    matchLabels:
-      {{- include "gpuwrap.selector" . | nindent 6 }}
-      app.kubernetes.io/component: agent
+    matchLabels: {{- include "gpuwrap.podSelector" (list . "agent" $underOperator) | nindent 6 }}
   updateStrategy:
     rollingUpdate: {maxUnavailable: 10%}
   template:
-    metadata: {{- include "gpuwrap.podMetadata" (list . "agent") | nindent 6 }}
+    metadata: {{- include "gpuwrap.podMetadata" (list . "agent" $underOperator) | nindent 6 }}
     spec:
       {{- include "gpuwrap.pod" . | nindent 6 }}
+        {{- if .Values.store.openToPods }}
+        supplementalGroups: [{{ $readerGroup }}]
+        {{- end }}
+      {{- include "gpuwrap.placement" (list . $underOperator) | nindent 6 }}
       serviceAccountName: {{ include "gpuwrap.name" . }}
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       {{- if and $stores .Values.store.openToPods }}
       initContainers:
         - name: open-store
           {{- include "gpuwrap.image" . | nindent 10 }}
-          command: [chmod, "1777", /var/lib/gpuwrap]
+          command: [sh, -c, "chgrp {{ $readerGroup }} /var/lib/gpuwrap && chmod 3777 /var/lib/gpuwrap"]
           {{- include "gpuwrap.confined" . | nindent 10 }}
           resources: {{- toYaml $agent.resources | nindent 12 }}
           volumeMounts:
@@ -84,6 +92,7 @@ spec:
             - --grace={{ max 1 (sub .Values.terminationGracePeriodSeconds 5) }}s
             {{- if $deletes }}
             - --delete-after={{ .Values.push.deleteAfter }}
+            - --yes
             {{- end }}
             {{- range .Values.push.extraArgs }}
             - {{ quote . }}
@@ -98,7 +107,7 @@ spec:
           {{- end }}
           # The last upload comes after the agent's last rows.
           lifecycle: {preStop: {exec: {command: [sleep, "3"]}}}
-          {{- if $deletes }}
+          {{- if or $deletes .Values.store.openToPods }}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
@@ -126,6 +135,8 @@ spec:
               - configMap: {name: kube-root-ca.crt}
         {{- end }}
         {{- include "gpuwrap.driverVolume" . | nindent 8 }}
+{{- end }}
+{{- end }}
 {{- else if .Values.push.url }}
 {{- fail "push runs beside the agent; set agent.enabled=true" }}
 {{- end }}

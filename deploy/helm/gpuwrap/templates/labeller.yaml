@@ -36,20 +36,23 @@ volumes:
 
 {{- if not .Values.labeller.enabled }}
 {{- else if eq .Values.labeller.kind "DaemonSet" }}
+{{- range $underOperator := list false true }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: {{ include "gpuwrap.name" . }}-labeller
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{- include "gpuwrap.labels" . | nindent 4 }}
+  name: {{ include "gpuwrap.name" $ }}-labeller{{ if $underOperator }}-operator{{ end }}
+  namespace: {{ quote $.Release.Namespace }}
+  labels: {{- include "gpuwrap.labels" $ | nindent 4 }}
 spec:
   selector:
-    matchLabels:
-      {{- include "gpuwrap.selector" . | nindent 6 }}
-      app.kubernetes.io/component: labeller
+    matchLabels: {{- include "gpuwrap.podSelector" (list $ "labeller" $underOperator) | nindent 6 }}
   template:
-    metadata: {{- include "gpuwrap.podMetadata" (list . "labeller") | nindent 6 }}
-    spec: {{- include "gpuwrap.labeller" . | nindent 6 }}
+    metadata: {{- include "gpuwrap.podMetadata" (list $ "labeller" $underOperator) | nindent 6 }}
+    spec:
+      {{- include "gpuwrap.placement" (list $ $underOperator) | nindent 6 }}
+      {{- include "gpuwrap.labeller" $ | nindent 6 }}
+{{- end }}
 {{- else if eq .Values.labeller.kind "Job" }}
 {{- range $node := .Values.labeller.nodes }}
 ---
@@ -62,10 +65,11 @@ metadata:
   labels: {{- include "gpuwrap.labels" $ | nindent 4 }}
 spec:
   template:
-    metadata: {{- include "gpuwrap.podMetadata" (list $ "labeller") | nindent 6 }}
+    metadata: {{- include "gpuwrap.podMetadata" (list $ "labeller" false) | nindent 6 }}
     spec:
       nodeName: {{ quote $node }}
       restartPolicy: OnFailure
+      {{- pick $.Values "nodeSelector" "affinity" | toYaml | nindent 6 }}
       {{- include "gpuwrap.labeller" $ | nindent 6 }}
 {{- else }}
 {{- fail "labeller.kind=Job runs once on each node that you name: --set 'labeller.nodes={NODE,...}'" }}
