@@ -44,6 +44,8 @@ type Job struct {
 	RecordedGPUs, AllocatedGPUs int
 	// CutShort counts the recordings that broke off while other ranks went on; Blind those to which no driver answered.
 	CutShort, Blind int
+	// Marked is when any rank made marks, on the series' clock.
+	Marked record.Marked
 }
 
 // Finding is something wrong, and what to do about it.
@@ -107,6 +109,8 @@ type Result struct {
 	Judged bool
 	// The steady state is the buckets from SteadyFrom up to SteadyTo: after start-up, and before a last hang or the idle tail.
 	SteadyFrom, SteadyTo int
+	// Notes say what the rules could not tell.
+	Notes []string
 }
 
 // exam is one attempt under examination.
@@ -121,10 +125,12 @@ type exam struct {
 }
 
 // Examine runs every rule. Each takes the time that it explains from what those before it left.
+// It drops stuck readings from the series.
 func Examine(s *series.Series, job Job, limits Thresholds) Result {
 	e := newExam(s, job, limits)
 	for _, rule := range []func(){e.unusedGPUs, e.hangs, e.findWork, e.slowStart, e.idleTail, e.stalls, e.countWork,
-		e.throttled, e.imbalance, e.oversized, e.lowUtilization, e.memoryPressure, e.hardwareErrors, e.incomplete} {
+		e.throttled, e.imbalance, e.oversized, e.lowUtilization, e.memoryPressure, e.hardwareErrors,
+		e.incomplete, e.stuckSensors} {
 		rule()
 	}
 	Rank(e.result.Findings)
@@ -132,6 +138,7 @@ func Examine(s *series.Series, job Job, limits Thresholds) Result {
 }
 
 func newExam(s *series.Series, job Job, limits Thresholds) *exam {
+	s.DropStuckReadings()
 	e := &exam{Series: s, job: job, limits: limits}
 	for _, track := range s.Tracks {
 		p := newProfile(s, track, limits)

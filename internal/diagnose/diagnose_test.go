@@ -20,6 +20,7 @@ import (
 
 func examine(run synth.Run) diagnose.Result {
 	job := diagnose.Job{Orchestrator: run.Orchestrator, JobID: run.JobID, State: run.End.State(), Events: run.Events, Ranks: len(run.Nodes)}
+	job.Marked = run.Marked()
 	return diagnose.Examine(run.Series(4096), job, diagnose.Defaults())
 }
 
@@ -147,7 +148,7 @@ func TestWatchingARunningJob(t *testing.T) {
 		hung     bool
 	}{{3400, 4000, true}, {3540, 4000, false}, {1000, 2000, false}} {
 		s := hour(2, func(_ int, t float64) synth.Load { return when(t > c.from && t < c.to, synth.Spinning) }).Series(128)
-		finding, hung := diagnose.Hung(s, diagnose.Job{Orchestrator: record.Slurm, JobID: "7"}, diagnose.Defaults())
+		finding, _, hung := diagnose.Hung(s, diagnose.Job{Orchestrator: record.Slurm, JobID: "7"}, diagnose.Defaults(), diagnose.Certain)
 		if hung != c.hung || hung && !strings.Contains(finding.Advice, "scancel 7") {
 			t.Errorf("spinning from %g to %g: hung is %v, with %q", c.from, c.to, hung, finding.Advice)
 		}

@@ -19,86 +19,172 @@ const (
 
 // stuck is one GPU's part in a hang.
 type stuck struct {
-	spin
+	*spin
 	during stretch
 	// onset is when it changed, in buckets and parts of one.
 	onset float64
-	// idle is set for a GPU that stopped, and did not spin.
-	idle bool
+	// idle is set for a GPU that stopped, and did not spin; fromStart for one that spun from its first kernel on.
+	idle, fromStart bool
 }
 
-// Hung gives the finding if the GPUs of a running job are in a hang at the end of the series.
-func Hung(s *series.Series, job Job, limits Thresholds) (Finding, bool) {
+// Hung gives the finding if the GPUs of a running job are in a hang at the end of the series, with at least some
+// confidence. doubt says why it is not certain, if it is not.
+func Hung(s *series.Series, job Job, limits Thresholds, least Confidence) (f Finding, doubt string, isHung bool) {
 	job.State = record.Running
 	e := newExam(s, job, limits)
-	if e.hangs(); len(e.result.Findings) == 0 || e.result.Findings[0].Figures["recovered"] != 0 {
-		return Finding{}, false
+	hung, common := e.findHang(e.spins(), least)
+	if len(hung) == 0 {
+		return Finding{}, "", false
 	}
-	return e.result.Findings[0], true
+	doubt = doubtAbout(hung)
+	e.reportHang(hung, common)
+	f = e.result.Findings[0]
+	return f, doubt, f.Figures["recovered"] == 0
+}
+
+func doubtAbout(hung []stuck) string {
+	for _, s := range hung {
+		_, why := s.judge(s.over(s.during))
+		if s.fromStart {
+			why = noEarlierWork
+		}
+		if why != noDoubt && !s.idle {
+			return s.explain(why, s.during)
+		}
+	}
+	return ""
+}
+
+func (e *exam) spins() []*spin {
+	spins := make([]*spin, len(e.used))
+	for i, p := range e.used {
+		spins[i] = newSpin(e.Series, p, e.limits)
+	}
+	return spins
 }
 
 // hangs finds GPUs that stopped working and went on reading as busy. Shorter waits become quiet time.
 func (e *exam) hangs() {
+	spins := e.spins()
+	if hung, common := e.findHang(spins, Likely); len(hung) > 0 {
+		e.reportHang(hung, common)
+	} else if e.job.State != record.Completed {
+		e.notePossibleHang(spins)
+	}
+}
+
+// notePossibleHang counts nothing as lost.
+func (e *exam) notePossibleHang(spins []*spin) {
 	var hung []stuck
-	var others []spin
-	for _, p := range e.used {
-		sp := newSpin(e.Series, p, e.limits)
-		if during, found := e.longSpin(&sp); found {
-			hung = append(hung, stuck{spin: sp, during: during})
+	for _, sp := range spins {
+		waits, _ := e.waits(sp, Possible)
+		if s, found := e.longSpin(sp, waits, Possible); found && s.during.to >= sp.held.to-2 {
+			hung = append(hung, s)
+		}
+	}
+	doubt := doubtAbout(hung)
+	if doubt != "" && len(hung) == len(spins) {
+		e.result.Notes = append(e.result.Notes, fmt.Sprintf("Power fell at %s and stayed flat. That counts as work, "+
+			"though it may be a hang: %s. Marks of work would tell (gpuwrap mark --work).", e.offset(hung[0].during.from), doubt))
+	}
+}
+
+// findHang gives the GPUs that were in a hang, if there was one, and its usual stretch.
+func (e *exam) findHang(spins []*spin, least Confidence) (hung []stuck, common stretch) {
+	var others []*spin
+	for _, sp := range spins {
+		waits, marked := e.waits(sp, least)
+		sp.markQuiet(least, marked)
+		if s, found := e.longSpin(sp, waits, least); found {
+			hung = append(hung, s)
 		} else {
 			others = append(others, sp)
 		}
 	}
 	if len(hung) == 0 {
-		return
+		return nil, common
 	}
-	common := stretch{int(medianOf(hung, func(s stuck) float64 { return float64(s.during.from) })), int(medianOf(hung, func(s stuck) float64 { return float64(s.during.to) }))}
-	spinning, working := len(hung), 0
+	common.from = int(medianOf(hung, func(s stuck) float64 { return float64(s.during.from) }))
+	common.to = int(medianOf(hung, func(s stuck) float64 { return float64(s.during.to) }))
+	if slices.ContainsFunc(e.gpus, func(p *profile) bool { return p.writesThrough(common) }) {
+		return nil, common
+	}
+	first, spinning := hung[0], len(hung)
+	working, lighter := 0, 0
 	for _, sp := range others {
 		quiet := stretches(sp.held, 1, func(b int) bool { return sp.quiet[b] > 0.9 })
-		at := slices.IndexFunc(quiet, func(q stretch) bool { return 2*(min(q.to, common.to)-max(q.from, common.from)) > common.len() })
-		if at >= 0 {
+		at := slices.IndexFunc(quiet, func(q stretch) bool { return q.covers(common) })
+		switch {
+		case at >= 0 && !sp.worksThrough(common):
 			during := stretch{quiet[at].from, min(quiet[at].to, common.to)}
-			hung = append(hung, stuck{spin: sp, during: during, idle: sp.Mean(series.Util, during.from, during.to) < pinnedPct/2})
-		} else if sp.Step == hung[0].Step && sp.Mean(series.Power, common.from, common.to) > confirmedPower*sp.working[series.Power] {
+			hung = append(hung, stuck{spin: sp, during: during, idle: sp.over(during)(series.Util) < pinnedPct/2})
+		case sp.Step != first.Step:
+		case sp.over(common)(series.Power) > confirmedPower*sp.working[series.Power]:
 			working++
+		case sp.worksThrough(common):
+			lighter++
 		}
 	}
-	// Many GPUs that spin while a few work are waiting for those, which is an imbalance.
-	if first := hung[0]; working == 0 && 2*len(hung) >= len(e.used) || spinning <= max(working, len(e.used)-len(hung)) && first.mostlySure(first.during) && e.endsTheWork(first.profile, first.during) {
-		e.reportHang(hung, common)
-		return
+	// GPUs that spin while a few work, or while any turns to other work such as an evaluation, are waiting for those.
+	whole := working == 0 && 2*len(hung) >= len(e.used)
+	few := spinning <= max(working, len(e.used)-len(hung)) && e.job.State != record.Completed
+	if lighter == 0 && (whole || few && !first.fromStart && e.endsTheWork(first.profile, first.during)) {
+		return hung, common
 	}
 	for _, s := range hung[:spinning] {
 		clear(s.quiet[s.during.from:s.during.to])
 	}
+	return nil, common
 }
 
-func (sp *spin) mostlySure(within stretch) bool {
-	return 2*countTrue(sp.sure[within.from:within.to]) > within.len()
+// worksThrough reports whether a GPU showed activity in most of a stretch.
+func (p *profile) worksThrough(within stretch) bool {
+	return within.mostly(func(b int) bool {
+		return showsWork(func(signal series.Signal) float64 { return p.at(signal, b) })
+	})
 }
 
-func countTrue(flags []bool) (count int) {
-	for _, flag := range flags {
-		if flag {
-			count++
+// writesThrough reports whether the job wrote in earnest in most of a stretch, as it does a checkpoint.
+func (p *profile) writesThrough(within stretch) bool {
+	return within.mostly(func(b int) bool { return p.at(series.Write, b) >= busyIOMBps })
+}
+
+// waits lists the stretches in which a GPU spun, and apart from them those in which the job's marks showed
+// that it did not.
+func (e *exam) waits(sp *spin, least Confidence) (waits, marked []stretch) {
+	afterWork := stretch{min(sp.firstWork, sp.held.to), sp.held.to}
+	for _, wait := range stretches(afterWork, 2, func(b int) bool { return sp.confidence[b] >= least }) {
+		// Marks are kept too coarsely to speak of a short wait between spells of work.
+		if e.Seconds(wait.len()) < e.limits.HangMin.Seconds() && wait.to < sp.held.to {
+			waits = append(waits, wait)
+			continue
 		}
+		silent := e.unmarked(wait)
+		if silent.len() == 0 {
+			marked = append(marked, wait)
+			continue
+		}
+		waits = append(waits, silent)
+		marked = append(marked, stretch{wait.from, silent.from}, stretch{silent.to, wait.to})
 	}
-	return count
+	return waits, marked
 }
 
-// longSpin gives the GPU's last wait that is too long to be a part of its routine.
-func (e *exam) longSpin(sp *spin) (hang stretch, found bool) {
-	likely := make([]bool, e.Len)
-	sp.sure = make([]bool, e.Len)
-	for b := sp.held.from; b < sp.held.to; b++ {
-		if likely[b], sp.sure[b] = sp.spinning(b); sp.sure[b] {
+// markQuiet counts spinning as time without work.
+func (sp *spin) markQuiet(least Confidence, except []stretch) {
+	for b, confidence := range sp.confidence {
+		if confidence >= least && !slices.ContainsFunc(except, func(s stretch) bool { return s.has(b) }) {
 			sp.quiet[b] = 1
 		}
 	}
-	waits := stretches(stretch{min(sp.firstWork, sp.held.to), sp.held.to}, 2, func(b int) bool { return likely[b] })
+}
+
+// longSpin gives the GPU's last wait that is too long to be a part of its routine.
+func (e *exam) longSpin(sp *spin, waits []stretch, least Confidence) (hang stuck, found bool) {
 	if never, is := sp.neverWorked(); is && len(waits) == 0 {
-		return never, e.job.State != record.Completed && e.Seconds(never.len()) >= recoveredFactor*e.limits.HangMin.Seconds()
+		never = e.unmarked(never)
+		long := e.Seconds(never.len()) >= recoveredFactor*e.limits.HangMin.Seconds()
+		return stuck{spin: sp, during: never, fromStart: true}, long && least < Certain && e.job.State != record.Completed
 	}
 	lengths := make([]int, len(waits))
 	for i, wait := range waits {
@@ -107,8 +193,8 @@ func (e *exam) longSpin(sp *spin) (hang stretch, found bool) {
 	slices.Sort(lengths)
 	for _, wait := range waits {
 		routine := len(waits) >= 3 && wait.len() < 2*lengths[len(lengths)-3]
-		if !routine && 4*countTrue(likely[wait.from:wait.to]) >= 3*wait.len() && e.isHang(sp, wait) {
-			hang, found = wait, true
+		if !routine && sp.mostly(least, wait) && e.isHang(sp, wait) {
+			hang, found = stuck{spin: sp, during: wait}, true
 		}
 	}
 	return hang, found
@@ -116,18 +202,14 @@ func (e *exam) longSpin(sp *spin) (hang stretch, found bool) {
 
 // isHang asks more of a wait that the job came out of.
 func (e *exam) isHang(sp *spin, wait stretch) bool {
-	seconds := e.Seconds(wait.len())
-	if seconds < max(e.limits.HangMin, 3*e.Interval).Seconds() || !sp.flat(wait) {
+	seconds, notable := e.Seconds(wait.len()), min(0.1*sp.seconds, longWait.Seconds())
+	switch {
+	case seconds < max(e.limits.HangMin, 3*e.Interval).Seconds() || !sp.flat(wait):
 		return false
-	}
-	low := sp.Mean(series.Power, wait.from, wait.to) <= e.limits.HangPowerPct/100*sp.working[series.Power]
-	switch sure := sp.mostlySure(wait); {
 	case !e.endsTheWork(sp.profile, wait):
-		return sure && seconds >= max(recoveredFactor*e.limits.HangMin.Seconds(), min(0.1*sp.seconds, longWait.Seconds()))
-	case e.job.State == record.Completed:
-		return (sure || sp.flatter(wait)) && seconds >= min(0.1*sp.seconds, longWait.Seconds())
+		return seconds >= max(recoveredFactor*e.limits.HangMin.Seconds(), notable)
 	default:
-		return sure || low || sp.flatter(wait)
+		return e.job.State != record.Completed || seconds >= notable
 	}
 }
 
@@ -181,7 +263,9 @@ func (e *exam) reportHang(hung []stuck, common stretch) {
 	if power < confirmedPower*working {
 		signs = fmt.Sprintf("power fell from %s to %s and stayed flat", text.Watts(working), text.Watts(power))
 	}
-	if before, during := level(series.SMActive); during < fallen*before {
+	if before, during := level(series.MemUtil); before >= series.MemoryWorkPct && during < before {
+		signs += fmt.Sprintf(", and memory activity fell from %s to %s", text.Percent(before), text.Percent(during))
+	} else if before, during := level(series.SMActive); during < fallen*before {
 		signs += fmt.Sprintf(", and SM activity fell from %s to %s", text.Percent(before), text.Percent(during))
 	} else if before, during := level(series.Link); during < fallen*before {
 		signs += ", and NVLink traffic fell away"

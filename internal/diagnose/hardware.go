@@ -10,12 +10,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
-// programXids come from a fault in the program, or from its being stopped. All others point to the card or its driver.
-var programXids = []int{8, 11, 13, 25, 31, 43, 45, 68, 69, 109}
-
-var xidMeanings = map[int]string{48: "a double-bit ECC error", 63: "a memory row was remapped", 64: "a row remapping failed", 74: "an NVLink error",
-	79: "fell off the bus", 92: "many single-bit ECC errors", 94: "a contained ECC error", 95: "an uncontained ECC error", 119: "the GSP timed out", 120: "a GSP error"}
-
 // lostGPU is how package nvml words that error.
 const lostGPU = "the GPU is lost"
 
@@ -36,7 +30,7 @@ func (f *faults) add(at record.Time, what string) {
 
 func (e *exam) faultsOf(p *profile) *faults {
 	var found faults
-	coded := false
+	sawXid, repaired := false, false
 	for _, event := range e.job.Events {
 		own := event.UUID == p.UUID || event.UUID == p.Card()
 		// A card can fall off the bus with no Xid.
@@ -46,7 +40,8 @@ func (e *exam) faultsOf(p *profile) *faults {
 		if !own || event.Kind != record.EventXid {
 			continue
 		}
-		if coded = true; slices.Contains(programXids, event.Code) {
+		sawXid, repaired = true, repaired || event.Code == remappedXid
+		if !xidBlamesCard(event.Code) {
 			continue
 		}
 		what := fmt.Sprintf("Xid %d", event.Code)
@@ -59,7 +54,8 @@ func (e *exam) faultsOf(p *profile) *faults {
 		signal series.Signal
 		noun   string
 	}{{series.ECCErrors, "uncorrected ECC error"}, {series.Remaps, "remapped memory row"}, {series.Xids, "Xid error"}} {
-		if count := int(p.Total(counter.signal)); count > 0 && (counter.signal != series.Xids || !coded) {
+		explained := counter.signal == series.Xids && sawXid || counter.signal == series.Remaps && repaired && len(found.what) == 0
+		if count := int(p.Total(counter.signal)); count > 0 && !explained {
 			found.add(e.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })), text.Plural(count, counter.noun))
 		}
 	}

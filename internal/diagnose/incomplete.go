@@ -42,7 +42,7 @@ func (e *exam) incomplete() {
 	for _, p := range e.gpus {
 		measured := sum(p.Measured)
 		if showsActivity && p.ParentUUID == "" { // then rows with no utilization are a gap too
-			measured = p.seconds
+			measured = p.seconds + p.StuckUtil.Seconds
 		}
 		// The time after the last tick is no gap.
 		if held, gap := sum(p.Held), sum(p.Held)-measured; gap > max(notableGapS, notableGapShare*held, 1.5*e.Interval.Seconds()) {

@@ -14,6 +14,22 @@ func (s stretch) len() int { return s.to - s.from }
 
 func (s stretch) has(bucket int) bool { return s.from <= bucket && bucket < s.to }
 
+// covers reports whether s has most of another stretch in it.
+func (s stretch) covers(other stretch) bool {
+	return 2*(min(s.to, other.to)-max(s.from, other.from)) > other.len()
+}
+
+// mostly reports whether something holds in more than half of the buckets.
+func (s stretch) mostly(holds func(bucket int) bool) bool {
+	count := 0
+	for b := s.from; b < s.to; b++ {
+		if holds(b) {
+			count++
+		}
+	}
+	return 2*count > s.len()
+}
+
 // stretches finds where something holds, and bridges breaks of up to so many buckets.
 func stretches(within stretch, bridge int, holds func(bucket int) bool) (found []stretch) {
 	for b := within.from; b < within.to; b++ {

@@ -39,10 +39,11 @@ type profile struct {
 	spared float64
 	// slowed is set once the card is known to have been throttled.
 	slowed bool
+	hotC   float64
 }
 
 func newProfile(s *series.Series, track *series.Track, limits Thresholds) *profile {
-	p := &profile{Track: track, left: make([]float32, s.Len), quiet: make([]float64, s.Len)}
+	p := &profile{Track: track, left: make([]float32, s.Len), quiet: make([]float64, s.Len), hotC: hotC(track.GPU)}
 	for b := range s.Len {
 		if series.Known(p.at(series.Util, b)) && p.Measured[b] > 0 {
 			if p.seconds == 0 {
@@ -56,6 +57,7 @@ func newProfile(s *series.Series, track *series.Track, limits Thresholds) *profi
 	busyS, awake := (1-lull)*p.seconds, 1-p.Mean(series.Idle, 0, s.Len)
 	onlyBlips := busyS <= min(max(blipS, 1.5*s.Interval.Seconds()), 0.1*p.seconds)
 	p.unused = onlyBlips && (util-100*(1-lull) < limits.UnusedPct || util < 2.5*limits.UnusedPct && awake < 0.1 && p.memoryShare() < 0.02)
+	p.unused = p.unused && p.StuckUtil.Seconds == 0
 	p.usuallyBusy = !onlyBlips && p.levelOutsideLulls() >= usuallyBusyPct && (1-lull) >= 0.15*awake
 	quiet := series.Idle
 	if p.usuallyBusy {
@@ -85,6 +87,9 @@ func (p *profile) levelOutsideLulls() float64 {
 	}
 	return level.value()
 }
+
+// mostlyStuck is true of a GPU whose believable readings are too few to stand for its work.
+func (p *profile) mostlyStuck() bool { return p.StuckUtil.Seconds > p.seconds }
 
 // memoryShare is the fullest that the GPU's memory was, from 0 to 1, or NaN.
 func (p *profile) memoryShare() float64 {
@@ -144,6 +149,9 @@ func (e *exam) findWork() {
 	working := slices.DeleteFunc(slices.Clone(e.gpus), func(p *profile) bool { return p.unused || p.seconds == 0 })
 	for _, p := range working {
 		p.work = p.densestWork()
+		if stuck := p.StuckUtil; stuck.Seconds > 0 { // the GPU worked then, so idle time beside it is no start or tail
+			p.work = stretch{min(p.work.from, stuck.From), max(p.work.to, stuck.To)}
+		}
 	}
 	if len(working) > 0 {
 		e.result.SteadyFrom = int(medianOf(working, func(p *profile) float64 { return float64(p.work.from) }))

@@ -10,7 +10,8 @@ type Thresholds struct {
 	// that share; or IdleAlways.
 	IdleMin, IdleLong, IdleAlways time.Duration
 	IdlePct                       float64
-	// HangMin is the shortest hang, and HangPowerPct the most power in one, as a share of the power at work.
+	// HangMin is the shortest hang, and HangPowerPct the most power in one, as a share of the power at work,
+	// where the card's limit is unknown or power is the only evidence.
 	HangMin      time.Duration
 	HangPowerPct float64
 	// The rest are the levels at which the finding of that name is made.

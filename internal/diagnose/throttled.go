@@ -3,7 +3,9 @@ package diagnose
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/series"
@@ -11,7 +13,10 @@ import (
 )
 
 const (
-	hotC = 83
+	// A card begins to lower its clock this far under its slowdown temperature.
+	hotMarginC = 5
+	// The slowdown temperatures of runs that lack one. AMD's is that of the junction, which an Instinct card reports.
+	nvidiaSlowdownC, amdSlowdownC = 88, 100
 	// A clock or a power limit is lowered when under this share of the usual.
 	lowered = 0.9
 	// Throttling that adds up to this is reported, however long the run.
@@ -36,6 +41,20 @@ func (e *exam) models() map[string]model {
 	return models
 }
 
+var amdName = regexp.MustCompile(`(?i)\b(AMD|Instinct|Radeon|MI\d{2,3}[AX]?)\b`)
+
+// hotC is the temperature from which heat explains a low clock.
+func hotC(gpu series.GPU) float64 {
+	switch {
+	case gpu.SlowdownTempC != nil:
+		return *gpu.SlowdownTempC - hotMarginC
+	case strings.EqualFold(gpu.Vendor, "amd") || amdName.MatchString(gpu.Name):
+		return amdSlowdownC - hotMarginC
+	default:
+		return nvidiaSlowdownC - hotMarginC
+	}
+}
+
 // The causes of throttling.
 const (
 	byHeat  = "heat"
@@ -51,7 +70,7 @@ func (p *profile) slowdown(b int, best model) (float64, string) {
 	}
 	capped, thermal, braked := p.at(series.PowerCap, b), p.at(series.Thermal, b), p.at(series.Slowdown, b)
 	if !series.Known(capped) { // no reasons were logged
-		if p.at(series.Temp, b) >= hotC && p.at(series.Clock, b) < lowered*best.clock {
+		if p.at(series.Temp, b) >= p.hotC && p.at(series.Clock, b) < lowered*best.clock {
 			thermal = 1
 		}
 		if p.at(series.Power, b) >= 0.93*limit {

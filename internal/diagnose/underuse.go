@@ -50,6 +50,9 @@ func (e *exam) lowUtilization() {
 	var gpus []*profile
 	var efforts []float64
 	for _, p := range e.used {
+		if p.mostlyStuck() {
+			continue
+		}
 		effort, smallKernels := p.effort()
 		var detail string
 		loss := p.pauses
@@ -89,6 +92,9 @@ var hasMIG = regexp.MustCompile(`\b(A100|A800|A30|H100|H200|H800|H20|GH200|B200|
 
 // oversized finds work that would fit half of the GPUs or less, in both time and memory.
 func (e *exam) oversized() {
+	if slices.ContainsFunc(e.gpus, (*profile).mostlyStuck) {
+		return
+	}
 	var effort, memory float64
 	for _, p := range e.used {
 		pct := p.demand()

@@ -61,6 +61,8 @@ type decider struct {
 	limits     diagnose.Thresholds
 	run        *live.Run
 	idle, hang ladder
+	// doubted has a warning for each step against a hang, for trouble that may be work.
+	doubted ladder
 	// pausedAt is when the job was last seen suspended, which is no idleness of its own.
 	pausedAt record.Time
 	// usualLag is the worst at earlier decisions. Rows that are later than that are stale.
@@ -75,10 +77,18 @@ func newDecider(asked policy.Policy, dir string, self *record.Facts, limits diag
 		return other.Attempt == self.Attempt && (other.End == nil || sameLaunch(self, other) && other.End.At > self.StartedAt.Add(-launchSpread))
 	}
 	return &decider{self: self, period: asked.Period(), limits: limits,
-		idle: ladder{trigger: "idle", reason: record.EndGuardIdle, steps: asked.OnIdle},
-		hang: ladder{trigger: "hang", reason: record.EndGuardHang, steps: asked.OnHang},
+		idle:    ladder{trigger: "idle", reason: record.EndGuardIdle, steps: asked.OnIdle},
+		hang:    ladder{trigger: "hang", reason: record.EndGuardHang, steps: asked.OnHang},
+		doubted: ladder{trigger: "hang", steps: asWarnings(asked.OnHang)},
 		run: live.Follow(live.Options{RunDirs: []string{store.RunDirOf(dir, self.Task)}, Wanted: wanted, Start: self.StartedAt, Window: asked.Window(),
 			Interval: self.Interval(), GPUs: max(self.GPUsInJob, self.WorldSize, self.NodeCount*self.GPUsOnNode)}, now)}
+}
+
+func asWarnings(steps []policy.Step) (warnings []policy.Step) {
+	for _, step := range steps {
+		warnings = append(warnings, policy.Step{After: step.After, Action: policy.Warn})
+	}
+	return warnings
 }
 
 // decide gives nil if no step is due, and an error if it cannot tell.
@@ -93,11 +103,15 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 		return nil, err
 	}
 	s := newScene(d.run, r)
-	var hang trouble
+	var hang, doubted trouble
 	if len(d.hang.steps) > 0 {
 		hang = s.hang(diagnose.Job{Attempt: d.self.Attempt, Orchestrator: d.self.Orchestrator, JobID: d.self.JobID}, d.limits)
 	}
-	for _, candidate := range []decision{{ladder: &d.hang, trouble: hang}, {ladder: &d.idle, trouble: s.idle()}} {
+	if hang.doubt != "" {
+		hang, doubted = trouble{}, hang
+	}
+	candidates := []decision{{ladder: &d.hang, trouble: hang}, {ladder: &d.idle, trouble: s.idle()}, {ladder: &d.doubted, trouble: doubted}}
+	for _, candidate := range candidates {
 		var due bool
 		if candidate.Step, due = candidate.ladder.due(min(candidate.lasted, now.Sub(d.pausedAt)), s.dataRested(), now, d.period); due {
 			candidate.ranks, candidate.finding.Attempt = r.launch, d.self.Attempt
@@ -109,6 +123,10 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 
 // describe is one line, for the job's log and for the record.
 func (d *decision) describe(dryRun bool) string {
+	if d.doubt != "" {
+		return fmt.Sprintf("the job's GPUs may have been hung for %s (--on-hang); "+
+			"it gets no signal, since the guard cannot tell this from work: %s", text.Duration(d.lasted.Seconds()), d.doubt)
+	}
 	state := map[string]string{"idle": "idle", "hang": "hung"}[d.ladder.trigger]
 	line := fmt.Sprintf("the job's GPUs have been %s for %s (--on-%s)", state, text.Duration(d.lasted.Seconds()), d.ladder.trigger)
 	signal := "SIG" + strings.ToUpper(string(d.Action))

@@ -53,6 +53,8 @@ type story struct {
 	adjust  func(*record.Facts)
 	// want is the trigger and the minute of the stop, or else nothing; doubt is why the guard could not tell at the end.
 	want, doubt string
+	// marks says whether the last rank marks work at a time, in minutes.
+	marks func(minute float64) bool
 }
 
 const testInterval = 5 * time.Second
@@ -74,10 +76,15 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 	steps := []policy.Step{{After: 10 * time.Minute, Action: policy.Term}}
 	d := newDecider(policy.Policy{OnIdle: steps, OnHang: steps}, dir, &all[0], diagnose.Defaults(), start)
 	stored, unread := store.NewFollower([]string{store.RunDirOf(dir, all[0].Task)}, func(*record.Facts) bool { return true }), 0
+	warned := ""
 	for elapsed := testInterval; elapsed <= time.Duration(max(s.minutes, 30))*time.Minute; elapsed += testInterval {
 		for rank, script := range s.ranks {
 			if l := script((elapsed - time.Second).Minutes()); l != noTick {
-				writers[rank].Append(&record.Tick{At: all[rank].StartedAt.Add(elapsed), Rows: rowsOf(l, noise)})
+				tick := &record.Tick{At: all[rank].StartedAt.Add(elapsed), Rows: rowsOf(l, noise)}
+				if s.marks != nil && rank == len(all)-1 && s.marks(elapsed.Minutes()) {
+					tick.Marks = []record.Phase{{StartedAt: tick.At, Work: new(1.0)}}
+				}
+				writers[rank].Append(tick)
 				unread++
 			}
 		}
@@ -88,9 +95,14 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 			_, _ = stored.Poll(func(*store.Followed, *record.Tick) { unread-- })
 		}
 		due, err := d.decide(func() record.Time { return start.Add(elapsed) })
-		if doubt = ""; err != nil {
+		doubt = warned
+		switch {
+		case err != nil:
 			doubt = err.Error()
-		} else if due != nil {
+		case due != nil && due.Action == policy.Warn:
+			warned = due.describe(false)
+			due.ladder.climb(start.Add(elapsed))
+		case due != nil:
 			return fmt.Sprint(due.ladder.trigger, " ", elapsed.Minutes()), ""
 		}
 	}
@@ -105,7 +117,7 @@ func rowsOf(l load, noise *rand.Rand) []record.Row {
 	row.Values.Set(record.PowerLimit, 700)
 	if l != noActivity {
 		row.Values.Set(record.GPUUtil, l.util)
-		row.Values.Set(record.MemUtil, l.memUtil)
+		row.Values.Set(record.MemUtil, l.memUtil) // NaN leaves it unknown
 		row.Values.Set(record.Power, l.power*(1+0.03*noise.NormFloat64()))
 		row.Values.Set(record.JobWrite, l.written)
 	}

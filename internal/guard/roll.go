@@ -106,6 +106,9 @@ func doubtAbout(rank *live.Rank, now record.Time, allowedLag time.Duration) stri
 		if _, known := h.Card.Activity(); !known || !h.Current() {
 			return fmt.Sprintf("has no reading of activity from GPU %d", h.GPU.Index)
 		}
+		if h.Card.Stuck(rank.Interval()) {
+			return fmt.Sprintf("reads 0 for the utilization of GPU %d while it works, so that sensor is not believed", h.GPU.Index)
+		}
 	}
 	return ""
 }

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -16,12 +17,20 @@ import (
 // A hung GPU that draws this many times its usual power may be at work.
 const stirring = 1.25
 
+// Marks have stopped once the job has been silent for this many times as long as usual, or for maxMarkWait.
+const (
+	overdueFactor = 2
+	maxMarkWait   = time.Hour
+)
+
 const forever = time.Duration(math.MaxInt64)
 
 // trouble is a state that every GPU is in. Package diagnose finds it; single readings can only shorten it.
 type trouble struct {
 	lasted  time.Duration // on every GPU, with no gap; 0 if there is no trouble
 	finding diagnose.Finding
+	// doubt is why the guard cannot tell it from work. With one, it only warns.
+	doubt string
 }
 
 // scene is the job at one moment.
@@ -67,7 +76,8 @@ func (s scene) idle() trouble {
 	if len(s.holdings) == 0 {
 		return trouble{}
 	}
-	t := trouble{forever, diagnose.Finding{Kind: diagnose.IdleTail, Advice: "If the work is done, end the job.", Evidence: []diagnose.Evidence{}}}
+	t := trouble{lasted: forever}
+	t.finding = diagnose.Finding{Kind: diagnose.IdleTail, Advice: "If the work is done, end the job.", Evidence: []diagnose.Evidence{}}
 	for _, h := range s.holdings {
 		t.lasted = min(t.lasted, s.idleFor(h))
 	}
@@ -79,9 +89,49 @@ func (s scene) idle() trouble {
 	return t
 }
 
-// hang needs more than the finding does: each GPU spins to this very moment, or else is idle.
+// markSilence is how long ago any rank last made a mark, and the longest that one usually goes without.
+// Each rank's own clock times its marks. usual is 0 unless some rank marks regularly.
+func (s scene) markSilence() (silent, usual time.Duration) {
+	silent = forever
+	for _, rank := range s.everyone {
+		if len(rank.Marked) == 0 {
+			continue
+		}
+		silent = min(silent, rank.LastAt.Sub(rank.Marked.Last()))
+		usual = max(usual, rank.Marked.UsualGap())
+		// The marks of neighbouring ticks leave no gap.
+		if last := rank.Marked[len(rank.Marked)-1]; last.Duration() > 2*rank.Interval() {
+			usual = max(usual, rank.Interval())
+		}
+	}
+	return silent, usual
+}
+
+// hang is the surest hang that the readings and the marks allow.
 func (s scene) hang(job diagnose.Job, limits diagnose.Thresholds) trouble {
-	finding, hung := diagnose.Hung(s.series, job, limits)
+	silent, usual := s.markSilence()
+	overdue := silent > min(overdueFactor*usual, maxMarkWait)
+	needed := diagnose.Certain
+	if usual > 0 && overdue { // marks that have stopped are evidence of their own
+		needed = diagnose.Likely
+	}
+	t := s.spin(job, limits, needed)
+	if t.lasted > 0 {
+		t.doubt = ""
+	} else {
+		t = s.spin(job, limits, diagnose.Possible)
+		t.doubt = cmp.Or(t.doubt, "the readings have not been still for long enough")
+	}
+	if !overdue {
+		t.doubt = fmt.Sprintf("the job often goes %s between marks", text.Duration(usual.Seconds()))
+	}
+	t.lasted = min(t.lasted, silent)
+	return t
+}
+
+// spin needs more than the finding does: each GPU spins to this very moment, or else is idle.
+func (s scene) spin(job diagnose.Job, limits diagnose.Thresholds, least diagnose.Confidence) trouble {
+	finding, doubt, hung := diagnose.Hung(s.series, job, limits, least)
 	if !hung {
 		return trouble{}
 	}
@@ -89,7 +139,7 @@ func (s scene) hang(job diagnose.Job, limits diagnose.Thresholds) trouble {
 	for _, loss := range finding.Losses {
 		losses[loss.Track.UUID] = loss
 	}
-	t, ours := trouble{forever, finding}, false
+	t, ours := trouble{forever, finding, doubt}, false
 	for _, h := range s.holdings {
 		stuck := s.idleFor(h)
 		if loss, found := losses[h.GPU.UUID]; found && stuck == 0 {
@@ -116,5 +166,5 @@ func spunFor(h live.Holding, loss diagnose.Loss) time.Duration {
 		seconds += float64(loss.Seconds[from-1])
 	}
 	stirred := h.Card.LastAbove(stirring * loss.Track.Mean(series.Power, from, end))
-	return min(time.Duration(seconds*float64(time.Second)), since(h, max(stirred, h.Card.UnpinnedAt)))
+	return min(time.Duration(seconds*float64(time.Second)), since(h, max(stirred, h.Card.NotSpinningAt)))
 }

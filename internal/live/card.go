@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 const (
@@ -27,8 +28,13 @@ type Card struct {
 	At     record.Time
 	// Every moment since ReadSince has a reading of activity.
 	ReadSince record.Time
-	// ActiveAt is when a kernel last ran, and UnpinnedAt when one last did not.
-	ActiveAt, UnpinnedAt record.Time
+	// ActiveAt is when any sensor last showed that a kernel ran, and NotSpinningAt when one last showed that the GPU
+	// did more, or less, than spin.
+	ActiveAt, NotSpinningAt record.Time
+	// Utilization has read 0 for zero, and for contradicted of that time other sensors showed work.
+	zero, contradicted time.Duration
+	// workingW is series.WorkingW, once a row has had power.
+	workingW float64
 	// peaks has each reading of power that no later one reached, so it falls.
 	peaks []peak
 }
@@ -48,18 +54,51 @@ func (c *Card) Activity() (pct float64, known bool) {
 	return max(pct, encoder, decoder), known
 }
 
-func (c *Card) take(at record.Time, row *record.Row) {
+// Stuck reports whether utilization reads 0 on a GPU that works, given the time between readings.
+func (c *Card) Stuck(interval time.Duration) bool {
+	return series.IsStuck(c.zero, c.contradicted, interval)
+}
+
+// works reports whether any sensor but utilization shows work in the last row.
+func (c *Card) works(gpu *record.GPU) bool {
+	get := func(metric record.Metric) float64 {
+		if value, known := c.Values.Get(metric); known {
+			return value
+		}
+		return math.NaN()
+	}
+	if c.workingW == 0 && c.Values.Has(record.Power) {
+		limit := get(record.PowerLimit)
+		if gpu.DefaultPowerLimitW != nil || !(limit > 0) {
+			limit = series.UsualLimitW(gpu)
+		}
+		c.workingW = series.WorkingW(gpu, limit, get(record.MemTotal))
+	}
+	busy := func(metric record.Metric) bool { return get(metric) >= series.BusyPct }
+	return get(record.Power) > c.workingW || busy(record.SMActive) || busy(record.MemUtil) || busy(record.DRAMActive)
+}
+
+func (c *Card) take(gpu *record.GPU, at record.Time, row *record.Row) {
 	gap := c.At == 0 || at.Sub(c.At) > row.Duration+rounding
 	c.Values, c.At = row.Values, at
 	pct, known := c.Activity()
 	if gap || !known {
 		c.ReadSince = at
 	}
-	if pct >= activePct {
-		c.ActiveAt = at
+	switch {
+	case pct >= activePct:
+		c.ActiveAt, c.zero, c.contradicted = at, 0, 0
+	case c.works(gpu):
+		c.ActiveAt, c.zero, c.contradicted = at, c.zero+row.Duration, c.contradicted+row.Duration
+	default:
+		c.zero += row.Duration
 	}
-	if pct < pinnedPct {
-		c.UnpinnedAt = at
+	// Where only a video engine is busy, no kernel spins.
+	if util, known := row.Values.Get(record.GPUUtil); known {
+		pct = util
+	}
+	if pct < pinnedPct || showsWork(&row.Values) {
+		c.NotSpinningAt = at
 	}
 	watts, known := row.Values.Get(record.Power)
 	if !known {
@@ -93,6 +132,20 @@ func (c *Card) LastAbove(watts float64) record.Time {
 		}
 	}
 	return 0
+}
+
+// showsWork reports whether a row has activity that a spinning GPU lacks.
+func showsWork(values *record.Values) bool {
+	atLeast := func(level float64, metrics ...record.Metric) bool {
+		return slices.ContainsFunc(metrics, func(metric record.Metric) bool {
+			value, _ := values.Get(metric)
+			return value >= level
+		})
+	}
+	return atLeast(series.MemoryWorkPct, record.MemUtil, record.DRAMActive) ||
+		atLeast(series.TensorWorkPct, record.TensorActive) ||
+		atLeast(series.LinkWorkMiBps, record.NVLinkTx, record.NVLinkRx) ||
+		atLeast(series.PCIeWorkKiBps, record.PCIeTx, record.PCIeRx)
 }
 
 func movesData(values *record.Values) bool {

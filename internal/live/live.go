@@ -52,6 +52,8 @@ type Rank struct {
 	Grew bool
 	// WroteAt is when the job's processes last moved data.
 	WroteAt record.Time
+	// Marked is when it made marks.
+	Marked record.Marked
 
 	polledAt record.Time // LastAt at the last poll
 	leastAge time.Duration
@@ -109,9 +111,10 @@ func (r *Run) rankOf(recording *store.Followed) *Rank {
 
 func (r *Run) take(recording *store.Followed, tick *record.Tick) {
 	rank := r.rankOf(recording)
+	rank.Marked.AddTick(tick)
 	for i := range tick.Rows {
 		row := &tick.Rows[i]
-		rank.Cards[row.GPU].take(tick.At, row)
+		rank.Cards[row.GPU].take(&rank.GPUs[row.GPU], tick.At, row)
 		if movesData(&row.Values) {
 			rank.WroteAt = tick.At
 		}
@@ -178,6 +181,7 @@ func (r *Run) Series(holdings []Holding) *series.Series {
 			t.Number = *t.Minor
 		}
 	}
+	s.DropStuckReadings()
 	return s
 }
 

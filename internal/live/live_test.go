@@ -21,7 +21,7 @@ func TestLastAboveIsNeverTooEarly(t *testing.T) {
 		for i, fall := range rapid.SliceOfN(rapid.Float64Range(0, 9), 1, 100).Draw(t, "falls") {
 			row, watts := record.Row{Duration: time.Microsecond}, 700-7*float64(i)-fall
 			row.Values.Set(record.Power, watts)
-			if card.take(record.Time(i+1), &row); watts > level {
+			if card.take(&record.GPU{}, record.Time(i+1), &row); watts > level {
 				want = card.At
 			}
 		}

@@ -88,6 +88,7 @@ type Totals struct {
 	LastAt  Time        `json:"last_at"`
 	GPUs    []GPUTotals `json:"gpus"` // by position in Facts.GPUs
 	Phases  []Phase     `json:"phases,omitempty"`
+	Marked  Marked      `json:"marked,omitempty"`
 }
 
 // AddTick takes in one tick.
@@ -100,6 +101,7 @@ func (t *Totals) AddTick(tick *Tick) {
 		gpu.cover(Span{tick.At.Add(-row.Duration), tick.At})
 	}
 	t.Phases = AppendPhases(t.Phases, tick.Marks...)
+	t.Marked.AddTick(tick)
 }
 
 // Add takes in the totals of the recording's next file.
@@ -113,6 +115,7 @@ func (t *Totals) Add(next Totals) {
 		}
 	}
 	t.Phases = AppendPhases(t.Phases, next.Phases...)
+	t.Marked.Add(next.Marked...)
 }
 
 // AppendPhases appends marks, folding each that starts no new phase into the last.

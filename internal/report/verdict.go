@@ -58,6 +58,7 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 		if !m.Choice.Settled && len(m.GPUs) == 0 && !m.Wrapped {
 			job.Blind++
 		}
+		job.Marked.AddShifted(m.Totals.Marked, m.Shift)
 		for _, event := range m.Events {
 			event.At += m.Shift
 			job.Events = append(job.Events, event)
@@ -81,6 +82,11 @@ func (r *Run) judge(run *runs.Run, limits diagnose.Thresholds) {
 		v.EndReason, v.EndReasonInferred = orNil(reason), inferred && reason != ""
 		r.Verdict.add(*v)
 		r.Findings = append(r.Findings, result.Findings...)
+		for _, note := range result.Notes {
+			if !slices.Contains(r.Notes, note) {
+				r.Notes = append(r.Notes, note)
+			}
+		}
 		steady.add(r.Series[i], result.SteadyFrom, result.SteadyTo)
 	}
 	diagnose.Rank(r.Findings)

@@ -91,6 +91,8 @@ type Track struct {
 	Held, Measured []float32
 	// Values is nil for a signal that was never known.
 	Values [SignalCount]Values
+	// StuckUtil and StuckSM are what DropStuckReadings dropped.
+	StuckUtil, StuckSM Stuck
 }
 
 // Values is a signal over time. Unknown is NaN, so that every comparison with it is false.

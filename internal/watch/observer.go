@@ -86,6 +86,7 @@ func (o *observer) look(now record.Time) *view {
 		v.noteEnd(rank.End)
 		v.noteEvents(rank)
 		job.Orchestrator, job.JobID, job.Events = rank.Orchestrator, rank.JobID, append(job.Events, rank.Events...)
+		job.Marked.Add(rank.Marked...)
 		if rank.State == record.Running {
 			steps[rank.StepID] = true
 			if rank.Source == record.SourceWrap {
@@ -111,11 +112,19 @@ func (v *view) noteFindings(findings []diagnose.Finding, partial bool) {
 	var notes []note
 	for _, f := range findings {
 		if f.Kind != diagnose.SlowStart || !partial {
-			notes = append(notes, note{key: string(f.Kind), label: string(f.Kind), text: f.Message, advice: f.Advice})
+			notes = append(notes, note{key: keyOf(f), label: string(f.Kind), text: f.Message, advice: f.Advice})
 		}
 	}
 	slices.SortStableFunc(v.notes, func(a, b note) int { return cmp.Compare(b.at, a.at) })
 	v.notes = append(notes, v.notes...)
+}
+
+// keyOf tells a stuck sensor from the other finding of its kind.
+func keyOf(f diagnose.Finding) string {
+	if _, stuck := f.Figures["stuck_s"]; stuck {
+		return "stuck"
+	}
+	return string(f.Kind)
 }
 
 func (v *view) noteEvents(rank *live.Rank) {
@@ -163,7 +172,9 @@ func gpuOf(s *series.Series, track *series.Track, h live.Holding, now record.Tim
 		g.silent, g.remark = true, "no readings"
 	default:
 		g.values = h.Card.Values
-		if pct, known := h.Card.Activity(); known {
+		if h.Card.Stuck(h.Rank.Interval()) {
+			g.remark = "utilization stuck at 0"
+		} else if pct, known := h.Card.Activity(); known {
 			g.util = pct
 		}
 	}

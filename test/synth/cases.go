@@ -158,6 +158,9 @@ func (d *draft) stall(cpu, read, write float64) func(*Load, float64) {
 
 func (d *draft) spin() func(*Load, float64) {
 	draw, sm := d.between(0.04, 0.2), d.between(1, 18)
+	if d.Columns < WithClocks { // with power alone, only a fall to near idle tells a hang from lighter work
+		draw /= 3
+	}
 	return func(l *Load, _ float64) {
 		*l = Load{Util: 100, SM: sm, Draw: draw, Memory: l.Memory, Temp: 45, CPU: 100}
 	}

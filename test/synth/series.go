@@ -20,3 +20,14 @@ func (r Run) Series(buckets int) *series.Series {
 	}
 	return builder.Series()
 }
+
+// Marked is when the run made marks.
+func (r Run) Marked() (marked record.Marked) {
+	for rank := range r.Nodes {
+		_ = r.ticks(rank, func(tick *record.Tick) error { // nothing here fails
+			marked.AddTick(tick)
+			return nil
+		})
+	}
+	return marked
+}

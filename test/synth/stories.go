@@ -123,6 +123,14 @@ var nearMisses = []story{
 		d.during(d.late(d.between(0.3, 0.7)), memoryBound(d.between(0.35, 0.6)))
 	}},
 	{"", "turns memory-bound, with only power to go by", WithPower, 1, func(d *draft) { d.during(d.late(d.between(0.3, 0.7)), memoryBound(d.between(0.5, 0.7))) }},
+	{"", "turns to lighter work, and is cancelled", WithPower, 1, func(d *draft) {
+		by := d.between(0.4, 0.65)
+		d.end, d.End = d.whole, killed
+		d.during(d.late(d.between(0.2, 0.7)), func(l *Load, t float64) { scaled(by)(l, t); l.Util = 99 })
+	}},
+	{"", "turns compute-bound", WithPower, 1, func(d *draft) {
+		d.during(d.late(d.between(0.2, 0.7)), func(l *Load, _ float64) { l.Util, l.MemUtil, l.Link, l.Draw = 100, 5, 0, 0.6*l.Draw })
+	}},
 	{"", "at the default power limit", WithClocks, 1, func(d *draft) { d.work.Draw, d.work.Mask, d.work.ClockDrop = 1, 0x4, 0.12 }},
 	{"", "a moment of heat", WithHost, 1, func(d *draft) {
 		d.during(d.every(d.whole/2, 0.015), func(l *Load, _ float64) { l.Mask, l.Temp, l.ClockDrop = 0x20, 85, 0.1 })

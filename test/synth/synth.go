@@ -41,7 +41,7 @@ const (
 // Memory a share of the card's, and ClockDrop and LimitDrop the shares by which those are lowered.
 type Load struct {
 	Util, SM, MemUtil, Link, Draw, Memory, ClockDrop, LimitDrop, Temp float64
-	CPU, Read, Write, ECCErrors                                       float64
+	Tensor, PCIe, CPU, Read, Write, ECCErrors                         float64
 	Mask                                                              int
 	Unread                                                            bool
 }
@@ -60,9 +60,11 @@ type Run struct {
 	// Noise is the relative standard deviation of a reading, and Jitter that of the time between ticks.
 	Noise, Jitter float64
 	// Load is given the GPU's number in the run, and seconds since the start.
-	Load   func(gpu int, t float64) Load
-	End    record.End
-	Work   float64
+	Load func(gpu int, t float64) Load
+	End  record.End
+	Work float64
+	// Marks, if set, says whether the last rank marks work in the tick that ends at a time.
+	Marks  func(t float64) bool
 	Events []record.Event
 	// Describe may change a GPU's facts.
 	Describe func(gpu int, facts *record.GPU)
@@ -128,6 +130,9 @@ func (r Run) ticks(rank int, add func(*record.Tick) error) error {
 				tick.Rows = append(tick.Rows, r.row(index, step, load, random))
 			}
 		}
+		if r.Marks != nil && rank == len(r.Nodes)-1 && r.Marks(elapsed.Seconds()) {
+			tick.Marks = []record.Phase{{StartedAt: tick.At, Work: new(1.0)}}
+		}
 		if elapsed == r.Length && rank == 0 && r.Work > 0 {
 			tick.Marks = []record.Phase{{StartedAt: tick.At, Work: &r.Work}}
 		}
@@ -168,5 +173,7 @@ func (r Run) row(index int, duration time.Duration, l Load, random *rand.Rand) r
 	set(WithHost, record.JobRead, noisy(l.Read))
 	set(WithHost, record.JobWrite, noisy(l.Write))
 	set(WithActivity, record.SMActive, min(100, noisy(l.SM)))
+	set(WithActivity, record.TensorActive, l.Tensor)
+	set(WithActivity, record.PCIeRx, l.PCIe)
 	return row
 }
