@@ -4,6 +4,7 @@ package diagnose
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -44,6 +45,10 @@ type Job struct {
 	RecordedGPUs, AllocatedGPUs int
 	// CutShort counts the recordings that broke off while other ranks went on; Blind those to which no driver answered.
 	CutShort, Blind int
+	// Unidentified counts the recordings that were given GPUs and could not tell which.
+	Unidentified int
+	// OnlyHooks is set if the scheduler's hooks made every recording.
+	OnlyHooks bool
 	// Marked is when any rank made marks, on the series' clock.
 	Marked record.Marked
 }
@@ -109,8 +114,14 @@ type Result struct {
 	Judged bool
 	// The steady state is the buckets from SteadyFrom up to SteadyTo: after start-up, and before a last hang or the idle tail.
 	SteadyFrom, SteadyTo int
-	// Notes say what the rules could not tell.
-	Notes []string
+	Notes                []Note
+}
+
+// Note says what the rules could not tell. There is at most one on a topic.
+type Note struct{ Topic, Text string }
+
+func (e *exam) note(topic, format string, args ...any) {
+	e.result.Notes = append(e.result.Notes, Note{topic, fmt.Sprintf(format, args...)})
 }
 
 // exam is one attempt under examination.

@@ -42,6 +42,8 @@ func TestAnyActivityRulesOutAHang(t *testing.T) {
 	for name, change := range map[string]func(*synth.Load){
 		"memory": func(l *synth.Load) { l.MemUtil = 4 },
 		"NVLink": func(l *synth.Load) { l.Link = 500 },
+		"tensor": func(l *synth.Load) { l.Tensor = 3 },
+		"PCIe":   func(l *synth.Load) { l.PCIe = 5e6 },
 	} {
 		if spent := examine(turns(changed(synth.Spinning, change))).Spent; spent.Work < 7199 {
 			t.Errorf("with %s activity: %+v", name, spent)
@@ -104,7 +106,7 @@ func TestAFallThatMayBeAHangGetsANote(t *testing.T) {
 	t.Parallel()
 	run := turns(synth.Load{Util: 100, Draw: 0.3})
 	run.Columns = synth.WithPower
-	harness.Contains(t, strings.Join(examine(run).Notes, " "), "+10m00s", "may be a hang", "only power")
+	harness.Contains(t, fmt.Sprint(examine(run).Notes), "+10m00s", "may be a hang", "only power")
 }
 
 func TestStuckUtilizationIsNotIdleness(t *testing.T) {
@@ -164,7 +166,7 @@ func TestStuckSMActivityBlamesNoGPU(t *testing.T) {
 		if found := kinds(result); found != "" {
 			t.Errorf("on %d GPUs: found %q", stuckGPUs, found)
 		}
-		harness.Contains(t, strings.Join(result.Notes, " "), "SM activity", "not believed")
+		harness.Contains(t, fmt.Sprint(result.Notes), "SM activity", "not believed")
 	}
 }
 

@@ -84,8 +84,8 @@ func (e *exam) notePossibleHang(spins []*spin) {
 	}
 	doubt := doubtAbout(hung)
 	if doubt != "" && len(hung) == len(spins) {
-		e.result.Notes = append(e.result.Notes, fmt.Sprintf("Power fell at %s and stayed flat. That counts as work, "+
-			"though it may be a hang: %s. Marks of work would tell (gpuwrap mark --work).", e.offset(hung[0].during.from), doubt))
+		e.note("possible hang", "Power fell at %s and stayed flat. That counts as work, though it may be a hang: %s. "+
+			"Marks of work would tell (gpuwrap mark --work).", e.offset(hung[0].during.from), doubt)
 	}
 }
 

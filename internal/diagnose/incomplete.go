@@ -27,7 +27,13 @@ func (e *exam) incomplete() {
 			missing = append(missing, fmt.Sprintf("%d of %d allocated GPUs were not recorded", job.AllocatedGPUs-job.RecordedGPUs, job.AllocatedGPUs))
 		}
 	}
-	if len(missing) > 0 {
+	switch {
+	case e.job.Unidentified > 0:
+		missing = append(missing, "the job's GPUs could not be identified in "+text.Plural(e.job.Unidentified, "recording"))
+		advice = append(advice, "gpureport ranks says why; tell the cluster's admin.")
+	case len(missing) > 0 && e.job.OnlyHooks:
+		advice = append(advice, "Ask the admin to check PrologFlags=Alloc and /run/gpuwrap/hook.log.")
+	case len(missing) > 0:
 		advice = append(advice, "Put gpuwrap after the launcher (srun gpuwrap -- COMMAND), with a store that every node shares, and look for its warnings in the job's stderr.")
 	}
 	if e.job.CutShort > 0 {

@@ -51,6 +51,8 @@ type activity struct {
 var activities = []activity{
 	{series.MemUtil, 1.5, series.MemoryWorkPct},
 	{series.Link, 10, series.LinkWorkMiBps},
+	{series.Tensor, 0.3, series.TensorWorkPct},
+	{series.PCIe, series.PCIeWorkKiBps / 2, series.PCIeWorkKiBps},
 }
 
 // spin tells when a GPU reads as busy and does nothing, as it does while it waits in a collective.

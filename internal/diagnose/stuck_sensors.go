@@ -29,8 +29,8 @@ func (e *exam) stuckSensors() {
 		}
 	}
 	if len(noSM) > 0 {
-		e.result.Notes = append(e.result.Notes, e.who(noSM)+" read 0 for SM activity while busy. "+
-			"That sensor is not believed, and no finding rests on it.")
+		e.note("stuck sensor", "%s read 0 for SM activity while busy. That sensor is not believed, "+
+			"and no finding rests on it.", e.who(noSM))
 	}
 	if len(noUtil) == 0 {
 		return

@@ -44,6 +44,7 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 	job := diagnose.Job{Attempt: attempt.Number, Orchestrator: run.First().Orchestrator, JobID: run.Fact(func(f *record.Facts) string { return f.JobID }),
 		Ranks: coverage.Ranks, WorldSize: coverage.WorldSize, RecordedGPUs: coverage.GPUs, AllocatedGPUs: coverage.JobGPUs}
 	job.State, _ = attempt.Outcome()
+	job.OnlyHooks = !slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool { return m.Source != record.SourceHook })
 	lastEnds := map[string]record.Time{} // by step
 	for _, m := range attempt.Members {
 		lastEnds[m.StepID] = max(lastEnds[m.StepID], m.Span().To)
@@ -55,7 +56,11 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 			early > max(time.Minute, 3*m.Interval(), attempt.Span.Duration()/50) {
 			job.CutShort++
 		}
-		if !m.Choice.Settled && len(m.GPUs) == 0 && !m.Wrapped {
+		switch {
+		case m.Choice.Settled || len(m.GPUs) > 0 || m.Wrapped:
+		case m.Choice.Uncertain:
+			job.Unidentified++
+		default:
 			job.Blind++
 		}
 		job.Marked.AddShifted(m.Totals.Marked, m.Shift)
@@ -83,8 +88,8 @@ func (r *Run) judge(run *runs.Run, limits diagnose.Thresholds) {
 		r.Verdict.add(*v)
 		r.Findings = append(r.Findings, result.Findings...)
 		for _, note := range result.Notes {
-			if !slices.Contains(r.Notes, note) {
-				r.Notes = append(r.Notes, note)
+			if !slices.Contains(r.Notes, note.Text) {
+				r.Notes = append(r.Notes, note.Text)
 			}
 		}
 		steady.add(r.Series[i], result.SteadyFrom, result.SteadyTo)

@@ -101,19 +101,22 @@ func (o *observer) look(now record.Time) *view {
 	s := o.run.Series(holdings)
 	v.gpus = gpusOf(s, holdings, now)
 	if len(s.Tracks) > 0 {
-		v.noteFindings(diagnose.Examine(s, job, o.limits).Findings, s.Start > o.start)
+		v.noteFindings(diagnose.Examine(s, job, o.limits), s.Start > o.start)
 		v.since = s.Start
 	}
 	return v
 }
 
 // noteFindings leaves out the start of a window, which is not the job's.
-func (v *view) noteFindings(findings []diagnose.Finding, partial bool) {
+func (v *view) noteFindings(result diagnose.Result, partial bool) {
 	var notes []note
-	for _, f := range findings {
+	for _, f := range result.Findings {
 		if f.Kind != diagnose.SlowStart || !partial {
 			notes = append(notes, note{key: keyOf(f), label: string(f.Kind), text: f.Message, advice: f.Advice})
 		}
+	}
+	for _, n := range result.Notes {
+		notes = append(notes, note{key: n.Topic, label: n.Topic, text: n.Text})
 	}
 	slices.SortStableFunc(v.notes, func(a, b note) int { return cmp.Compare(b.at, a.at) })
 	v.notes = append(notes, v.notes...)

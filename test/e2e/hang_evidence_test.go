@@ -34,7 +34,7 @@ func TestLighterWorkIsNeitherStoppedNorCalledAHang(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			lab := evidenceLab(t, c.scenario)
 			result := lab.Run("gpuwrap", "--on-hang", "3s:term", "--", "sh", "-c", c.job)
-			if report, kinds := findingsOf(lab); kinds != "" || report.Verdict.Hang > 0 || strings.Contains(result.Stderr, "hung") {
+			if report, kinds := findingsOf(lab); kinds != "" || *report.Verdict.Hang > 0 || strings.Contains(result.Stderr, "hung") {
 				t.Errorf("found %q, with the verdict %+v\n%s", kinds, report.Verdict, result.Stderr)
 			}
 		})
@@ -66,7 +66,7 @@ func TestGuardOnlyWarnsWhenItCannotTell(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			lab := evidenceLab(t, c.scenario)
 			lab.Run("sh", "-c", `exec gpuwrap --on-hang 1s:usr1,2s:term --on-idle 2s:term -- sh -c "$0" "$1" 2>log`, untilWarning, c.why)
-			if report, kinds := findingsOf(lab); kinds != c.kinds || report.Verdict.Lost > 0 {
+			if report, kinds := findingsOf(lab); kinds != c.kinds || *report.Verdict.Lost > 0 {
 				t.Errorf("found %q, with the verdict %+v", kinds, report.Verdict)
 			}
 		})
