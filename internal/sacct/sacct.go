@@ -36,7 +36,7 @@ func Read(input io.Reader, now time.Time) (all []Allocation, err error) {
 	scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
 	scanner.Buffer(nil, 1<<20)
 	var l layout
-	seen := map[Allocation]bool{}
+	seen, steps := map[Allocation]bool{}, stepFilter{}
 	for number := 1; scanner.Scan(); number++ {
 		line := scanner.Text()
 		switch trimmed := strings.TrimSpace(line); {
@@ -47,7 +47,8 @@ func Read(input io.Reader, now time.Time) (all []Allocation, err error) {
 			l.widths = dashes.FindAllStringIndex(line, -1)
 		default:
 			var a Allocation
-			if a, err = l.allocation(line, now); err == nil && a.GPUs > 0 && !seen[a] {
+			a, err = l.allocation(line, steps, now)
+			if err == nil && a.GPUs > 0 && !seen[a] {
 				seen[a], all = true, append(all, a)
 			}
 		}
@@ -58,7 +59,7 @@ func Read(input io.Reader, now time.Time) (all []Allocation, err error) {
 	if l.header == "" && scanner.Err() == nil {
 		return nil, errors.New("it is empty; use: " + Command)
 	}
-	return all, scanner.Err()
+	return steps.remove(all), scanner.Err()
 }
 
 var dashes = regexp.MustCompile(`-+`)
@@ -106,13 +107,13 @@ func (l *layout) fields(line string) (map[string]string, error) {
 	return fields, nil
 }
 
-func (l *layout) allocation(line string, now time.Time) (a Allocation, err error) {
+func (l *layout) allocation(line string, steps stepFilter, now time.Time) (a Allocation, err error) {
 	fields, err := l.fields(line)
 	if err != nil {
 		return a, err
 	}
 	a = Allocation{JobID: fields["jobid"], RawID: fields["jobidraw"], Cluster: fields["cluster"]}
-	if strings.Contains(a.JobID+a.RawID, ".") || isUnset(fields["start"]) {
+	if steps.isStep(a) || isUnset(fields["start"]) {
 		return a, nil
 	}
 	if a.GPUs, err = countGPUs(fields["alloctres"]); err != nil || a.GPUs == 0 {
