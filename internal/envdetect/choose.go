@@ -26,6 +26,7 @@ type Chosen struct {
 // selection is a choice by position in the driver's list.
 type selection struct {
 	positions            []int
+	bySlurm              bool // the positions are Slurm's numbers instead
 	allocated, uncertain bool
 	reason               string
 }
@@ -50,7 +51,11 @@ func Choose(task record.Task, env Env, cards []gpu.Device) Chosen {
 	case cards[0].Vendor == gpu.AMD && chosen.applyROCm(task, env, cards):
 	case cards[0].Vendor != gpu.AMD && chosen.applyCUDA(env, cards):
 	default:
-		s := withoutVariable(task, env, len(cards))
+		s := withoutVariable(task, env, cards)
+		if s.bySlurm {
+			chosen = chooseBySlurmNumbers(s, env, ReadGres(env, task.Node), cards)
+			break
+		}
 		for _, position := range s.positions {
 			chosen.Devices = append(chosen.Devices, cards[position])
 		}
@@ -60,10 +65,15 @@ func Choose(task record.Task, env Env, cards []gpu.Device) Chosen {
 	if task.Orchestrator == record.Flux && env["FLUX_JOB_ID"] != "" && env[cudaVisible] != "" && env["CUDA_DEVICE_ORDER"] == "" && len(chosen.Devices) > 0 {
 		chosen.doubt("it may be the submitter's, since Flux did not set CUDA_DEVICE_ORDER with it")
 	}
-	if chosen.Problem != "" {
+	if chosen.Problem != "" && !strings.Contains(chosen.Reason, chosen.Problem) {
 		chosen.Reason += " (" + chosen.Problem + ")"
 	}
+	hasWholeMIGCard := slices.ContainsFunc(chosen.Devices, func(d gpu.Device) bool { return len(d.Slices) > 1 })
 	chosen.Devices = expandSlices(chosen.Devices)
+	if allocated && hasWholeMIGCard && task.GPUsOnNode > 0 && len(chosen.Devices) > task.GPUsOnNode {
+		chosen.Devices, chosen.Settled = nil, false
+		chosen.doubt("that is more MIG slices than Slurm gave, and which are the job's is unknown without ConstrainDevices")
+	}
 	for i := range chosen.Devices {
 		device := &chosen.Devices[i]
 		device.Allocated, device.Sharing = allocated, cmp.Or(device.Sharing, sharing(env))
@@ -124,11 +134,11 @@ func (c *Chosen) applyROCm(task record.Task, env Env, cards []gpu.Device) bool {
 	return true
 }
 
-func withoutVariable(task record.Task, env Env, listed int) selection {
-	all := selection{positions: upTo(listed)}
+func withoutVariable(task record.Task, env Env, cards []gpu.Device) selection {
+	all := selection{positions: upTo(len(cards))}
 	switch {
 	case task.Orchestrator == record.Slurm && task.JobID != "":
-		return slurmFallback(env, listed)
+		return slurmFallback(env, cards)
 	case task.Orchestrator == record.Kubernetes:
 		all.allocated, all.reason = true, "every GPU that the pod can see"
 	case task.Orchestrator == record.Flux:

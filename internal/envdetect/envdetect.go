@@ -1,5 +1,5 @@
 // Package envdetect works out, from a process's surroundings, which job and rank it is and which GPUs are its own.
-// Apart from Gather, it is pure.
+// Apart from Gather and the reading of Slurm's configuration, it is pure.
 package envdetect
 
 import (

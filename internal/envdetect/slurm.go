@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -80,7 +81,8 @@ func gresCount(request string) (total int) {
 
 // slurmFallback chooses among the listed GPUs when no variable of the vendor's is set.
 // Slurm's own numbers are node-wide, so they are trusted only when they fit what the driver lists.
-func slurmFallback(env Env, listed int) selection {
+func slurmFallback(env Env, cards []gpu.Device) selection {
+	listed, parts := len(cards), len(expandSlices(cards))
 	// In a step, SLURM_JOB_GPUS is a copy from the batch script's node.
 	names := []string{"SLURM_STEP_GPUS", "GPU_DEVICE_ORDINAL"}
 	if !inSlurmStep(env) {
@@ -93,22 +95,41 @@ func slurmFallback(env Env, listed int) selection {
 		given = given || len(ids) > 0
 		switch {
 		case len(ids) == 0:
-		case len(ids) == listed:
+		case len(ids) == parts:
 			return selection{positions: upTo(listed), allocated: true, reason: fmt.Sprintf("%s names as many GPUs as the driver lists", name)}
-		case slices.Max(ids) < listed && (onNode == 0 || len(ids) <= onNode):
-			// Under a device cgroup the driver's numbers differ from Slurm's, and only the count shows it.
-			return selection{positions: ids, allocated: true, uncertain: onNode >= listed && name != "GPU_DEVICE_ORDINAL",
-				reason: fmt.Sprintf("%s=%s", name, env[name])}
+		case onNode > 0 && len(ids) > onNode:
+		case name != "GPU_DEVICE_ORDINAL" && len(ids) < parts:
+			return selection{positions: ids, bySlurm: true, reason: fmt.Sprintf("%s=%s", name, env[name])}
+		case slices.Max(ids) < listed:
+			return selection{positions: ids, allocated: true, reason: fmt.Sprintf("%s=%s", name, env[name])}
 		}
 	}
 	switch {
 	case !given:
 		return selection{reason: "Slurm gave this task no GPUs"}
-	case listed <= onNode:
+	case parts <= onNode:
 		return selection{positions: upTo(listed), allocated: true, reason: "SLURM_GPUS_ON_NODE covers every GPU that the driver lists"}
 	default:
 		return selection{positions: upTo(listed), uncertain: true, reason: "Slurm gave this task GPUs, but no variable says which; all visible ones are recorded"}
 	}
+}
+
+// chooseBySlurmNumbers looks a task's numbers up in Slurm's configuration. A container may have none to read:
+// then they count only on a node whose cards are alike, whole and in the order of their device files.
+func chooseBySlurmNumbers(s selection, env Env, gres Gres, cards []gpu.Device) Chosen {
+	isPlain := alike(cards) && len(expandSlices(cards)) == len(cards)
+	for index, card := range cards {
+		isPlain = isPlain && card.Minor != nil && (card.Vendor == gpu.AMD || *card.Minor == index)
+	}
+	slots := gres.lookUp(s.positions, env, cards)
+	if gres.Problem != "" && isPlain && slices.Max(s.positions) < len(cards) {
+		for i, position := range s.positions {
+			slots[i] = slot{devices: cards[position : position+1]}
+		}
+	}
+	chosen := chooseSlots(slots, s.reason)
+	chosen.Variables = Evidence(env)
+	return chosen
 }
 
 // plainNumbers reads "0,2". Anything else, or a repeat, gives nothing.

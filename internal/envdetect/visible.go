@@ -25,17 +25,16 @@ func resolveCUDA(value string, cards []gpu.Device) resolved {
 	}
 	for i, entry := range strings.Split(value, ",") {
 		entry = strings.TrimSpace(entry)
-		isUUID := strings.HasPrefix(entry, "GPU-") || strings.HasPrefix(entry, "MIG-")
 		if i == 0 {
-			r.byIndex = !isUUID
+			r.byIndex = !isUUID(entry)
 		}
 		device, problem := gpu.Device{}, "mixes indexes and UUIDs"
 		switch {
 		case entry == "" || entry == "-1":
 			return r
-		case isUUID && !r.byIndex:
+		case isUUID(entry) && !r.byIndex:
 			device, problem = byUUID(entry, cards)
-		case !isUUID && r.byIndex:
+		case !isUUID(entry) && r.byIndex:
 			device, problem = byLeadingIndex(entry, cards)
 		}
 		if problem != "" {
@@ -77,8 +76,14 @@ func resolveROCm(value string, cards []gpu.Device) resolved {
 	return r
 }
 
+func isUUID(entry string) bool {
+	return strings.HasPrefix(entry, "GPU-") || strings.HasPrefix(entry, "MIG-")
+}
+
+func sameDevice(a, b gpu.Device) bool { return a.Index == b.Index && a.UUID == b.UUID }
+
 func containsDevice(devices []gpu.Device, device gpu.Device) bool {
-	return slices.ContainsFunc(devices, func(d gpu.Device) bool { return d.Index == device.Index && d.UUID == device.UUID })
+	return slices.ContainsFunc(devices, func(d gpu.Device) bool { return sameDevice(d, device) })
 }
 
 // leadingNumber is -1 if the entry does not start with one.

@@ -70,6 +70,25 @@ func (c controller) missingVariables() (variables []string) {
 	return append(variables, "SLURM_JOB_NAME="+values[3])
 }
 
+// nodeGres is empty if the controller does not answer.
+func (c controller) nodeGres(node string) string {
+	output, _ := c.run(controllerPatience, "scontrol", "show", "node", node)
+	for line := range strings.Lines(output) {
+		if gres, found := strings.CutPrefix(strings.TrimSpace(line), "Gres="); found {
+			return gres
+		}
+	}
+	return ""
+}
+
+// release is 22 for "slurm 22.05.8", and 0 if unknown.
+func (c controller) release() (year int) {
+	output, _ := c.run(controllerPatience, "scontrol", "--version")
+	var name string
+	_, _ = fmt.Sscanf(output, "%s %d.", &name, &year)
+	return year
+}
+
 func (c controller) jobExists() (bool, error) {
 	values, err := c.describe(time.Minute, "%T")
 	return values != nil && values[0] != "PENDING", err

@@ -44,11 +44,15 @@ func Daemon(warn func(string)) error {
 	for _, warning := range warnings {
 		warn(warning)
 	}
-	plan, err := j.plan(settings.Hook)
+	slurm := controller{bin: settings.Hook.SlurmBin, job: j.id}
+	gres := j.gres(slurm)
+	if err := j.announce(gres); err != nil {
+		warn(err.Error())
+	}
+	plan, err := j.plan(settings.Hook, gres)
 	if err != nil {
 		return err
 	}
-	slurm := controller{bin: settings.Hook.SlurmBin, job: j.id}
 	overrides := []string{"GPUWRAP_DIR=" + settings.SiteDir, "GPUWRAP_INTERVAL=" + settings.Hook.Interval.String(), "GPUWRAP_ENV=slurm", "GPUWRAP_QUIET=0",
 		// The tasks of a heterogeneous job all carry its leader's id.
 		"SLURM_JOB_ID=" + cmp.Or(j.env["SLURM_HET_JOB_ID"], j.id)}
@@ -82,7 +86,19 @@ func (j job) isFirstNode() bool {
 	return len(nodes) == 0 || nodes[0] == j.node
 }
 
-func (j job) plan(settings config.Hook) (*recorder.HookPlan, error) {
+// gres reads Slurm's configuration, and asks Slurm for what that leaves open.
+func (j job) gres(slurm controller) envdetect.Gres {
+	gres := envdetect.ReadGres(j.env, j.node)
+	if gres.Counts == nil { // a dynamic node is not in slurm.conf
+		gres.Counts = envdetect.ParseGresCounts(slurm.nodeGres(j.node))
+	}
+	if gres.AutoDetect != "" {
+		gres.SlurmRelease = slurm.release()
+	}
+	return gres
+}
+
+func (j job) plan(settings config.Hook, gres envdetect.Gres) (*recorder.HookPlan, error) {
 	account, err := user.Lookup(settings.User)
 	if err != nil {
 		return nil, fmt.Errorf("hook_user: %w; create that account, or name another", err)
@@ -105,21 +121,11 @@ func (j job) plan(settings config.Hook) (*recorder.HookPlan, error) {
 		ids = append(ids, id)
 	}
 	plan := &recorder.HookPlan{UID: ids[0], GID: ids[1], Access: store.Access{OwnerUID: ids[2], AdminGID: ids[3]}, Groups: ids[3:],
-		Spool: settings.Spool, Gres: envdetect.ParseGres(readGresConf(j.env), j.node), Summarize: settings.Summary && j.isFirstNode()}
+		Spool: settings.Spool, Gres: gres, Summarize: settings.Summary && j.isFirstNode()}
 	if os.MkdirAll(filepath.Dir(plan.Spool), 0o755) == nil && os.Mkdir(plan.Spool, 0o700) == nil {
 		_ = os.Lchown(plan.Spool, plan.UID, plan.GID) // without a spool there is still the store
 	}
 	return plan, nil
-}
-
-// readGresConf looks beside slurm.conf, and where a slurmd with no files of its own keeps its copy.
-func readGresConf(env envdetect.Env) string {
-	for _, dir := range []string{filepath.Dir(cmp.Or(env["SLURM_CONF"], "/etc/slurm/slurm.conf")), "/run/slurm/conf"} {
-		if data, err := os.ReadFile(filepath.Join(dir, "gres.conf")); err == nil {
-			return string(data)
-		}
-	}
-	return ""
 }
 
 // awaitEnd returns the connection too if a hook brought the news.

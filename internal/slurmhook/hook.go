@@ -56,8 +56,9 @@ func (j job) name() string { return store.SafeName(j.node + "-" + j.id) }
 func (j job) socket() string { return filepath.Join(StateDir, j.name()+".sock") }
 
 // announce tells gpuagent whose the GPUs are.
-func (j job) announce() error {
-	return hpcjobs.Publish(hpcjobs.DefaultDir, j.name(), hpcjobs.Job{ID: j.id, Variables: envdetect.Evidence(j.env), Gres: envdetect.ParseGres(readGresConf(j.env), j.node)})
+func (j job) announce(gres envdetect.Gres) error {
+	announced := hpcjobs.Job{ID: j.id, Variables: envdetect.Evidence(j.env), Gres: gres}
+	return hpcjobs.Publish(hpcjobs.DefaultDir, j.name(), announced)
 }
 
 // forget removes what a job that has ended left behind.
@@ -109,10 +110,11 @@ func Prolog(log *os.File, daemonArgs ...string) error {
 	if err != nil {
 		return err
 	}
+	leaveErr := leaveSlurmCgroups()
 	// Start returns only once the daemon has left our session, so Slurm's clean-up after the Prolog cannot catch it.
 	daemon := exec.Cmd{Path: "/proc/self/exe", Args: append([]string{"gpuwrap"}, daemonArgs...), Dir: "/", Stderr: log,
 		ExtraFiles: []*os.File{inherited}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
-	return errors.Join(daemon.Start(), j.announce())
+	return errors.Join(leaveErr, daemon.Start())
 }
 
 // Epilog ends the job's recording, if this node has one.

@@ -64,7 +64,9 @@ func TestSeriesSayWhoHasEachGPU(t *testing.T) {
 	lab.kubelet.Admit("b", "gke", "nvidia.com/gpu", "nvidia3/vgpu2")
 	lab.kubelet.Admit("c", "slice", "nvidia.com/mig-1g.10gb", uuids[6])
 	lab.kubelet.Admit("c", "gke-slice", "nvidia.com/gpu", "nvidia5/gi3")
-	harness.Must(t, hpcjobs.Publish(lab.Path("jobs"), "n1-4711", hpcjobs.Job{ID: "4711", Variables: envdetect.Env{"SLURM_JOB_GPUS": "0"}, Gres: envdetect.Gres{Minors: []int{4}}}))
+	gres := envdetect.Gres{Devices: []envdetect.GresDevice{{Files: "/dev/nvidia4", Minors: []int{4}}}}
+	job := hpcjobs.Job{ID: "4711", Variables: envdetect.Env{"SLURM_JOB_GPUS": "0"}, Gres: gres}
+	harness.Must(t, hpcjobs.Publish(lab.Path("jobs"), "n1-4711", job))
 	lab.Write("jobs/torn.json", `{"job_id": "1`)
 	lab.serve("--no-record", "--host-label", "hostname")
 	lab.awaitValue(1, "gpuagent_kubelet_up")

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs a private two-node Slurm in DIR until its stdin closes. Start it as root in new net, mount and PID namespaces.
 # usage: slurm-up.sh DIR CGROUP    CGROUP is a name for ConstrainDevices, or empty; DIR/extra.conf is added to slurm.conf
+# DIR/extra-gres.conf replaces gres.conf, and DIR/node-gres holds each node's Gres.
 set -eu
 dir=$1 cgroup=$2
 mkdir -p "$dir"/{state,log,dev}
@@ -8,12 +9,14 @@ export SLURM_CONF=$dir/slurm.conf
 
 ip link set lo up
 ip addr add 127.0.0.2/8 dev lo # getaddrinfo wants an address besides 127.0.0.1
-echo "127.0.0.1 localhost n1 n2 $(hostname)" >"$dir/hosts"
+printf '%s\n' "127.0.0.1 localhost n1 n2 $(hostname)" "::ffff:127.0.0.1 mapped-localhost" >"$dir/hosts"
 mount --bind "$dir/hosts" /etc/hosts
 mount -t tmpfs tmpfs /run
 
 # With no driver behind it, such a device gives ENXIO, or EPERM if the cgroup denies it.
 for minor in 0 1 2 3; do mknod -m 666 "$dir/dev/nvidia$minor" c 195 $minor; done
+mkdir "$dir/dev/nvidia-caps" # MIG's: the first three GPU instances of nvidia0
+for minor in 12 13 21 22 30 31; do mknod -m 666 "$dir/dev/nvidia-caps/nvidia-cap$minor" c 120 $minor; done
 echo "Name=gpu File=$dir/dev/nvidia[0-3]" >"$dir/gres.conf"
 [ ! -e "$dir/extra-gres.conf" ] || cp "$dir/extra-gres.conf" "$dir/gres.conf"
 : >"$dir/plugstack.conf"
@@ -34,7 +37,7 @@ else
 	printf 'CgroupPlugin=cgroup/v2\nIgnoreSystemd=yes\nConstrainDevices=yes\n' >"$dir/cgroup.conf"
 fi
 
-node="NodeAddr=127.0.0.1 Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=1000 Gres=gpu:4"
+node="NodeAddr=127.0.0.1 Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=1000 Gres=$(cat "$dir/node-gres")"
 cat - "$dir/extra.conf" >"$SLURM_CONF" <<CONF
 ClusterName=lab
 SlurmctldHost=localhost(127.0.0.1)

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -18,6 +19,8 @@ const JobUser = "nobody"
 type SlurmOptions struct {
 	// ConstrainDevices also means proctrack/cgroup; without it the tracker is proctrack/linuxproc.
 	ConstrainDevices bool
+	// Gres is each node's Gres in slurm.conf, if not gpu:4.
+	Gres string
 	// Configure may prepare files before the daemons start, and returns lines for slurm.conf.
 	Configure func(*Lab) string
 }
@@ -42,6 +45,7 @@ func StartSlurm(t *testing.T, scenario string, options SlurmOptions) *Slurm {
 		extra = options.Configure(lab)
 	}
 	lab.Write("slurm/extra.conf", extra+"\n")
+	lab.Write("slurm/node-gres", cmp.Or(options.Gres, "gpu:4"))
 	if options.ConstrainDevices {
 		cgroup = filepath.Base(lab.Dir)
 		t.Cleanup(func() { removeCgroups(lab, cgroup) })
@@ -52,7 +56,7 @@ func StartSlurm(t *testing.T, scenario string, options SlurmOptions) *Slurm {
 	unshare := lab.StartCommand(init)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(lab.Try("sh", "-c", "tail -n 15 slurm/log/*.log").Stdout)
+			t.Log(lab.Try("sh", "-c", "grep -v -i mpi slurm/log/slurm*.log | tail -n 60").Stdout)
 		}
 	})
 	lab.AwaitFile("slurm/ready")

@@ -15,23 +15,50 @@ import (
 // Accounts that every Debian has stand for the service account and the admin group.
 const hookUser, hookGroup = "daemon", "adm"
 
-// hookedSlurm installs the hooks as an admin would, beside a hook of the site's own.
-func hookedSlurm(t *testing.T, gres string, extra ...string) *harness.Slurm {
+// hookedSite is a cluster with the hooks.
+type hookedSite struct {
+	scenario  string
+	gres      string            // each node's in slurm.conf
+	files     map[string]string // beside slurm.conf, with /dev/ for the cluster's devices
+	slurmConf string
+	settings  string // added to gpuwrap.conf
+}
+
+const quickHooks = "hook_interval = 100ms\nhook_check_period = 1s\nhook_summary = true\n"
+
+func hookedSlurm(t *testing.T, gresConf string, extra ...string) *harness.Slurm {
 	t.Parallel()
-	slurm := harness.StartSlurm(t, fourCards, harness.SlurmOptions{ConstrainDevices: true, Configure: func(lab *harness.Lab) string {
-		lab.Write("prolog.d/10-site", "#!/bin/sh\necho $SLURM_JOB_ID >> "+lab.Path("site-hook-ran")+"\n")
-		// A hook has no environment, so a stand-in for the program points it at the simulator.
-		lab.Write("shim/gpuwrap", fmt.Sprintf("#!/bin/sh\nexport LD_LIBRARY_PATH=%s NVMLSIM_SCENARIO=%s GPUWRAP_CONFIG=%s\n[ ! -e %s ] || . %[4]s\nexec %s \"$@\"\n",
-			lab.Path("lib"), lab.Path("scenario.sim"), lab.Path("site.conf"), lab.Path("meddle"), lab.Path("bin/gpuwrap")))
-		lab.Run("install", "-d", "-o", hookUser, "site")
-		lab.Run("make", "-C", filepath.Join(harness.Root(), "contrib/slurm-prolog"), "install", "BINDIR="+lab.Path("shim"), "PROLOG_DIR="+lab.Path("prolog.d"),
-			"EPILOG_DIR="+lab.Path("epilog.d"), "CONFIG="+lab.Path("site.conf"), "SITE_DIR="+lab.Path("site"), "HOOK_USER="+hookUser, "HOOK_GROUP="+hookGroup)
-		lab.Write("site.conf", lab.Read("site.conf")+"hook_interval = 100ms\nhook_check_period = 1s\nhook_summary = true\nhook_spool = "+lab.Path("hook-spool")+"\n")
-		if gres != "" {
-			lab.Write("slurm/extra-gres.conf", strings.ReplaceAll(gres, "/dev/", lab.Path("slurm/dev")+"/"))
-		}
-		return fmt.Sprintf("Prolog=%s/*\nEpilog=%s/*\n%s", lab.Path("prolog.d"), lab.Path("epilog.d"), strings.Join(extra, "\n"))
-	}})
+	site := hookedSite{scenario: fourCards, slurmConf: strings.Join(extra, "\n"), settings: quickHooks}
+	if gresConf != "" {
+		site.files = map[string]string{"extra-gres.conf": gresConf}
+	}
+	return site.start(t)
+}
+
+// install puts the hooks in as an admin would, beside a hook of the site's own, and returns lines for slurm.conf.
+func (site hookedSite) install(lab *harness.Lab) string {
+	lab.Write("prolog.d/10-site", "#!/bin/sh\necho $SLURM_JOB_ID >> "+lab.Path("site-hook-ran")+"\n")
+	// A hook has no environment, so a stand-in for the program points it at the simulator.
+	lab.Write("shim/gpuwrap", strings.ReplaceAll(`#!/bin/sh
+export LD_LIBRARY_PATH=LAB/lib NVMLSIM_SCENARIO=LAB/scenario.sim NVMLSIM_DEV=LAB/slurm/dev
+export GPUWRAP_CONFIG=LAB/site.conf GPUWRAP_HOST_ROOT=LAB/host
+[ ! -e LAB/meddle ] || . LAB/meddle
+exec LAB/bin/gpuwrap "$@"
+`, "LAB", lab.Dir))
+	lab.Run("install", "-d", "-o", hookUser, "site")
+	lab.Run("make", "-C", filepath.Join(harness.Root(), "contrib/slurm-prolog"), "install", "BINDIR="+lab.Path("shim"),
+		"PROLOG_DIR="+lab.Path("prolog.d"), "EPILOG_DIR="+lab.Path("epilog.d"), "CONFIG="+lab.Path("site.conf"),
+		"SITE_DIR="+lab.Path("site"), "HOOK_USER="+hookUser, "HOOK_GROUP="+hookGroup)
+	lab.Write("site.conf", lab.Read("site.conf")+site.settings+"hook_spool = "+lab.Path("hook-spool")+"\n")
+	for name, contents := range site.files {
+		lab.Write("slurm/"+name, strings.ReplaceAll(contents, "/dev/", lab.Path("slurm/dev")+"/"))
+	}
+	return fmt.Sprintf("Prolog=%s/*\nEpilog=%s/*\n%s", lab.Path("prolog.d"), lab.Path("epilog.d"), site.slurmConf)
+}
+
+func (site hookedSite) start(t *testing.T) *harness.Slurm {
+	options := harness.SlurmOptions{ConstrainDevices: true, Gres: site.gres, Configure: site.install}
+	slurm := harness.StartSlurm(t, site.scenario, options)
 	slurm.Lab = slurm.With("GPUWRAP_CONFIG=" + slurm.Path("site.conf"))
 	t.Cleanup(func() {
 		if states := slurm.Admin.Run("sinfo", "-h", "-N", "-o", "%T %E").Stdout; strings.Contains(states, "drain") || strings.Contains(states, "down") {
