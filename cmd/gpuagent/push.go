@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -30,7 +29,8 @@ func pushCommand() *cli.Command {
 			&cli.BoolFlag{Name: "follow", Usage: "go on until TERM or INT, and then send all that is left", DisableDefaultText: true},
 			&cli.DurationFlag{Name: "every", Value: 5 * time.Minute, Usage: "with --follow, the `TIME` between uploads of running jobs' data"},
 			&cli.DurationFlag{Name: "grace", Value: 25 * time.Second, Usage: "with --follow, the `TIME` that the last upload may take"},
-			&cli.StringFlag{Name: "delete-after", Usage: "delete an uploaded file here once it is this `AGE`, such as 7d, 12h or 0", DefaultText: "never"},
+			&cli.StringFlag{Name: "delete-after", Usage: "delete an uploaded run here once it is this `AGE`, such as 7d, 12h or 0", DefaultText: "never"},
+			cmdline.YesFlag(),
 			&cli.StringFlag{Name: "cursor-dir", Usage: "the `DIR` for the record of what was sent", DefaultText: "the store"},
 			&cli.StringFlag{Name: "token-file", Usage: "a `FILE` that holds the bearer token [$" + remote.TokenVariable + " holds it otherwise]"},
 			&cli.BoolFlag{Name: "instance-credentials", Usage: "ask the cloud for this machine's or pod's S3 credentials", DisableDefaultText: true},
@@ -62,10 +62,13 @@ func pushStore(c *cli.Context) error {
 	}
 	if c.Bool("follow") {
 		report("following " + text.Printable(options.Dir))
+		if options.DeleteAfter != nil {
+			report("deleting uploaded runs by age; the cut-off is now " + text.Moment(time.Now().Add(-*options.DeleteAfter)))
+		}
 		return pusher.Follow(c.Context, push.Following{Every: c.Duration("every"), Grace: c.Duration("grace"), Report: report})
 	}
 	tally, err := pusher.Once(c.Context)
-	if err == nil || tally.Bytes > 0 {
+	if err == nil || tally.Bytes > 0 || tally.Deleted > 0 {
 		report(tally.Summary())
 	}
 	if remote.Is(err, remote.Outage) {
@@ -102,27 +105,29 @@ func pushOptions(c *cli.Context) (push.Options, error) {
 		}
 	}
 	if c.IsSet("delete-after") {
-		age, ok := parseAge(c.String("delete-after"))
-		if !ok {
-			return options, cmdline.Usagef("--delete-after %q: want an age such as 7d, 12h or 0", c.String("delete-after"))
+		age, err := deleteAfter(c.String("delete-after"))
+		if err != nil {
+			return options, cmdline.Usagef("--delete-after %q: %w", c.String("delete-after"), err)
 		}
 		options.DeleteAfter = &age
+	}
+	switch {
+	case c.Bool("yes"):
+	case c.Bool("follow"): // a question would hold up the uploads
+		options.Confirm = cmdline.Unconfirmed
+	default:
+		options.Confirm = func(statement string) error { return cmdline.Confirm(c.Context, "gpuagent", statement) }
 	}
 	var err error
 	options.Dir, err = filepath.Abs(settings.Dir)
 	return options, err
 }
 
-// parseAge reads a duration, or a number of days or weeks.
-func parseAge(value string) (time.Duration, bool) {
-	for suffix, unit := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
-		if digits, found := strings.CutSuffix(value, suffix); found {
-			count, err := strconv.ParseUint(digits, 10, 13) // more would overflow
-			return time.Duration(count) * unit, err == nil
-		}
+func deleteAfter(value string) (time.Duration, error) {
+	if value == "0" { // the same in any unit
+		return 0, nil
 	}
-	age, err := time.ParseDuration(value)
-	return age, err == nil && age >= 0
+	return cmdline.ParseAge(value)
 }
 
 func pushDestination(c *cli.Context, warn func(string)) (push.Destination, error) {

@@ -82,9 +82,10 @@ func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
 			break
 		}
 	}
-	for _, problem := range catalog.Problems() {
-		warn(problem.String())
-	}
+	_, notFound := errors.AsType[*runs.LookupError](err)
+	_, empty := errors.AsType[*runs.EmptyError](err)
+	coversAll := slices.Contains([]string{"list", "fleet"}, c.Command.Name) || c.Bool("fleet")
+	tellOfProblems(catalog, coversAll || notFound || empty)
 	return err
 }
 

@@ -8,16 +8,15 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/compact"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/store"
@@ -37,6 +36,7 @@ func compactCommand() *cli.Command {
 			&cli.StringFlag{Name: "format", Value: "text", Usage: "text, json or csv"},
 			&cli.BoolFlag{Name: "dry-run", Usage: "say what would be done, and change nothing", DisableDefaultText: true},
 			&cli.StringFlag{Name: "delete-older-than", Usage: "delete the runs that ended before `WHEN`: 365d, 2026-01-01"},
+			cmdline.YesFlag(),
 			&cli.StringFlag{Name: "user", Usage: "only this `USER`'s runs"},
 			&cli.IntFlag{Name: "threads", Value: 2, Usage: "use at most this `NUMBER` of cores"},
 			&cli.StringFlag{Name: "memory-limit", Value: "1GB", Usage: "the most memory for DuckDB, as a `SIZE` such as 500MB"},
@@ -57,10 +57,9 @@ func compactOptions(c *cli.Context) (options compact.Options, err error) {
 		return options, cmdline.Usagef("--memory-limit %q: want a size of at least 100MB, such as 500MB or 2GB", options.Memory)
 	}
 	if when := c.String("delete-older-than"); c.IsSet("delete-older-than") {
-		if options.DeleteBefore, err = runs.ParseMoment(when, time.Now(), false); err != nil {
+		options.DeleteBefore, err = parseCutOff(when, time.Now())
+		if err != nil {
 			return options, cmdline.Usagef("--delete-older-than %q: %w", when, err)
-		} else if options.DeleteBefore.After(time.Now()) {
-			return options, cmdline.Usagef("--delete-older-than %q is in the future; to delete every finished run, give 0s", when)
 		}
 	}
 	options.Thresholds = loadSite(c).Thresholds
@@ -87,38 +86,29 @@ func compactStore(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	walk := &storeWalk{options: options, userDirs: userDirs}
 	var total compact.Result
-	failed, foreign, toldAt := 0, 0, time.Now()
-	for i, userDir := range userDirs {
-		request := compactRequest{UserDir: userDir, Options: options, Width: meterWidth(), Quiet: c.Bool("quiet"), Label: text.Printable(filepath.Base(userDir))}
-		if len(userDirs) > 1 {
-			request.Label += fmt.Sprintf(" (%d of %d)", i+1, len(userDirs))
-		}
-		if request.Width == 0 && !request.Quiet && time.Since(toldAt) > logPeriod { // each user may be too quick to tell of
-			toldAt = time.Now()
-			fmt.Fprintln(os.Stderr, request.Label)
-		}
-		result, err := compactAsOwner(c, request)
-		switch total.Add(result); {
-		case c.Err() != nil:
-			return c.Err()
-		case errors.Is(err, errForeign):
-			foreign++
-		case err != nil:
-			failed++
-			cmdline.Tell("gpureport", "cannot compact "+text.Printable(userDir)+": "+err.Error())
+	if !options.DeleteBefore.IsZero() {
+		if total, err = walk.deleteOld(c, settings.Stores()); err != nil {
+			return err
 		}
 	}
-	if foreign > 0 && foreign == len(userDirs) {
+	merged, err := walk.each(c, merging)
+	if err != nil {
+		return err
+	}
+	total.Add(merged)
+	if walk.foreign > 0 && walk.foreign == len(userDirs) {
 		return fmt.Errorf("every directory in %s is another user's; run compact as their owner, or as root", settings.Dir)
-	} else if foreign > 0 && !c.Bool("quiet") {
-		cmdline.Tell("gpureport", "left out "+text.Plural(foreign, "other user")+", whose runs only they or root can compact")
+	} else if walk.foreign > 0 && !c.Bool("quiet") {
+		cmdline.Tell("gpureport", "left out "+text.Plural(walk.foreign, "other user")+", whose runs only they or root can compact")
 	}
 	if !c.Bool("quiet") {
-		err = printCompacted(out, total, options.DryRun)
+		err = printCompacted(out, total, options)
 	}
-	if failed > 0 {
-		return fmt.Errorf("%d of %s could not be compacted. No run was lost; mend the cause, and run compact again", failed, text.Plural(len(userDirs), "user"))
+	if walk.failed > 0 {
+		return fmt.Errorf("%d of %s could not be compacted. No run was lost; mend the cause, and run compact again",
+			walk.failed, text.Plural(len(userDirs), "user"))
 	}
 	return err
 }
@@ -139,38 +129,24 @@ func usersToCompact(c *cli.Context, dir string) ([]string, error) {
 	return userDirs, nil
 }
 
-// compactRequest is one user's part of the work.
-type compactRequest struct {
-	compact.Options
-	UserDir, Label string
-	Width          int
-	Quiet          bool
-}
-
-func (r compactRequest) run(c *cli.Context) (compact.Result, error) {
-	runtime.GOMAXPROCS(min(r.Threads, runtime.NumCPU()))
-	meter := newMeter(r.Label, r.Width, r.Quiet)
-	defer meter.clear()
-	r.Progress, r.Warn = meter.show, func(message string) { meter.clear(); warn(message) }
-	result, err := compact.User(c.Context, r.UserDir, r.Options)
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		err = fmt.Errorf("%w; it needs room for a copy of what it merges", err)
-	}
-	return result, err
-}
-
-func printCompacted(out render.Output, r compact.Result, dryRun bool) error {
+func printCompacted(out render.Output, r compact.Result, options compact.Options) error {
 	type printed struct {
 		DryRun bool `json:"dry_run"`
 		compact.Result
+		DeleteBefore *record.Time `json:"delete_before"`
+	}
+	dryRun, deletes := options.DryRun, !options.DeleteBefore.IsZero()
+	row := printed{DryRun: dryRun, Result: r}
+	if deletes {
+		row.DeleteBefore = new(record.TimeOf(options.DeleteBefore))
 	}
 	switch out.Format {
 	case render.JSON:
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(printed{dryRun, r})
+		return encoder.Encode(row)
 	case render.CSV:
-		return table.Of([]printed{{dryRun, r}}).WriteCSV(out, out.Terminal)
+		return table.Of([]printed{row}).WriteCSV(out, out.Terminal)
 	}
 	var lines []string
 	say := func(count int, did, would, what string) {
@@ -184,7 +160,9 @@ func printCompacted(out render.Output, r compact.Result, dryRun bool) error {
 	say(r.SealedJournals, "sealed", "seal", text.Plural(r.SealedJournals, "journal")+" of killed jobs")
 	say(r.CompactedRuns, "compacted", "compact", fmt.Sprintf("%s (%s, %s)", text.Plural(r.CompactedRuns, "run"), text.Plural(r.MergedFiles, "file"), text.Bytes(r.MergedBytes)))
 	say(r.RefreshedRuns, "refreshed", "refresh", "the summaries of "+text.Plural(r.RefreshedRuns, "run"))
-	say(r.DeletedRuns, "deleted", "delete", text.Plural(r.DeletedRuns, "run"))
+	if deletes { // even if there is none, to show how the age was read
+		say(1, "deleted", "delete", text.Plural(r.DeletedRuns, "run")+" that ended before "+text.Moment(options.DeleteBefore))
+	}
 	if len(lines) == 0 {
 		lines = append(lines, "nothing to compact")
 	}

@@ -15,17 +15,20 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/compact"
 	"github.com/gpuwrap/gpuwrap/internal/store"
-	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
 // ownerFlag carries a request from root to the process that it starts as a directory's owner.
 const ownerFlag = "as-owner"
 
-var errForeign = errors.New("it is another user's")
+var (
+	errForeign = errors.New("it is another user's")
+	errLink    = errors.New("it is a link")
+)
 
 type ownerReply struct {
-	Result compact.Result
-	Error  string
+	Result       compact.Result
+	FinishedRuns int // which Result leaves out of its JSON
+	Error        string
 }
 
 // compactAsOwner never lets root write in a directory that a user controls. New files then have the right owner too.
@@ -34,8 +37,7 @@ func compactAsOwner(c *cli.Context, request compactRequest) (compact.Result, err
 	if err != nil {
 		return compact.Result{}, err
 	} else if !info.IsDir() {
-		warn("left " + text.Printable(request.UserDir) + " as it is: it is a link")
-		return compact.Result{}, nil
+		return compact.Result{}, errLink
 	}
 	switch owner := info.Sys().(*syscall.Stat_t); {
 	case int(owner.Uid) == os.Geteuid():
@@ -77,7 +79,11 @@ func startOwner(c *cli.Context, request compactRequest, credential *syscall.Cred
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	output, err := command.Output()
 	var reply ownerReply
-	if err != nil || json.Unmarshal(output, &reply) != nil {
+	if err == nil {
+		err = json.Unmarshal(output, &reply)
+	}
+	reply.Result.FinishedRuns = reply.FinishedRuns
+	if err != nil {
 		return reply.Result, fmt.Errorf("the process for its owner (uid %d) failed: %w", credential.Uid, err)
 	} else if reply.Error != "" {
 		return reply.Result, errors.New(reply.Error)
@@ -95,5 +101,6 @@ func serveOwner(c *cli.Context) error {
 	if reply.Result, err = request.run(c); err != nil {
 		reply.Error = err.Error()
 	}
+	reply.FinishedRuns = reply.Result.FinishedRuns
 	return json.NewEncoder(os.Stdout).Encode(reply)
 }

@@ -1,11 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"crypto/rand"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -90,36 +86,4 @@ func counted(c *cli.Context, t table.Table, count int64) table.Table {
 			}
 		}
 	}}
-}
-
-// writeWhole replaces a file only once all is written. An empty path, or -, is stdout.
-func writeWhole(path string, fill func(io.Writer) error) error {
-	buffered := func(file *os.File) error {
-		writer := bufio.NewWriter(file)
-		if err := fill(writer); err != nil {
-			return err
-		}
-		return writer.Flush()
-	}
-	if path == "" || path == "-" {
-		return buffered(os.Stdout)
-	}
-	temp, flags := filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp"), os.O_EXCL
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() { // a link, pipe or device must stay one
-		temp, flags = path, os.O_TRUNC
-	}
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|flags, 0o666)
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	if err = errors.Join(buffered(file), file.Close()); temp == path {
-		return err
-	}
-	if err == nil {
-		err = os.Rename(temp, path)
-	}
-	if err != nil {
-		_ = os.Remove(temp)
-	}
-	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/pull"
 	"github.com/gpuwrap/gpuwrap/internal/remote"
+	"github.com/gpuwrap/gpuwrap/internal/store"
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
@@ -34,6 +35,7 @@ func pullCommand() *cli.Command {
 			&cli.StringFlag{Name: "ssh", Usage: "the `COMMAND` to run for ssh, such as 'ssh -F lab.conf' [$GPUWRAP_SSH]", DefaultText: "ssh"},
 			&cli.BoolFlag{Name: "instance-credentials", Usage: "ask the cloud for this machine's or pod's S3 credentials", DisableDefaultText: true},
 			&cli.DurationFlag{Name: "timeout", Value: 2 * time.Minute, Usage: "give up on a connected host after this `TIME` of silence; 0 never does"},
+			&cli.BoolFlag{Name: "restore", Usage: "also copy the runs that compact has deleted here", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "quiet", Usage: "print only warnings and errors", DisableDefaultText: true},
 		},
 		Action: pullAll,
@@ -59,7 +61,7 @@ func pullAll(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(settings.Dir, 0o777); err != nil {
+	if err := store.MakeRoot(settings.Dir); err != nil {
 		return fmt.Errorf("cannot make the store: %w; choose another with --dir", err)
 	}
 	// One at a time, since each may ask for a password.
@@ -103,7 +105,7 @@ func pullOne(c *cli.Context, address pull.Address, label, dir string) error {
 		return err
 	}
 	tally, err := pull.Pull(c.Context, source, pull.Options{
-		Dir: dir, Progress: meter.Show,
+		Dir: dir, Restore: c.Bool("restore"), Progress: meter.Show,
 		Warn: func(message string) { meter.Aside(func() { warn(label + ": " + message) }) },
 	})
 	_ = source.Close() // how ssh ends says nothing about the files

@@ -12,7 +12,8 @@ import (
 // Write makes the directory if need be. Meanwhile the file has a name that starts with a dot and ends in .tmp.
 func Write(path string, data []byte, mode fs.FileMode) error {
 	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	searchable := mode | mode&0o444>>2 // by whoever may read the file
+	if err := os.MkdirAll(dir, searchable); err != nil {
 		return err
 	}
 	file, err := os.CreateTemp(dir, "."+filepath.Base(path)+"-*.tmp")

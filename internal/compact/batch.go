@@ -21,7 +21,9 @@ type family struct {
 	*store.Loose
 	runs    []*runs.Run // those to keep
 	expired int
-	entries []*runs.Entry
+	// expiredFiles has the store.SegmentKey of each file of those that are not kept.
+	expiredFiles map[string]bool
+	entries      []*runs.Entry
 }
 
 func (c *compactor) compactBatch(dirs []*store.Loose) error {
@@ -33,7 +35,7 @@ func (c *compactor) compactBatch(dirs []*store.Loose) error {
 		for files := 0; to < len(dirs) && files < readFiles; to++ {
 			files += max(1, len(dirs[to].Files))
 		}
-		read, err := c.digest(c.read(dirs[from:to]))
+		read, err := c.digest(slices.DeleteFunc(c.read(dirs[from:to]), c.cannotShareAPack))
 		if err != nil {
 			return err
 		}
@@ -53,14 +55,17 @@ func (c *compactor) compactBatch(dirs []*store.Loose) error {
 // read leaves out the directories that must stay as they are.
 func (c *compactor) read(dirs []*store.Loose) (families []*family) {
 	paths := make([]string, len(dirs))
+	var foreign []string
 	for i, dir := range dirs {
-		paths[i] = filepath.Join(c.shelf.Path(), dir.Name)
+		paths[i], foreign = filepath.Join(c.shelf.Path(), dir.Name), append(foreign, dir.Foreign...)
 	}
 	now, here := time.Now(), store.ThisHost()
-	scanned := store.Scan(paths, now)
+	scanned := store.Scan(paths, now, foreign...)
 	faults, recordings := map[string]error{}, map[string][]*store.Recording{}
 	for _, problem := range scanned.Problems {
-		if !problem.IsTorn() {
+		if problem.IsRepaired() {
+			c.Warn(problem.String())
+		} else if !problem.IsTorn() {
 			faults[problem.RunDir()] = errors.New(problem.String())
 		}
 	}
@@ -88,29 +93,44 @@ func (c *compactor) read(dirs []*store.Loose) (families []*family) {
 				_ = c.shelf.Clear(dir)
 			}
 		default:
-			families = c.appendFamily(families, dir, own)
+			families = append(families, c.newFamily(dir, own))
 		}
 	}
 	return families
 }
 
-func (c *compactor) appendFamily(families []*family, dir *store.Loose, recordings []*store.Recording) []*family {
-	f := &family{Loose: dir}
+func (c *compactor) newFamily(dir *store.Loose, recordings []*store.Recording) *family {
+	f := &family{Loose: dir, expiredFiles: map[string]bool{}}
 	gone := map[*store.Recording]bool{}
 	for _, run := range runs.Group(recordings) {
-		if c.expired(run.Span()) {
-			f.expired++
-			for _, m := range run.Members {
-				gone[m.Stored] = true
+		if !c.expired(dir.Name, run.Span()) {
+			continue
+		}
+		f.expired++
+		for _, m := range run.Members {
+			gone[m.Stored] = true
+			for _, file := range m.Files {
+				f.expiredFiles[store.SegmentKey(dir.Name, filepath.Base(file.Path))] = true
 			}
 		}
 	}
 	f.runs = runs.Group(slices.DeleteFunc(recordings, func(r *store.Recording) bool { return gone[r] }))
-	if len(f.runs) > 0 && len(dir.Files) > 0 && dir.Audience != *c.shelf.Audience {
-		c.skip(dir.Name, errors.New("its permissions differ from those of the user's compacted runs"))
-		return families
+	return f
+}
+
+// cannotShareAPack warns of a family whose loose files are not for the readers of the user's packs.
+func (c *compactor) cannotShareAPack(f *family) bool {
+	switch {
+	case len(f.runs) == 0 || len(f.Files) == 0:
+		return false
+	case f.Mixed:
+		c.skip(f.Name, errors.New("it and its files do not all have the same permissions"))
+	case f.Audience != *c.shelf.Audience:
+		c.skip(f.Name, errors.New("its permissions differ from those of the user's compacted runs"))
+	default:
+		return false
 	}
-	return append(families, f)
+	return true
 }
 
 // digest reads the rows, and leaves out the families with a file that cannot be read, or that changed meanwhile.
@@ -145,7 +165,6 @@ func (c *compactor) digest(families []*family) ([]*family, error) {
 }
 
 func (c *compactor) count(f *family) {
-	c.result.DeletedRuns += f.expired
 	if len(f.runs) == 0 {
 		return
 	}

@@ -31,10 +31,14 @@ const (
 
 // Options configure a compaction.
 type Options struct {
-	// DeleteBefore, unless it is zero, deletes the runs that ended before it.
+	// DeleteBefore, unless it is zero, is the cut-off for Delete. A dry run of User takes those runs for gone.
 	DeleteBefore time.Time
-	DryRun       bool
-	Thresholds   diagnose.Thresholds
+	// CountOnly makes Delete only count. Unlike a dry run it first mends the index, so that the count is complete.
+	CountOnly bool
+	// Keep names run directories from which nothing is deleted.
+	Keep       []string
+	DryRun     bool
+	Thresholds diagnose.Thresholds
 	// Threads and Memory limit DuckDB.
 	Threads int
 	Memory  string
@@ -55,12 +59,15 @@ type Result struct {
 	RunningRuns   int `json:"running_runs"`
 	// SkippedRuns were left as they are, each with a warning.
 	SkippedRuns int `json:"skipped_runs"`
+	// FinishedRuns is how many Delete judged.
+	FinishedRuns int `json:"-"`
 }
 
 // Add takes in another user's.
 func (r *Result) Add(other Result) {
 	*r = Result{r.CompactedRuns + other.CompactedRuns, r.MergedFiles + other.MergedFiles, r.MergedBytes + other.MergedBytes, r.SealedJournals + other.SealedJournals,
-		r.RefreshedRuns + other.RefreshedRuns, r.DeletedRuns + other.DeletedRuns, r.RunningRuns + other.RunningRuns, r.SkippedRuns + other.SkippedRuns}
+		r.RefreshedRuns + other.RefreshedRuns, r.DeletedRuns + other.DeletedRuns, r.RunningRuns + other.RunningRuns, r.SkippedRuns + other.SkippedRuns,
+		r.FinishedRuns + other.FinishedRuns}
 }
 
 type compactor struct {
@@ -87,21 +94,31 @@ func User(ctx context.Context, userDir string, options Options) (Result, error) 
 	}
 }
 
-func pass(ctx context.Context, userDir string, options Options) (_ Result, err error) {
-	c := &compactor{Options: options, ctx: ctx}
-	if options.DryRun {
+func (c *compactor) openShelf(userDir string) (err error) {
+	if c.DryRun {
 		c.shelf, err = store.ViewShelf(userDir)
 	} else {
-		c.shelf, err = store.OpenShelf(ctx, userDir, func() { options.Warn("waiting for another compact or import in " + userDir) })
+		c.shelf, err = store.OpenShelf(c.ctx, userDir, func() { c.Warn("waiting for another compact or import in " + userDir) })
 	}
-	if err != nil {
+	return err
+}
+
+func pass(ctx context.Context, userDir string, options Options) (Result, error) {
+	c := &compactor{Options: options, ctx: ctx}
+	if !options.DryRun {
+		c.DeleteBefore = time.Time{} // only Delete deletes
+	}
+	if err := c.openShelf(userDir); err != nil {
 		return Result{}, err
 	}
 	defer c.shelf.Close()
 	for _, problem := range c.shelf.Problems {
 		c.Warn(problem.String())
 	}
-	err = c.run()
+	err := c.run()
+	if store.IsNoRoom(err) && !options.DeleteBefore.IsZero() {
+		c.shelf.RemoveStaleSummaries() // they may list deleted runs
+	}
 	if c.db != nil {
 		c.db.Close()
 	}
@@ -142,7 +159,7 @@ func (c *compactor) survey() (dirs []*store.Loose, err error) {
 	basis := report.BasisOf(c.Thresholds)
 	for name, packed := range c.shelf.Runs {
 		entries := runs.AppendEntries(nil, name, packed.Digests)
-		if len(entries) == 0 || slices.ContainsFunc(entries, func(e runs.Entry) bool { return !basis.Holds(&e) || c.expired(e.Span) }) {
+		if len(entries) == 0 || slices.ContainsFunc(entries, func(e runs.Entry) bool { return !basis.Holds(&e) || c.expired(name, e.Span) }) {
 			names = append(names, name)
 		}
 	}
@@ -176,7 +193,7 @@ func (c *compactor) chooseAudience(dirs []*store.Loose) {
 	}
 	votes, most := map[store.Audience]int{}, 0
 	for _, dir := range dirs {
-		if len(dir.Files) == 0 {
+		if len(dir.Files) == 0 || dir.Mixed {
 			continue
 		}
 		if votes[dir.Audience]++; votes[dir.Audience] > most {
@@ -185,8 +202,8 @@ func (c *compactor) chooseAudience(dirs []*store.Loose) {
 	}
 }
 
-func (c *compactor) expired(span record.Span) bool {
-	return !c.DeleteBefore.IsZero() && span.To.UTC().Before(c.DeleteBefore)
+func (c *compactor) expired(dir string, span record.Span) bool {
+	return !c.DeleteBefore.IsZero() && span.To.UTC().Before(c.DeleteBefore) && !slices.Contains(c.Keep, dir)
 }
 
 func (c *compactor) skip(name string, why error) {

@@ -30,7 +30,7 @@ const (
 
 // isStoreFault is an error that every other file would meet too.
 func isStoreFault(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS)
+	return store.IsNoRoom(err) || errors.Is(err, syscall.EROFS)
 }
 
 // transfer is the copy of one file.
@@ -85,6 +85,11 @@ func (p *puller) copyFrom(ctx context.Context, file entry, theirs File) (_ outco
 		return gone, err
 	}
 	defer t.partial.Leave()
+	replaced := store.Held(p.options.Dir, user, run, name)
+	journal := store.Held(p.options.Dir, user, run, store.JournalName(name))
+	if err := t.partial.KeepPrivate(t.info, replaced, journal); err != nil {
+		return gone, err
+	}
 	result, err := t.run(ctx)
 	if err == nil && !store.IsJournal(name) {
 		t.inbox.DropJournal(name)

@@ -75,8 +75,21 @@ func (p *puller) openPacked(file entry) (File, error) {
 		_ = pack.Close()
 		return nil, err
 	}
-	return packedFile{in, pack, file.FileInfo}, nil
+	info, err := pack.Stat()
+	if err != nil {
+		_ = pack.Close()
+		return nil, err
+	}
+	return packedFile{in, pack, withMode{file.FileInfo, info.Mode()}}, nil
 }
+
+// withMode describes a file that has the permissions of the pack or the piece that holds it.
+type withMode struct {
+	fs.FileInfo
+	mode fs.FileMode
+}
+
+func (i withMode) Mode() fs.FileMode { return i.mode }
 
 // compactedHere knows the local store's compacted files, of one user at a time.
 type compactedHere struct {

@@ -19,6 +19,7 @@ import (
 type piece struct {
 	store.Piece
 	path string
+	mode fs.FileMode
 }
 
 func isPiece(name string) bool {
@@ -33,7 +34,7 @@ func (p *puller) joinPieces(files []entry) []entry {
 		if parsed, ok := store.ParsePiece(file.path); !ok {
 			byPath[file.path] = file
 		} else if file.Size() == parsed.To-parsed.From { // or else it is still arriving
-			pieces[parsed.Journal] = append(pieces[parsed.Journal], piece{parsed, file.path})
+			pieces[parsed.Journal] = append(pieces[parsed.Journal], piece{parsed, file.path, file.Mode()})
 		}
 	}
 	for journal, parts := range pieces {
@@ -44,7 +45,7 @@ func (p *puller) joinPieces(files []entry) []entry {
 		if whole, ok := byPath[journal]; ok { // its job was suspended, or its pieces could not be removed
 			wholeSize = whole.Size()
 		}
-		chain, gap := chainFrom(piece{store.Piece{To: wholeSize}, journal}, parts)
+		chain, gap := chainFrom(piece{Piece: store.Piece{To: wholeSize}, path: journal}, parts)
 		last := chain[len(chain)-1]
 		if gap {
 			p.fail(journal, fmt.Errorf("the piece that starts at byte %d is missing, so what follows it cannot be read", last.To))
@@ -52,7 +53,8 @@ func (p *puller) joinPieces(files []entry) []entry {
 		if len(chain) > 1 {
 			// The job counts as seen until its next piece is overdue.
 			seen := slices.MinFunc([]time.Time{last.Due, time.Now()}, time.Time.Compare)
-			byPath[journal] = entry{path: journal, FileInfo: fileInfo{name: path.Base(journal), size: last.To, modified: seen}, pieces: chain}
+			info := fileInfo{name: path.Base(journal), size: last.To, modified: seen}
+			byPath[journal] = entry{path: journal, FileInfo: withMode{info, last.mode}, pieces: chain}
 		}
 	}
 	return slices.SortedFunc(maps.Values(byPath), func(a, b entry) int { return strings.Compare(a.path, b.path) })

@@ -87,7 +87,7 @@ func (t Tally) Summary() string {
 		parts = append(parts, fmt.Sprintf("copied %s of %s (%s)", text.Plural(t.Copied, "file"), text.Plural(t.Runs, "run"), text.Bytes(t.Received)))
 	case t.Wanted > t.Done || t.Failed > 0:
 		parts = append(parts, "copied no whole file")
-	case t.UpToDate > 0:
+	case t.UpToDate > 0 || t.Deleted > 0:
 		parts = append(parts, "nothing new")
 	default:
 		return "no runs there"
@@ -97,6 +97,9 @@ func (t Tally) Summary() string {
 	}
 	if t.UpToDate > 0 {
 		parts = append(parts, text.Plural(t.UpToDate, "file")+" up to date")
+	}
+	if t.Deleted > 0 {
+		parts = append(parts, "left out "+text.Plural(t.Deleted, "file")+" deleted here (see --restore)")
 	}
 	return strings.Join(parts, ", ")
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -23,6 +25,7 @@ const (
 // Options configure Pull. The callbacks are called one at a time.
 type Options struct {
 	Dir      string // the local store
+	Restore  bool   // copy even what was deleted here by age
 	Warn     func(message string)
 	Progress func(Tally)
 }
@@ -38,6 +41,7 @@ type Tally struct {
 	Resumed     int   // copied files, of which an earlier pull had left a part
 	Runs        int   // directories that a file was copied to
 	UpToDate    int   // files
+	Deleted     int   // files that were left out, since they were deleted here
 	Failed      int   // files and directories
 }
 
@@ -67,6 +71,7 @@ func Pull(ctx context.Context, source Source, options Options) (Tally, error) {
 func (p *puller) plan(files []entry) (wanted []entry) {
 	var bytes int64
 	compacted := compactedHere{dir: p.options.Dir}
+	files = p.withoutDeleted(files)
 	for _, file := range files {
 		user, run, name := file.place()
 		held := store.Held(p.options.Dir, user, run, name)
@@ -88,6 +93,29 @@ func (p *puller) plan(files []entry) (wanted []entry) {
 	}
 	p.update(func(t *Tally) { t.Wanted, t.WantedBytes, t.UpToDate = len(wanted), bytes, len(files)-len(wanted) })
 	return wanted
+}
+
+// withoutDeleted leaves out the recordings that were deleted here by age, unless they have gone on since.
+func (p *puller) withoutDeleted(files []entry) []entry {
+	if p.options.Restore {
+		return files
+	}
+	recordingOf := func(file entry) string { return file.path[:max(0, strings.LastIndexByte(file.path, '-'))] }
+	var lastUser string
+	var deleted map[string]bool
+	wanted := map[string]bool{}
+	for _, file := range files {
+		user, run, name := file.place()
+		if user != lastUser {
+			lastUser, deleted = user, store.Deleted(p.options.Dir, user)
+		}
+		if !deleted[store.SegmentKey(run, name)] || store.Held(p.options.Dir, user, run, name) != nil {
+			wanted[recordingOf(file)] = true
+		}
+	}
+	kept := slices.DeleteFunc(files, func(file entry) bool { return !wanted[recordingOf(file)] })
+	p.tally.Deleted = len(files) - len(kept)
+	return kept
 }
 
 // isCurrent relies on sealed files never changing, and journals only growing.

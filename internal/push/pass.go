@@ -46,7 +46,7 @@ type pass struct {
 
 func (p *Pusher) pass(ctx context.Context, plan plan) (Tally, error) {
 	// A follower may start before the first job, or see the store wiped.
-	if err := errors.Join(os.MkdirAll(p.options.Dir, 0o777), os.MkdirAll(p.options.CursorDir, 0o777)); err != nil {
+	if err := errors.Join(store.MakeRoot(p.options.Dir), os.MkdirAll(p.options.CursorDir, 0o700)); err != nil {
 		return Tally{}, err
 	}
 	root, err := os.OpenRoot(p.options.Dir)

@@ -41,9 +41,11 @@ type Destination interface {
 type Options struct {
 	Dir       string // the store
 	CursorDir string // by default the store
-	// DeleteAfter, if set, is the age at which an uploaded file is deleted from the store.
+	// DeleteAfter, if set, is the age at which an uploaded run is deleted from the store.
 	DeleteAfter *time.Duration
-	Warn        func(message string)
+	// Confirm, if set, is asked before the first deletion takes nearly all of the store. An error keeps it all.
+	Confirm func(statement string) error
+	Warn    func(message string)
 }
 
 // Pusher uploads one store to one destination.
@@ -55,6 +57,8 @@ type Pusher struct {
 	troubles map[string]string
 	// setbacks counts the passes that each run has ended. Those runs go last, so that they cannot block the rest.
 	setbacks map[string]int
+	// confirmed is set once the age has been confirmed, or has been seen to spare enough.
+	confirmed bool
 }
 
 // New touches nothing yet.
@@ -69,7 +73,8 @@ func (p *Pusher) Once(ctx context.Context) (Tally, error) {
 	if _, err := os.Stat(p.options.Dir); errors.Is(err, fs.ErrNotExist) {
 		return Tally{}, fmt.Errorf("there is no store at %s; name it with --dir or GPUWRAP_DIR", p.options.Dir)
 	}
-	return p.drain(ctx, onceAttempts)
+	tally, err := p.drain(ctx, onceAttempts)
+	return tally, cmp.Or(err, tally.refusal)
 }
 
 // drain makes full passes until one ends well. With no limit on attempts, only ctx or a refusal stops it.
@@ -104,13 +109,17 @@ type Following struct {
 // Follow sends sealed files as they appear, and outlasts any outage. When ctx ends, it sends all that is left.
 func (p *Pusher) Follow(ctx context.Context, following Following) error {
 	var fullAt, warnedAt time.Time
-	retry := firstRetry
+	retry, refused := firstRetry, false
 	for first := true; ctx.Err() == nil; first = false {
 		began := time.Now()
 		full := began.Sub(fullAt) >= following.Every
 		tally, err := p.pass(ctx, plan{full: full, next: following.Every})
 		if tally.changedAnything() {
 			following.Report(tally.Summary())
+		}
+		if tally.refusal != nil && !refused {
+			refused = true
+			p.options.Warn(tally.refusal.Error())
 		}
 		switch {
 		case ctx.Err() != nil:

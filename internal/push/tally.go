@@ -17,12 +17,17 @@ type Tally struct {
 	Failed   int // files and directories
 	running  int // journals that may still grow
 	listing  time.Duration
+	cutOff   time.Time // zero unless deleting was considered
+	refusal  error     // why nothing was deleted
 }
 
 // add takes in a later pass over the same files.
 func (t *Tally) add(later Tally) {
 	t.UpToDate, t.Failed, t.running = max(0, later.UpToDate-t.Files), later.Failed, later.running
 	t.Files, t.Pieces, t.Bytes, t.Deleted = t.Files+later.Files, t.Pieces+later.Pieces, t.Bytes+later.Bytes, t.Deleted+later.Deleted
+	if !later.cutOff.IsZero() {
+		t.cutOff, t.refusal = later.cutOff, later.refusal
+	}
 }
 
 func (t Tally) changedAnything() bool { return t.Bytes > 0 || t.Deleted > 0 }
@@ -42,8 +47,8 @@ func (t Tally) Summary() string {
 	if t.UpToDate > 0 {
 		parts = append(parts, text.Plural(t.UpToDate, "file")+" up to date")
 	}
-	if t.Deleted > 0 {
-		parts = append(parts, "deleted "+text.Plural(t.Deleted, "uploaded file")+" here")
+	if !t.cutOff.IsZero() {
+		parts = append(parts, "deleted "+text.Plural(t.Deleted, "uploaded file")+" here from before "+text.Moment(t.cutOff))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
-
-const aclAttribute = "system.posix_acl_access"
 
 // Audience is who may read a file besides its owner, once they may enter the user's directory.
 // Only files with one audience may share a pack and an index.
@@ -46,6 +45,33 @@ func audienceOf(path string, info fs.FileInfo, dirMode fs.FileMode) Audience {
 	return a
 }
 
+// usualAudience is that of a run that is recorded in a user's directory now.
+func usualAudience(userDir *os.File) Audience {
+	if isGate(userDir) {
+		return Audience{mode: 0o044, gid: -1}
+	}
+	s, usual := sharingOf(userDir), Audience{gid: -1}
+	if s.withGroup {
+		usual.mode, usual.gid = 0o040, s.gid
+	} else {
+		s.defaults = s.defaults.without(aclOwningGroup)
+	}
+	if len(s.defaults.named()) > 0 {
+		usual.mode, usual.acl = 0o040, string(s.defaults.inheritedBy(0o640).encode())
+	}
+	return usual
+}
+
+// narrowedTo gives the usual audience for one that includes it, such as the all that an earlier release allowed.
+func (a Audience) narrowedTo(usual Audience) Audience {
+	sameGroup := usual.gid < 0 || usual.gid == a.gid
+	sameNames := slices.Equal(decodeACL(a.acl).named(), decodeACL(usual.acl).named())
+	if usual.mode == 0 || a.mode&0o004 != 0 && (usual.mode == 0o040 || a.acl == "") || a.mode == usual.mode && sameGroup && sameNames {
+		return usual
+	}
+	return a
+}
+
 func (a Audience) apply(file *os.File) error {
 	info, err := file.Stat()
 	if err != nil {
@@ -77,4 +103,20 @@ func IsOwn(dir string) bool {
 	}
 	defer func() { _ = opened.Close() }()
 	return checkOwner(opened) == nil
+}
+
+// CopyPermissions gives a new, private file the owner, group, ACL and mode of the one that it is to replace.
+// If the group or the ACL cannot be kept, it stays private.
+func CopyPermissions(to *os.File, path string, from fs.FileInfo) {
+	uid, gid := ownerOf(from)
+	_ = to.Chown(uid, -1) // only root can
+	if to.Chown(-1, gid) != nil {
+		return
+	}
+	if encoded := aclOf(path); encoded != "" {
+		_ = unix.Fsetxattr(int(to.Fd()), aclAttribute, []byte(encoded), 0) // which sets the mode too
+		return
+	}
+	_ = unix.Fremovexattr(int(to.Fd()), aclAttribute) // an inherited one, if there is any
+	_ = to.Chmod(from.Mode().Perm())
 }

@@ -137,6 +137,7 @@ func (d *tickDecoder) decode(payload []byte, gpuCount int, tick *record.Tick) er
 	if len(d.rest) > 0 && json.Unmarshal(d.rest, &tick.Marks) != nil {
 		return errBadTick
 	}
+	record.MaskPhases(tick.Marks) // earlier releases masked less
 	return nil
 }
 

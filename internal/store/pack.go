@@ -86,18 +86,31 @@ var (
 
 // In gives the file's bytes from its open pack.
 func (f *PackedFile) In(pack io.ReaderAt) (*io.SectionReader, error) {
-	tail := make([]byte, f.TailBytes)
-	if n, err := pack.ReadAt(tail, f.Offset+f.BodyBytes); n < len(tail) && !errors.Is(err, io.EOF) {
-		return nil, err
+	in, _, err := f.in(pack)
+	return in, err
+}
+
+// in says too whether the footer was damaged, so that the file's own copy of it stands in.
+func (f *PackedFile) in(pack io.ReaderAt) (_ *io.SectionReader, restored bool, err error) {
+	footer := make([]byte, f.TailBytes)
+	if n, err := pack.ReadAt(footer, f.Offset+f.BodyBytes); n < len(footer) && !errors.Is(err, io.EOF) {
+		return nil, false, err
 	}
 	unpacker, err := tailUnpacker()
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	if tail, err = unpacker.DecodeAll(tail, nil); err != nil || f.BodyBytes+int64(len(tail)) != f.Size {
-		return nil, errBadPack
+	body, end := io.NewSectionReader(pack, f.Offset, f.BodyBytes), &tail{footerAt: f.BodyBytes}
+	end.footer, err = unpacker.DecodeAll(footer, nil)
+	if err == nil && f.BodyBytes+int64(len(end.footer)) == f.Size {
+		return end.rejoin(body), false, nil
 	}
-	return io.NewSectionReader(rejoined{io.NewSectionReader(pack, f.Offset, f.BodyBytes), tail}, 0, f.Size), nil
+	block, _ := readRange(body, max(0, f.BodyBytes-int64(checksumBytes)), f.BodyBytes)
+	end.sums = decodeChecksums(block)
+	if end.sums == nil || end.restore(body) != nil {
+		return nil, false, errBadPack
+	}
+	return end.rejoin(body), true, nil
 }
 
 type rejoined struct {
@@ -160,12 +173,21 @@ var errPackGone = errors.New("its pack is missing; gpureport compact will drop i
 
 func readPacked(runDir string, packed *PackedFile) (*File, error) {
 	file := &File{Path: filepath.Join(runDir, packed.Name), Sealed: true, Packed: packed, modified: packed.Info().ModTime()}
-	in, pack, err := file.Open()
+	pack, _, err := openRegular(file.PackPath())
 	if IsGone(err) {
 		return nil, errPackGone
 	} else if err != nil {
 		return nil, err
 	}
 	defer func() { _ = pack.Close() }()
+	in, restored, err := packed.in(pack)
+	if IsGone(err) {
+		return nil, errPackGone
+	} else if err != nil {
+		return nil, err
+	}
+	if restored {
+		file.damage = errRestored
+	}
 	return file, file.takeFooter(in)
 }

@@ -54,6 +54,23 @@ func (in *Inbox) Begin(ctx context.Context, name string) (*Partial, error) {
 	}
 }
 
+// KeepPrivate closes the copy to all but its owner, if one of these files is.
+func (p *Partial) KeepPrivate(likes ...fs.FileInfo) error {
+	own, err := p.Stat()
+	if err != nil || own.Mode()&0o077 == 0 {
+		return err
+	}
+	for _, like := range likes {
+		if like != nil && like.Mode().Perm() != 0 && like.Mode()&0o044 == 0 { // a bucket has no modes
+			_ = p.Chmod(0o600) // some file systems have one mode for all files
+			return nil
+		}
+	}
+	// An earlier release may have begun it.
+	_ = p.Chmod(own.Mode() & fs.FileMode(p.run.fileMode))
+	return nil
+}
+
 // Publish gives the copy its own name and its source's time, by which readers tell a running job from a killed one.
 func (p *Partial) Publish(modified time.Time) error {
 	dir := int(p.run.dir.Fd())

@@ -6,7 +6,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -17,6 +19,21 @@ const (
 	tempSuffix    = ".tmp"
 	maxNameBytes  = 100
 )
+
+// Only files with the names that we give are ever removed.
+var (
+	// IsSegmentName tells a journal or a sealed file from a copy that someone made under another name.
+	IsSegmentName = matcher(`^r-?\d+-.+-\d{3,}\.(parquet|journal)$`)
+	isPackName    = matcher(`^samples-[a-z2-7]{12}\.parquet$`)
+	isOrdersName  = matcher(`^guard-\d+-.*\.orders$`)
+	isTempName    = matcher(`^\.[A-Z2-7]{26}\.tmp$`)
+)
+
+// matcher compiles its pattern on first use, so that gpuwrap starts no later.
+func matcher(pattern string) func(name string) bool {
+	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+	return func(name string) bool { return compiled().MatchString(name) }
+}
 
 // SafeName turns any text into one path element that means nothing to a shell, a glob or Hive partitioning.
 // Different texts give different names.

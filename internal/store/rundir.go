@@ -27,11 +27,13 @@ type place struct {
 
 // openRun creates what is missing. Below the root it follows no link and enters no other user's directory.
 func (p place) openRun(user, runID string) (*runDir, error) {
-	root, names, mode := p.root, []string{SafeName(user), SafeName(runID)}, uint32(0o755)
+	root, names, rootMode := p.root, []string{SafeName(user), SafeName(runID)}, fs.FileMode(privateMode)
 	if p.private {
-		root, names, mode = filepath.Dir(root), append([]string{filepath.Base(root)}, names...), 0o700
+		root, names = filepath.Dir(root), append([]string{filepath.Base(root)}, names...)
+	} else if p.access != nil {
+		rootMode = gatedMode
 	}
-	if err := os.MkdirAll(root, 0o777); err != nil {
+	if err := os.MkdirAll(root, rootMode); err != nil {
 		return nil, err
 	}
 	dir, err := os.OpenFile(root, unix.O_PATH|unix.O_DIRECTORY, 0)
@@ -39,36 +41,61 @@ func (p place) openRun(user, runID string) (*runDir, error) {
 		return nil, err
 	}
 	for depth, name := range names {
-		child, err := p.enter(dir, name, mode, depth == 0)
+		child, err := p.enter(dir, name, depth == 0)
 		_ = dir.Close()
 		if err != nil {
 			return nil, err
 		}
 		dir = child
 	}
-	return &runDir{dir: dir, fileMode: mode &^ 0o111}, nil
+	return &runDir{dir: dir, fileMode: p.modeIn(dir) &^ 0o111}, nil
 }
 
-func (p place) enter(parent *os.File, name string, mode uint32, topmost bool) (*os.File, error) {
-	if p.access == nil || !topmost {
-		return enterOwnDir(parent, name, mode)
+// modeIn is the mode for a new directory in one of the place's.
+func (p place) modeIn(parent *os.File) uint32 {
+	switch {
+	case p.private:
+		return privateMode
+	case p.access != nil:
+		return gatedMode
+	default:
+		return sharingOf(parent).dirMode()
 	}
-	dir, err := enterOwnDir(parent, name, 0o700)
-	if err != nil {
-		return nil, err
+}
+
+func (p place) enter(parent *os.File, name string, topmost bool) (*os.File, error) {
+	mode := p.modeIn(parent)
+	if p.access != nil && topmost {
+		mode = privateMode
 	}
-	if err := p.access.grant(dir); err != nil {
-		_ = dir.Close()
+	dir, isNew, err := enterOwnDir(parent, name, mode)
+	switch {
+	case err != nil:
 		return nil, err
+	case p.access == nil:
+		restrict(dir, isNew)
+		closeToOwnGroup(dir)
+	case topmost:
+		if err := p.access.grant(dir); err != nil {
+			_ = dir.Close()
+			return nil, err
+		}
 	}
 	return dir, nil
 }
 
-func enterOwnDir(parent *os.File, name string, mode uint32) (*os.File, error) {
-	path := filepath.Join(parent.Name(), name)
-	if err := unix.Mkdirat(int(parent.Fd()), name, mode); err != nil && !errors.Is(err, unix.EEXIST) {
-		return nil, &fs.PathError{Op: "mkdir", Path: path, Err: err}
+func enterOwnDir(parent *os.File, name string, mode uint32) (dir *os.File, isNew bool, err error) {
+	err = unix.Mkdirat(int(parent.Fd()), name, mode)
+	isNew = err == nil
+	if !isNew && !errors.Is(err, unix.EEXIST) {
+		return nil, false, &fs.PathError{Op: "mkdir", Path: filepath.Join(parent.Name(), name), Err: err}
 	}
+	dir, err = openOwnDir(parent, name)
+	return dir, isNew, err
+}
+
+func openOwnDir(parent *os.File, name string) (*os.File, error) {
+	path := filepath.Join(parent.Name(), name)
 	fd, err := unix.Openat(int(parent.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) {
 		return nil, fmt.Errorf("%s is a link or a file, not a directory", path)

@@ -11,7 +11,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +32,7 @@ type Shelf struct {
 	Audience *Audience
 	Problems []Problem
 
+	usual Audience
 	dir   *runDir
 	lock  *os.File
 	state indexState
@@ -46,6 +46,7 @@ func OpenShelf(ctx context.Context, userDir string, waiting func()) (*Shelf, err
 	if err != nil {
 		return nil, err
 	}
+	restrict(s.dir.dir, false)
 	if err = s.takeLock(ctx, waiting); err == nil {
 		err = s.load()
 	}
@@ -143,13 +144,14 @@ func (s *Shelf) load() error {
 	if s.state.Packs == nil || s.state.Stale == nil {
 		s.state = indexState{Packs: map[string]PackInfo{}, Stale: map[string]bool{}}
 	}
+	s.usual = usualAudience(s.dir.dir)
 	s.takeAudienceOf(IndexName)
 	return nil
 }
 
 func (s *Shelf) takeAudienceOf(name string) {
 	if info, err := os.Lstat(s.dir.path(name)); err == nil && s.Audience == nil {
-		s.Audience = new(audienceOf(s.dir.path(name), info, 0o777))
+		s.Audience = new(audienceOf(s.dir.path(name), info, 0o777).narrowedTo(s.usual))
 	}
 }
 
@@ -183,7 +185,10 @@ func (s *Shelf) recover() error {
 	if !changed {
 		return nil
 	}
-	return s.Commit()
+	if err := s.Commit(); !IsNoRoom(err) { // deleting may yet make room, and any later commit does as well
+		return err
+	}
+	return nil
 }
 
 func (s *Shelf) adopt(pack string) bool {
@@ -221,15 +226,13 @@ func (s *Shelf) sweep() (map[string]bool, error) {
 				dirs = append(dirs, name)
 			case isTempName(entry.Name()):
 				s.dir.remove(name)
-			case IsDateDir(path.Base(dirs[0])) && strings.HasSuffix(name, parquetSuffix):
+			case IsDateDir(path.Base(dirs[0])) && isPackName(entry.Name()):
 				packs[name] = true
 			}
 		}
 	}
 	return packs, nil
 }
-
-func isTempName(name string) bool { return name[0] == '.' && strings.HasSuffix(name, tempSuffix) }
 
 // Put replaces an entry. One with no files is removed.
 func (s *Shelf) Put(p *Packed) {
@@ -301,14 +304,16 @@ func (s *Shelf) publish(dir *runDir, name string, fill func(io.Writer) error) er
 	})
 }
 
-// enter makes the directories open to all, whatever the umask: the files in them say who may read.
+// enter makes the directories as a recorder would.
 func (s *Shelf) enter(names ...string) (*runDir, error) {
 	dir := s.dir.dir
 	for _, name := range names {
-		child, err := enterOwnDir(dir, name, 0o755)
+		child, isNew, err := enterOwnDir(dir, name, sharingOf(dir).dirMode())
 		if err == nil {
-			if info, err := child.Stat(); err == nil && info.Mode()&0o055 != 0o055 {
-				_ = child.Chmod(info.Mode() | 0o055)
+			if s.usual.mode&0o004 != 0 {
+				_ = child.Chmod(gatedMode)
+			} else {
+				restrict(child, isNew)
 			}
 			_ = syncFile(dir)
 		}

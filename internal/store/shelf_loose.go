@@ -8,7 +8,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,10 +22,14 @@ type Loose struct {
 	Files    []fs.FileInfo // its journals and sealed files
 	Audience Audience
 	Modified time.Time
-	scraps   []string
+	// Foreign are the paths of files that only end as ours do. They are neither read nor removed.
+	Foreign []string
+	// Mixed is set if its files cannot go into one pack, since they are not all for the same readers.
+	Mixed  bool
+	scraps []string
 }
 
-// Survey looks at a run's directory. Its error says why the files cannot go into a pack with others.
+// Survey looks at a run's directory. Its error says why it must stay as it is.
 func (s *Shelf) Survey(name string) (*Loose, error) {
 	dir := s.dir.path(name)
 	info, err := os.Lstat(dir)
@@ -49,16 +52,20 @@ func (s *Shelf) Survey(name string) (*Loose, error) {
 		file, err := entry.Info()
 		switch {
 		case err != nil: // a journal was sealed just now
+		case IsDataFile(file.Name()) && !IsSegmentName(file.Name()):
+			loose.Foreign = append(loose.Foreign, filepath.Join(dir, file.Name()))
 		case IsDataFile(file.Name()):
 			audience := audienceOf(filepath.Join(dir, file.Name()), file, info.Mode())
 			if uid, _ := ownerOf(file); uid != owner || !file.Mode().IsRegular() {
 				return nil, errors.New(file.Name() + " is a link, or another user's")
 			}
-			if len(loose.Files) > 0 && audience != loose.Audience || audience.mode != 0 && guarded && audience.acl == "" || audience.gid >= 0 && audience.gid != group {
-				return nil, errors.New("it and its files do not all have the same permissions")
+			unlikeDir := audience.mode != 0 && guarded && audience.acl == "" || audience.gid >= 0 && audience.gid != group
+			audience = audience.narrowedTo(s.usual)
+			if len(loose.Files) > 0 && audience != loose.Audience || unlikeDir && audience.mode != 0 {
+				loose.Mixed = true
 			}
 			loose.Files, loose.Audience = append(loose.Files, file), audience
-		case strings.HasSuffix(file.Name(), ".orders"), isTempName(file.Name()) && time.Since(file.ModTime()) > abandonedAfter:
+		case isOrdersName(file.Name()), isTempName(file.Name()) && time.Since(file.ModTime()) > abandonedAfter:
 			loose.scraps = append(loose.scraps, file.Name())
 		}
 	}
@@ -81,7 +88,9 @@ func (s *Shelf) Clear(loose *Loose) error {
 	for _, name := range loose.scraps {
 		s.dir.remove(path.Join(loose.Name, name))
 	}
-	s.dir.removeDir(loose.Name)
+	if len(files) > 0 || len(loose.scraps) > 0 || s.Runs[loose.Name] != nil { // an empty directory may be anyone's
+		s.dir.removeDir(loose.Name)
+	}
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"time"
 )
 
 // Unknown stands for a figure that was not measured.
@@ -96,3 +97,6 @@ func Bytes(bytes int64) string {
 	}
 	return Number(value) + " " + units[0]
 }
+
+// Moment formats a date and time in the local zone, which it names.
+func Moment(at time.Time) string { return at.Local().Format("2006-01-02 15:04:05 MST") }

@@ -91,7 +91,7 @@ func TestCompactsAtOnceBesideARunningJob(t *testing.T) {
 		t.Error(printed)
 	}
 	wantAnswers(lab, "afterwards", before)
-	if wantCompacted(lab, compacted{Deleted: 3, Running: 1}, "--delete-older-than", "0s"); lab.Show("9").State != "running" {
+	if wantCompacted(lab, compacted{Deleted: 3, Running: 1}, "--delete-older-than", "0s", "--yes"); lab.Show("9").State != "running" {
 		t.Error("the job is not running")
 	}
 	lab.Write("stop", "")
@@ -136,7 +136,7 @@ func TestASuspendedJobOutlivesCompact(t *testing.T) {
 
 func TestCompactKeepsPrivateRunsPrivate(t *testing.T) {
 	lab := findingsLab(t, laterRun(1, 0), laterRun(2, 1), laterRun(3, 2))
-	lab.Run("sh", "-c", "chmod -R go+rX store && chmod go= store/ada/slurm-lab-3")
+	lab.Run("sh", "-c", "chmod -R g+rX store && chmod g+s store store/ada && chmod go= store/ada/slurm-lab-3")
 	lab.Prefix = []string{"sh", "-c", `umask 077; exec "$@"`, "sh"}
 	wantCompacted(lab, compacted{Runs: 2, Files: 2, Skipped: 1})
 	if left := leftovers(lab); len(left) != 1 || !strings.Contains(left[0], "slurm-lab-3") {
@@ -145,10 +145,12 @@ func TestCompactKeepsPrivateRunsPrivate(t *testing.T) {
 	modes := func(store string) []string {
 		return slices.Compact(strings.Fields(lab.Run("find", store, "-type", "f", "-not", "-path", "*/slurm-*", "-printf", "%m ").Stdout))
 	}
+	// One run is open to all, as earlier releases left them.
 	private := lab.Elsewhere("private")
-	addRuns(private, laterRun(1, 0))
-	lab.Run("chmod", "go=", private.Files(".parquet")[0])
-	if compact(private); !slices.Equal(modes("store"), []string{"644"}) || !slices.Equal(modes("private"), []string{"600"}) {
+	addRuns(private, laterRun(1, 0), laterRun(2, 1))
+	lab.Run("sh", "-c", "chmod go+rX private/ada && chmod -R go+rX private/ada/slurm-lab-1")
+	wantCompacted(private, compacted{Runs: 2, Files: 2})
+	if !slices.Equal(modes("store"), []string{"640"}) || !slices.Equal(modes("private"), []string{"600"}) {
 		t.Errorf("the modes are %q, and in private %q", modes("store"), modes("private"))
 	}
 }

@@ -256,7 +256,7 @@ func TestCompactDeletesOnlyWhenAsked(t *testing.T) {
 	if ids := lab.Run("gpureport", "sql", "--format", "csv", "SELECT run_id FROM '"+lab.Store+"/*/_summaries/*/runs.parquet' ORDER BY 1").Stdout; ids != "run_id\nslurm-lab-1\nslurm-lab-2\n" {
 		t.Errorf("the summaries have %s", ids)
 	}
-	if wantCompacted(lab, compacted{Deleted: 2}, "--delete-older-than", "2026-06-01"); len(lab.Contents()) != 1 || len(lab.List()) != 0 {
+	if wantCompacted(lab, compacted{Deleted: 2}, "--delete-older-than", "2026-06-01", "--yes"); len(lab.Files(".parquet")) != 0 || len(lab.List()) != 0 {
 		t.Errorf("left: %q", slices.Collect(maps.Keys(lab.Contents())))
 	}
 }

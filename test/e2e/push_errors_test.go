@@ -71,7 +71,7 @@ func TestPushGoesOnPastBadFilesAndFollowsNoLink(t *testing.T) {
 			receiver(w, request)
 		}
 	})
-	l.fails(l.Lab, 1, l.push("--delete-after", "0"), "junk.parquet: it is cut short", "link.parquet: it is a link", "-link: it is a link", "413", "2 files could not be sent")
+	l.fails(l.Lab, 1, l.push("--delete-after", "0", "--yes"), "junk.parquet: it is cut short", "link.parquet: it is a link", "-link: it is a link", "413", "2 files could not be sent")
 	if _, err := os.Stat(sealed[1]); err != nil || len(l.Keys()) != 1 || !strings.HasSuffix(sealed[0], l.Keys()[0]) {
 		t.Errorf("the receiver has %q; %v", l.Keys(), err)
 	}
@@ -98,7 +98,7 @@ func TestPushSurvivesALostCursorAndAReceiverThatKeepsEverything(t *testing.T) {
 	}
 	l.Write("stop", "")
 	job.Wait()
-	result := l.Run(l.push("--cursor-dir", l.Path("first"), "--delete-after", "0")...)
+	result := l.Run(l.push("--cursor-dir", l.Path("first"), "--delete-after", "0", "--yes")...)
 	harness.Contains(t, result.Stderr, "pieces of finished journals stay", "nothing is deleted here")
 	harness.WantSameRuns(l.Lab, l.pulled("desk"))
 }

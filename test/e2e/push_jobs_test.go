@@ -74,7 +74,7 @@ func TestPushLosesNothingOfASuspendedJob(t *testing.T) {
 			sendTo(syscall.SIGSTOP, recorder)
 			l.Await("the recorder to stop", func() bool { return harness.State(recorder) == "T" })
 			harness.Must(t, os.Chtimes(l.Files(".journal")[0], time.Time{}, time.Now().Add(-silence)))
-			l.Run(l.push("--delete-after", "0")...)
+			l.Run(l.push("--delete-after", "0", "--yes")...)
 			if left := l.Files(".journal"); len(left) != journalsLeft {
 				t.Errorf("the store has %q", left)
 			}

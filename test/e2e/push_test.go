@@ -261,7 +261,7 @@ func TestPushDeletesOnlyWhatTheReceiverHas(t *testing.T) {
 		}
 	}
 	l.Intercept(answer(http.StatusForbidden))
-	l.fails(l.Lab, 1, l.push("--delete-after", "0"), "403")
+	l.fails(l.Lab, 1, l.push("--delete-after", "0", "--yes"), "403")
 	l.Intercept(nil)
 	l.Run(l.push("--delete-after", "1d")...)
 	wantSealed(sealed...)
@@ -271,9 +271,9 @@ func TestPushDeletesOnlyWhatTheReceiverHas(t *testing.T) {
 	wantSealed(sealed[1])
 
 	harness.Must(t, os.Remove(strings.Replace(sealed[1], l.Store, l.Receiver.Dir, 1)))
-	l.fails(l.Lab, 1, l.push("--delete-after", "0"), "is not at the destination now")
+	l.fails(l.Lab, 1, l.push("--delete-after", "0", "--yes"), "is not at the destination now")
 	wantSealed(sealed[1])
-	l.Run(l.push("--delete-after", "0")...)
+	l.Run(l.push("--delete-after", "0", "--yes")...)
 	wantSealed()
 	if dirs, _ := filepath.Glob(l.Store + "/*/*"); len(dirs) != 1 || len(l.pulled("desk").List()) != 3 {
 		t.Errorf("the store keeps %q, and the receiver %q", dirs, l.Keys())

@@ -120,7 +120,7 @@ func s3Mistakes(n s3Node) {
 	harness.Contains(n.T, pullFails(n.Elsewhere("above"), 1, "s3://runs/site").Stderr, "USER/RUN/FILE")
 
 	want := n.Run("gpureport", "show", "--format", "json").Stdout
-	harness.Contains(n.T, n.Run(n.push("--delete-after", "0")...).Stdout, "deleted 1 uploaded file")
+	harness.Contains(n.T, n.Run(n.push("--delete-after", "0", "--yes")...).Stdout, "deleted 1 uploaded file")
 	if left := n.Files(""); len(left) > 0 || n.pulled("store").Run("gpureport", "show", "--format", "json").Stdout != want {
 		n.T.Errorf("the run did not go and come back the same; %q stayed", left)
 	}

@@ -150,7 +150,7 @@ func TestAStoreThatUsersShare(t *testing.T) {
 	lab := harness.New(t, oneCard).Shareable().With("GPUWRAP_RUN=same-name")
 	lab.As("daemon").Run("sh", "-c", "umask 0; gpuwrap -- true")
 	lab.As("nobody").Run("sh", "-c", "umask 077; gpuwrap -- true")
-	if mine := lab.As("daemon").Run("gpureport", "list"); len(lab.List()) != 2 || mine.Stderr != "" || lab.As("daemon").Show().User != "daemon" {
+	if mine := lab.As("daemon").Run("gpureport", "list"); len(lab.List()) != 2 || mine.Stderr != "gpureport: left out the private runs of 1 other user\n" || lab.As("daemon").Show().User != "daemon" {
 		t.Errorf("%v", mine)
 	}
 	if lab.As("nobody").Try("touch", "store/daemon/intruder").Code == 0 {

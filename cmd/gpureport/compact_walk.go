@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/compact"
+	"github.com/gpuwrap/gpuwrap/internal/store"
+	"github.com/gpuwrap/gpuwrap/internal/text"
+)
+
+type compactStep int
+
+const (
+	counting compactStep = iota
+	deleting
+	merging
+)
+
+// storeWalk takes each step for all the users' directories.
+type storeWalk struct {
+	options compact.Options
+	// userDirs loses those that fail, or are not ours to compact.
+	userDirs        []string
+	keep            map[string][]string
+	failed, foreign int
+}
+
+func (w *storeWalk) each(c *cli.Context, step compactStep) (total compact.Result, err error) {
+	var left []string
+	toldAt := time.Now()
+	for i, userDir := range w.userDirs {
+		request := compactRequest{Options: w.options, Step: step, UserDir: userDir,
+			Width: meterWidth(), Quiet: c.Bool("quiet"), Label: text.Printable(filepath.Base(userDir))}
+		request.Keep = w.keep[userDir]
+		if len(w.userDirs) > 1 {
+			request.Label += fmt.Sprintf(" (%d of %d)", i+1, len(w.userDirs))
+		}
+		if request.Width == 0 && !request.Quiet && time.Since(toldAt) > logPeriod { // each user may be too quick to tell of
+			toldAt = time.Now()
+			fmt.Fprintln(os.Stderr, request.Label)
+		}
+		result, err := compactAsOwner(c, request)
+		total.Add(result)
+		switch {
+		case c.Err() != nil:
+			return total, c.Err()
+		case errors.Is(err, errLink):
+			warn("left " + text.Printable(userDir) + " as it is: it is a link")
+		case errors.Is(err, errForeign):
+			w.foreign++
+		case err != nil:
+			w.failed++
+			cmdline.Tell("gpureport", "cannot compact "+text.Printable(userDir)+": "+err.Error())
+		default:
+			left = append(left, userDir)
+		}
+	}
+	w.userDirs = left
+	return total, nil
+}
+
+// compactRequest is one user's part of a step.
+type compactRequest struct {
+	compact.Options
+	Step           compactStep
+	UserDir, Label string
+	Width          int
+	Quiet          bool
+}
+
+func (r compactRequest) run(c *cli.Context) (compact.Result, error) {
+	runtime.GOMAXPROCS(min(r.Threads, runtime.NumCPU()))
+	meter := newMeter(r.Label, r.Width, r.Quiet)
+	defer meter.clear()
+	r.Progress, r.Warn = meter.show, func(message string) { meter.clear(); warn(message) }
+	if r.Step != merging {
+		r.CountOnly = r.Step == counting
+		return compact.Delete(c.Context, r.UserDir, r.Options)
+	}
+	result, err := compact.User(c.Context, r.UserDir, r.Options)
+	switch {
+	case !store.IsNoRoom(err):
+		return result, err
+	case r.DeleteBefore.IsZero():
+		return result, fmt.Errorf("%w; it needs room for a copy of what it merges", err)
+	default:
+		r.Warn("the disk is still too full to merge the runs in " + text.Printable(r.UserDir) +
+			", or to rewrite a pack that has both deleted runs and others; the next compact with room does both")
+		return result, nil
+	}
+}

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// deletedName lists, in a user's directory, the files that were deleted by age, so that a pull does not bring them back.
+const deletedName = "_deleted.list"
+
+// IsNoRoom reports whether an error is that of a full disk or quota.
+func IsNoRoom(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// SegmentKey is the same for a journal, its sealed file and its place in a pack.
+func SegmentKey(run, name string) string {
+	return path.Join(SafeName(run), strings.TrimSuffix(name, filepath.Ext(name)))
+}
+
+// Deleted gives the SegmentKey of each of a user's files that was deleted by age.
+func Deleted(dir, user string) map[string]bool {
+	in, _, err := openRegular(filepath.Join(dir, SafeName(user), deletedName))
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = in.Close() }()
+	data, _ := io.ReadAll(in)
+	keys := map[string]bool{}
+	for _, key := range strings.Fields(string(data)) {
+		keys[key] = true
+	}
+	return keys
+}
+
+// NoteDeleted adds to what Deleted gives.
+func (s *Shelf) NoteDeleted(keys []string) error {
+	list, err := s.dir.open(deletedName, unix.O_CREAT)
+	if err != nil {
+		return err
+	}
+	_, err = list.WriteString("\n" + strings.Join(keys, "\n")) // the last line may have been cut short
+	return errors.Join(err, syncFile(list), list.Close())
+}
+
+// CommitDeletion is Commit for an index that has only lost files. It needs no room on the disk.
+func (s *Shelf) CommitDeletion() error {
+	err := s.Commit()
+	if !IsNoRoom(err) {
+		return err
+	}
+	// The packs go first. If we are killed now, the next writer drops their files from the index.
+	if err := s.removeObsolete(); err != nil {
+		return err
+	}
+	s.RemoveStaleSummaries()
+	err = s.Commit()
+	if !IsNoRoom(err) {
+		return err
+	}
+	return s.overwriteIndex()
+}
+
+// overwriteIndex reuses the old index's blocks. Checksums tell a reader or a later writer that sees it half done.
+func (s *Shelf) overwriteIndex() error {
+	var encoded bytes.Buffer
+	if err := writeIndex(&encoded, slices.Collect(maps.Values(s.Runs)), s.state); err != nil {
+		return err
+	}
+	fd, err := unix.Openat(int(s.dir.dir.Fd()), IndexName, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: s.dir.path(IndexName), Err: err}
+	}
+	index := os.NewFile(uintptr(fd), s.dir.path(IndexName))
+	_, err = index.Write(encoded.Bytes())
+	if err == nil {
+		err = index.Truncate(int64(encoded.Len()))
+	}
+	return errors.Join(err, syncFile(index), index.Close())
+}
+
+// RemoveStaleSummaries is for when there is no room to write them again. They stay marked as to be written.
+func (s *Shelf) RemoveStaleSummaries() {
+	for _, month := range s.Stale() {
+		dir := path.Join(summaryDir, path.Base(month))
+		s.dir.remove(path.Join(dir, "runs"+parquetSuffix))
+		s.dir.remove(path.Join(dir, "usage"+parquetSuffix))
+		s.dir.removeDir(dir)
+	}
+}
+
+// IsNearlyAll reports whether deleting so many of a store's finished runs needs a confirmation.
+func IsNearlyAll(deleted, all int) bool { return deleted > 0 && 10*deleted >= 8*all }
