@@ -149,6 +149,15 @@ func TestACardOfNoKnownModel(t *testing.T) {
 	}
 }
 
+func TestASmallCardOfNoKnownModel(t *testing.T) {
+	t.Parallel()
+	run := hour(1, func(_ int, t float64) synth.Load { return synth.Load{Draw: min(1, math.Floor(t/30))} })
+	run.Card, run.Columns, run.Source = synth.Card{LimitW: 170, IdleW: 15}, synth.WithPower, record.SourceImport
+	if found := kinds(examine(run)); found != "incomplete" {
+		t.Errorf("found %q", found)
+	}
+}
+
 func TestStuckSMActivityBlamesNoGPU(t *testing.T) {
 	t.Parallel()
 	light := changed(synth.Busy, func(l *synth.Load) { l.MemUtil, l.Memory = 10, 0.1 })

@@ -23,7 +23,7 @@ type ladder struct {
 }
 
 // due gives the next step, if its time has come. lasted is how long the GPUs have been in trouble,
-// and rested how long ago the job last moved data.
+// and rested how long ago the job last moved data or, in a hang, marked a phase.
 func (l *ladder) due(lasted, rested time.Duration, now record.Time, period time.Duration) (step policy.Step, isDue bool) {
 	// The checkpoint that a signal asked for puts off the next step while it is written, but starts nothing afresh.
 	if !l.signalled {
@@ -105,7 +105,7 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 	s := newScene(d.run, r)
 	var hang, doubted trouble
 	if len(d.hang.steps) > 0 {
-		hang = s.hang(diagnose.Job{Attempt: d.self.Attempt, Orchestrator: d.self.Orchestrator, JobID: d.self.JobID}, d.limits)
+		hang = s.hang(diagnose.Job{Attempt: d.self.Attempt, Orchestrator: d.self.Orchestrator, JobID: d.self.JobID}, d.limits, d.hang.signalled)
 	}
 	if hang.doubt != "" {
 		hang, doubted = trouble{}, hang
@@ -113,7 +113,7 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 	candidates := []decision{{ladder: &d.hang, trouble: hang}, {ladder: &d.idle, trouble: s.idle()}, {ladder: &d.doubted, trouble: doubted}}
 	for _, candidate := range candidates {
 		var due bool
-		if candidate.Step, due = candidate.ladder.due(min(candidate.lasted, now.Sub(d.pausedAt)), s.dataRested(), now, d.period); due {
+		if candidate.Step, due = candidate.ladder.due(min(candidate.lasted, now.Sub(d.pausedAt)), candidate.rested, now, d.period); due {
 			candidate.ranks, candidate.finding.Attempt = r.launch, d.self.Attempt
 			return &candidate, nil
 		}

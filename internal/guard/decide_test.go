@@ -55,6 +55,8 @@ type story struct {
 	want, doubt string
 	// marks says whether the last rank marks work at a time, in minutes.
 	marks func(minute float64) bool
+	// checkpoints puts a signal before the stop, on which the job marks a phase.
+	checkpoints bool
 }
 
 const testInterval = 5 * time.Second
@@ -74,15 +76,21 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 		defer func() { <-writers[rank].Close() }()
 	}
 	steps := []policy.Step{{After: 10 * time.Minute, Action: policy.Term}}
+	if s.checkpoints {
+		steps = slices.Insert(steps, 0, policy.Step{After: 6 * time.Minute, Action: "usr1"})
+	}
 	d := newDecider(policy.Policy{OnIdle: steps, OnHang: steps}, dir, &all[0], diagnose.Defaults(), start)
 	stored, unread := store.NewFollower([]string{store.RunDirOf(dir, all[0].Task)}, func(*record.Facts) bool { return true }), 0
-	warned := ""
+	warned, signalled := "", false
 	for elapsed := testInterval; elapsed <= time.Duration(max(s.minutes, 30))*time.Minute; elapsed += testInterval {
 		for rank, script := range s.ranks {
 			if l := script((elapsed - time.Second).Minutes()); l != noTick {
 				tick := &record.Tick{At: all[rank].StartedAt.Add(elapsed), Rows: rowsOf(l, noise)}
 				if s.marks != nil && rank == len(all)-1 && s.marks(elapsed.Minutes()) {
 					tick.Marks = []record.Phase{{StartedAt: tick.At, Work: new(1.0)}}
+				}
+				if signalled {
+					tick.Marks, signalled = []record.Phase{{Name: "checkpoint", StartedAt: tick.At}}, false
 				}
 				writers[rank].Append(tick)
 				unread++
@@ -101,6 +109,9 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 			doubt = err.Error()
 		case due != nil && due.Action == policy.Warn:
 			warned = due.describe(false)
+			due.ladder.climb(start.Add(elapsed))
+		case due != nil && due.Action != policy.Term:
+			signalled = true
 			due.ladder.climb(start.Add(elapsed))
 		case due != nil:
 			return fmt.Sprint(due.ladder.trigger, " ", elapsed.Minutes()), ""

@@ -29,7 +29,8 @@ func TestTheGuardStopsOnlyWhatItCanTellFromWork(t *testing.T) {
 			want: "hang 61"},
 		"rare marks that are not due": {ranks: []script{then(working, 36.5, spinning)}, marks: every(12, 99), minutes: 90,
 			doubt: "between marks"},
-		"a hang after an evaluation": {ranks: []script{evaluates.except(12.5, 99, spinning)}, want: "hang 23"},
+		"a phase marked on the signal": {ranks: hangs, marks: until(5.5), checkpoints: true, want: "hang 16"},
+		"a hang after an evaluation":   {ranks: []script{evaluates.except(12.5, 99, spinning)}, want: "hang 23"},
 		"a hang after doubtful work": {ranks: []script{then(working, 5.5, load{100, 0, 350, 0}).except(18.5, 99, spinning)},
 			want: "hang 29"},
 

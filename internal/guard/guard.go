@@ -53,7 +53,7 @@ type Guard struct {
 	Suspended func() bool
 	// Announce gets each decision, Warn each fault of the guard's own, and Obey each order to this rank.
 	// They are called from several goroutines.
-	Announce func(message string, last bool)
+	Announce func(message string, signals bool)
 	Warn     func(message string)
 	Obey     func(Order)
 
@@ -118,7 +118,7 @@ func (g *Guard) act(d *decision) error {
 		}
 	}
 	d.ladder.climb(g.Now())
-	g.Announce(order.Message, signalling && order.Stops())
+	g.Announce(order.Message, signalling)
 	if g.Notify != "" {
 		g.notify(d, order.Message)
 	}

@@ -27,7 +27,9 @@ const forever = time.Duration(math.MaxInt64)
 
 // trouble is a state that every GPU is in. Package diagnose finds it; single readings can only shorten it.
 type trouble struct {
-	lasted  time.Duration // on every GPU, with no gap; 0 if there is no trouble
+	lasted time.Duration // on every GPU, with no gap; 0 if there is no trouble
+	// rested is how long ago the job last did what a checkpoint does.
+	rested  time.Duration
 	finding diagnose.Finding
 	// doubt is why the guard cannot tell it from work. With one, it only warns.
 	doubt string
@@ -76,7 +78,7 @@ func (s scene) idle() trouble {
 	if len(s.holdings) == 0 {
 		return trouble{}
 	}
-	t := trouble{lasted: forever}
+	t := trouble{lasted: forever, rested: s.dataRested()}
 	t.finding = diagnose.Finding{Kind: diagnose.IdleTail, Advice: "If the work is done, end the job.", Evidence: []diagnose.Evidence{}}
 	for _, h := range s.holdings {
 		t.lasted = min(t.lasted, s.idleFor(h))
@@ -107,10 +109,11 @@ func (s scene) markSilence() (silent, usual time.Duration) {
 	return silent, usual
 }
 
-// hang is the surest hang that the readings and the marks allow.
-func (s scene) hang(job diagnose.Job, limits diagnose.Thresholds) trouble {
+// hang is the surest hang that the readings and the marks allow. Once the job has been signalled, a new phase
+// may be the checkpoint that was asked for, and only work counts.
+func (s scene) hang(job diagnose.Job, limits diagnose.Thresholds, signalled bool) trouble {
 	silent, usual := s.markSilence()
-	overdue := silent > min(overdueFactor*usual, maxMarkWait)
+	overdue := signalled || silent > min(overdueFactor*usual, maxMarkWait)
 	needed := diagnose.Certain
 	if usual > 0 && overdue { // marks that have stopped are evidence of their own
 		needed = diagnose.Likely
@@ -125,7 +128,10 @@ func (s scene) hang(job diagnose.Job, limits diagnose.Thresholds) trouble {
 	if !overdue {
 		t.doubt = fmt.Sprintf("the job often goes %s between marks", text.Duration(usual.Seconds()))
 	}
-	t.lasted = min(t.lasted, silent)
+	for _, rank := range s.everyone {
+		t.lasted = min(t.lasted, rank.LastAt.Sub(rank.WorkMarkedAt))
+	}
+	t.rested = min(t.rested, silent)
 	return t
 }
 
@@ -139,7 +145,7 @@ func (s scene) spin(job diagnose.Job, limits diagnose.Thresholds, least diagnose
 	for _, loss := range finding.Losses {
 		losses[loss.Track.UUID] = loss
 	}
-	t, ours := trouble{forever, finding, doubt}, false
+	t, ours := trouble{forever, s.dataRested(), finding, doubt}, false
 	for _, h := range s.holdings {
 		stuck := s.idleFor(h)
 		if loss, found := losses[h.GPU.UUID]; found && stuck == 0 {

@@ -52,8 +52,9 @@ type Rank struct {
 	Grew bool
 	// WroteAt is when the job's processes last moved data.
 	WroteAt record.Time
-	// Marked is when it made marks.
-	Marked record.Marked
+	// Marked is when it made marks, and WorkMarkedAt when it last marked some work.
+	Marked       record.Marked
+	WorkMarkedAt record.Time
 
 	polledAt record.Time // LastAt at the last poll
 	leastAge time.Duration
@@ -112,6 +113,9 @@ func (r *Run) rankOf(recording *store.Followed) *Rank {
 func (r *Run) take(recording *store.Followed, tick *record.Tick) {
 	rank := r.rankOf(recording)
 	rank.Marked.AddTick(tick)
+	if slices.ContainsFunc(tick.Marks, func(mark record.Phase) bool { return mark.Work != nil && *mark.Work > 0 }) {
+		rank.WorkMarkedAt = tick.At
+	}
 	for i := range tick.Rows {
 		row := &tick.Rows[i]
 		rank.Cards[row.GPU].take(&rank.GPUs[row.GPU], tick.At, row)

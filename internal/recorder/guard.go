@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A job that pauses every hour for a week must leave room for other remarks and events. A stop is always told.
+	// A job that pauses every hour for a week must leave room for other remarks and events. A signal is always told.
 	maxGuardRemarks = 32
 	eventPatience   = 2 * time.Second
 )
@@ -38,12 +38,19 @@ func (s *session) startGuard() <-chan record.Event {
 	case s.facts.NodeCount != 1 && envdetect.ReachWarning(s.facts.Task, s.env, s.plan.Command) != "":
 		return off("the guard is off, since the job may have ranks that this wrapper cannot see; wrap each task instead")
 	}
+	// This node's GPUs may be waiting for work on another.
+	alone := s.facts.WorldSize <= 1 && s.facts.NodeCount != 1
+	if alone && !policy.DryRun && guard.SpansNodes(s.plan.Command, s.env["PET_NNODES"]) {
+		policy.DryRun = true
+		s.link.say("guard dry run", warning("the guard sends no signal, since the command has ranks on other nodes; "+
+			"to join them, set GPUWRAP_RUN, GPUWRAP_RANK and GPUWRAP_WORLD_SIZE on each node"))
+	}
 	unix.CloseOnExec(linkFD) // the supervisor waits for it to close
 	voice := &guardVoice{link: s.link, events: make(chan record.Event)}
 	jobPID := s.plan.JobPID
 	g := &guard.Guard{Policy: policy, Dir: s.settings.Dir, Self: s.facts.Clone(), Now: s.plan.Anchor.Now,
 		Suspended: func() bool { return isSuspended(jobPID) },
-		Announce:  func(message string, last bool) { voice.tell("gpuwrap: guard: "+message, message, last) },
+		Announce:  func(message string, signals bool) { voice.tell("gpuwrap: guard: "+message, message, signals) },
 		Warn:      func(message string) { voice.tell(warning(message), message, false) },
 		Obey:      func(order guard.Order) { voice.link.send(message{Order: &order}) }}
 	go func() {

@@ -15,7 +15,7 @@ import (
 )
 
 // usageRevision must go up when the rules, or the encoding here, change. Compacted runs are then read again.
-const usageRevision = 1
+const usageRevision = 2
 
 // One scan takes at most this many buckets and recordings, unless a single run has more.
 const batchCells, batchRecordings = 1 << 18, 1000

@@ -61,8 +61,8 @@ var sharesPower = regexp.MustCompile(`\b(MI250X?|MI300A)\b`)
 
 // A card of which nothing is known may be the largest that has its memory.
 const (
-	unknownLimitW, largeCardLimitW = 700, 1400
-	largeCardMiB                   = 150 << 10
+	smallCardMiB, largeCardMiB                      = 50 << 10, 150 << 10
+	smallCardLimitW, unknownLimitW, largeCardLimitW = 450, 700, 1400
 )
 
 // WorkingW is the power above which a GPU is surely at work. It is +Inf where the power is not the GPU's alone.
@@ -75,7 +75,26 @@ func WorkingW(gpu *record.GPU, limitW, memoryMiB float64) float64 {
 		return RestingW(limitW)
 	case memoryMiB > largeCardMiB:
 		return RestingW(largeCardLimitW)
+	case memoryMiB > 0 && memoryMiB < smallCardMiB:
+		return RestingW(smallCardLimitW)
 	default:
 		return RestingW(unknownLimitW)
 	}
+}
+
+// A context raises an idle card's power to at most twice what it was, and this much more.
+const contextW = 100
+
+// workingW is WorkingW, or less where the limit is a guess and the card was seen to draw much less.
+func (t *Track) workingW() float64 {
+	watts := WorkingW(&t.GPU.GPU, t.LimitW(), t.Peak(MemTotal))
+	if t.DefaultPowerLimitW != nil || t.Values[PowerLimit] != nil || math.IsInf(watts, 1) {
+		return watts
+	}
+	for _, power := range t.Values[Power] {
+		if power > 0 {
+			watts = min(watts, 2*float64(power)+contextW)
+		}
+	}
+	return watts
 }

@@ -42,7 +42,7 @@ func (s *Series) DropStuckReadings() {
 }
 
 func (t *Track) dropStuckUtil(s *Series) {
-	workingW := WorkingW(&t.GPU.GPU, t.LimitW(), t.Peak(MemTotal))
+	workingW := t.workingW()
 	works := func(b int) bool {
 		return t.Values[Power].At(b) > workingW || t.Values[SMActive].At(b) >= BusyPct || t.Values[MemUtil].At(b) >= BusyPct
 	}

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/test/harness"
+	"github.com/gpuwrap/gpuwrap/test/synth"
 )
 
 const (
@@ -86,5 +88,25 @@ func TestStuckUtilizationInAnImportedLog(t *testing.T) {
 				t.Errorf("found %q, want %q", kinds, want)
 			}
 		})
+	}
+}
+
+func TestGuardSendsNothingToOneNodeOfSeveral(t *testing.T) {
+	lab := guardLab(t, guardIdle)
+	lab.Run("sh", "-c", `exec gpuwrap --on-idle 1s:term -- sh -c "$0" "would be stopped" --nnodes 2 2>log`, untilWarning)
+	harness.Contains(t, lab.Read("log"), "ranks on other nodes")
+}
+
+func TestMarksStillRuleOutAHangInAPack(t *testing.T) {
+	run := synth.Steady("job", 2, time.Hour)
+	run.Load, run.Marks = findingsBusy(0, 600, synth.Spinning), func(float64) bool { return true }
+	lab := findingsLab(t, run)
+	lab.Run("gpureport", "compact")
+	if _, kinds := findingsOf(lab); kinds != "" {
+		t.Errorf("found %q", kinds)
+	}
+	fleet := lab.Run("gpureport", "fleet", "--since", "2026-03-01").Stdout
+	if !strings.Contains(fleet, "2.00") || strings.Contains(fleet, "hang") {
+		t.Errorf("fleet says:\n%s", fleet)
 	}
 }

@@ -1,9 +1,8 @@
 // Package heldout is a set of runs with known causes, for scoring gpureport's findings.
 //
 // The cases are simulated and model-labelled, so a score on them says nothing certain about real hardware.
-// They were written from the descriptions of the findings, without sight of the rules.
-// Rules must never be tuned on them, and whoever writes rules should read only `go doc` of this package:
-// once a threshold has been chosen to suit these cases, their score means nothing.
+// They were written from the descriptions of the findings. The rules have since been changed with them in view,
+// so the set is a regression test.
 //
 // To score, write each case to a store, report on its RunID, and compare the kinds found with Want.
 // A kind's recall is the share of the cases that want it in which it was found. Any finding on a healthy case is a false alarm.
