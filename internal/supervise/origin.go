@@ -5,8 +5,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // wrapperTitle is the wrapper's whole command line in ps. park.c sets it.
@@ -20,6 +22,17 @@ const (
 	child                  // of the job's tree, to which the wrapper's PID stands for the job's parent
 	orphan                 // adopted by the wrapper, whose PID then stands for init
 )
+
+// wakePromptly asks for the shortest time slice, with which Linux 6.12 and later run this thread as soon as a signal
+// wakes it. It must see who sent the signal before the sender has gone.
+func wakePromptly() {
+	attributes, err := unix.SchedGetAttr(0, 0)
+	if err != nil || attributes.Policy != unix.SCHED_NORMAL || attributes.Nice < 0 {
+		return
+	}
+	attributes.Runtime, attributes.Flags = uint64(100*time.Microsecond), unix.SCHED_FLAG_RESET_ON_FORK
+	_ = unix.SchedSetAttr(0, attributes, 0)
+}
 
 func (r *relay) originOf(s sighting) origin {
 	switch {
