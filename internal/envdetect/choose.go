@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/gpu/cudaorder"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -98,12 +99,38 @@ func (c *Chosen) applyCUDA(env Env, cards []gpu.Device) bool {
 	}
 	differs := func(card gpu.Device) bool { return card.Err == nil && card.Name != r.devices[0].Name }
 	if env["CUDA_DEVICE_ORDER"] != "PCI_BUS_ID" && slices.ContainsFunc(cards, differs) {
-		c.doubt("the cards differ and CUDA numbers the fastest first, so set CUDA_DEVICE_ORDER=PCI_BUS_ID")
+		if devices := askCUDA(env, cards); devices != nil {
+			c.Devices, c.Reason = devices, c.Reason+", in CUDA's own order"
+			return true
+		}
+		c.doubt("the cards differ and CUDA, which numbers the fastest first, gave no order; set CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}
 	if slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }) {
 		c.doubt("a card does not answer, and CUDA may not number it")
 	}
 	return true
+}
+
+// askCUDA is nil unless CUDA names GPUs, all of which the driver lists.
+func askCUDA(env Env, cards []gpu.Device) (devices []gpu.Device) {
+	if sharing(env) == record.SharedMPS {
+		return nil // asking would start an MPS server
+	}
+	var environment []string
+	for name, value := range env {
+		environment = append(environment, name+"="+value)
+	}
+	for _, uuid := range cudaorder.Visible(environment) {
+		device, problem := byUUID("GPU-"+uuid, cards)
+		if problem != "" {
+			device, problem = byUUID("MIG-"+uuid, cards)
+		}
+		if problem != "" {
+			return nil
+		}
+		devices = append(devices, device)
+	}
+	return devices
 }
 
 // applyROCm filters as ROCr does, and then as HIP does among what is left.

@@ -1,5 +1,5 @@
 // Package envdetect works out, from a process's surroundings, which job and rank it is and which GPUs are its own.
-// Apart from Gather and the reading of Slurm's configuration, it is pure.
+// Only Gather, ReadGres and askCUDA look beyond their arguments.
 package envdetect
 
 import (
