@@ -85,7 +85,8 @@ func (p *page) fleetTotals(f *report.Fleet) {
 		p.entry("Cost", cmp.Or(when(total.Cost, priced, "%s")+when(total.LostCost, priced, ", of which %s was lost"), "unknown: give a rate with --rate MODEL=PRICE"))
 	}
 	if a := f.Accounting; a != nil && a.UnmeasuredPct == nil {
-		p.entry("Not measured", "unknown: sacct lists no job with GPUs in this period")
+		p.entry("Not measured", "unknown: sacct lists no job with GPUs in this period. "+
+			"It counts GPUs only if AccountingStorageTRES in slurm.conf lists gres/gpu")
 	} else if a != nil {
 		p.entry("Not measured", fmt.Sprintf("%s of the %s GPU-hours that Slurm allocated; %s of %s left no readings", text.Percent(*a.UnmeasuredPct),
 			text.Hours(a.AllocatedGPUSeconds), count(a.UnrecordedJobCount).text, text.Plural(a.JobCount, "job")))
