@@ -29,6 +29,8 @@ type Gres struct {
 	SlurmRelease int `json:"slurm_release,omitempty"`
 	// Problem says why gres.conf could not be read.
 	Problem string `json:"problem,omitempty"`
+	// Earlier is what the files said before an edit, which slurmd may not have read.
+	Earlier *Gres `json:"earlier,omitempty"`
 }
 
 // GresCount is one type's part of a node's Gres.

@@ -27,6 +27,13 @@ type numbering struct {
 // numberings, a number is established only if they all agree on it.
 func (g Gres) lookUp(numbers []int, env Env, cards []gpu.Device) []slot {
 	candidates, err := g.numberings(env, cards)
+	disagreement := "AutoDetect may have put the GPUs in any of several orders"
+	if g.Earlier != nil && err == nil {
+		var earlier []numbering
+		earlier, err = g.Earlier.numberings(env, cards)
+		candidates = append(candidates, earlier...)
+		disagreement = "the node's GPUs were changed in slurm.conf or gres.conf, and slurmd has not been restarted"
+	}
 	highest := slices.Max(numbers)
 	candidates = slices.DeleteFunc(candidates, func(n numbering) bool { return highest >= len(n.slots) })
 	if err == nil && len(candidates) == 0 {
@@ -41,7 +48,7 @@ func (g Gres) lookUp(numbers []int, env Env, cards []gpu.Device) []slot {
 		found[i] = candidates[0].slots[number]
 		for _, other := range candidates[1:] {
 			if !slices.EqualFunc(found[i].devices, other.slots[number].devices, sameDevice) {
-				found[i] = slot{problem: "AutoDetect may have put the GPUs in any of several orders"}
+				found[i] = slot{problem: disagreement}
 			}
 		}
 	}

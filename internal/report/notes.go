@@ -14,11 +14,15 @@ import (
 func notes(run *runs.Run, r *Run) []string {
 	all := []string{}
 	note := func(format string, args ...any) { all = append(all, fmt.Sprintf(format, args...)) }
-	if len(r.GPUs) == 0 && len(r.IgnoredGPUs) == 0 {
+	none := len(r.GPUs) == 0 && len(r.IgnoredGPUs) == 0
+	doubted := slices.IndexFunc(run.Members, func(m *runs.Member) bool { return m.Choice.Uncertain })
+	switch {
+	case none && doubted >= 0:
+		note("No GPU was recorded, since the choice of GPUs is uncertain: %s.", run.Members[doubted].Choice.Reason)
+	case none:
 		note("No GPU was recorded: %s.", run.First().Choice.Reason)
-	}
-	if at := slices.IndexFunc(run.Members, func(m *runs.Member) bool { return m.Choice.Uncertain }); at >= 0 {
-		note("The choice of GPUs is uncertain: %s.", run.Members[at].Choice.Reason)
+	case doubted >= 0:
+		note("The choice of GPUs is uncertain: %s.", run.Members[doubted].Choice.Reason)
 	}
 	if count := len(r.IgnoredGPUs); count > 0 {
 		why := "never used"

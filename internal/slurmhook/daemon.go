@@ -86,18 +86,6 @@ func (j job) isFirstNode() bool {
 	return len(nodes) == 0 || nodes[0] == j.node
 }
 
-// gres reads Slurm's configuration, and asks Slurm for what that leaves open.
-func (j job) gres(slurm controller) envdetect.Gres {
-	gres := envdetect.ReadGres(j.env, j.node)
-	if gres.Counts == nil { // a dynamic node is not in slurm.conf
-		gres.Counts = envdetect.ParseGresCounts(slurm.nodeGres(j.node))
-	}
-	if gres.AutoDetect != "" {
-		gres.SlurmRelease = slurm.release()
-	}
-	return gres
-}
-
 func (j job) plan(settings config.Hook, gres envdetect.Gres) (*recorder.HookPlan, error) {
 	account, err := user.Lookup(settings.User)
 	if err != nil {

@@ -149,6 +149,22 @@ gpu0/gi3/ci0/access 31
 	}
 }
 
+func TestHooksDistrustAnEditThatSlurmdHasNotRead(t *testing.T) {
+	slurm := hookedSlurm(t, "")
+	holdEachGPU(slurm, 1)
+	hookedReport(slurm, "1")
+	slurm.Write("slurm/gres.conf", "Name=gpu File="+slurm.Path("slurm/dev/nvidia[0,2,1,3]"))
+	for job, allowed := range holdEachGPU(slurm, 3) {
+		var want []string
+		if strings.Contains(allowed, "nvidia3") { // its number is the same either way
+			want = []string{"n1:3"}
+		}
+		if got := hookedReport(slurm, job).Cards(); !slices.Equal(got, want) {
+			t.Errorf("job %s may open %s, but the hook recorded %v", job, allowed, got)
+		}
+	}
+}
+
 // Slurm has PrologFlags=RunInJob from 24.05. For an older one, the hook is put where that flag would put it.
 func TestHooksOutliveTheJobsCgroup(t *testing.T) {
 	t.Parallel()
