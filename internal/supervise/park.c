@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/sysinfo.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 struct prepared gw_prepared = {{0, -1}, {0, -1}, {0, -1}, 0};
@@ -64,13 +67,38 @@ static char **find_command(int argc, char **argv) {
   return NULL;
 }
 
+static int do_nothing(void *unused) { return 0; }
+
+// The limit counts all the user's threads, so where it may be near, only a trial tells.
+static int has_room_for_threads(void) {
+  enum { NEEDED = 32 };
+  struct rlimit limit;
+  struct sysinfo machine;
+  if (getrlimit(RLIMIT_NPROC, &limit) || sysinfo(&machine)) return 1;
+  if (limit.rlim_cur > (rlim_t)machine.procs + NEEDED) return 1;
+  // Each child counts until it is reaped. It sends no CHLD, which the job could inherit as pending.
+  static _Alignas(16) char stack[64 << 10];
+  pid_t children[NEEDED];
+  int started = 0;
+  while (started < NEEDED && (children[started] = clone(do_nothing, stack + sizeof stack, 0, NULL)) > 0) started++;
+  for (int i = 0; i < started; i++) waitpid(children[i], NULL, __WALL);
+  return started == NEEDED;
+}
+
+// Returns what Go needs and lacks, or NULL.
+static const char *find_shortage(void) {
+  const rlim_t least_address_space = 2000000000, least_files = 32;
+  struct rlimit limit;
+  if (!getrlimit(RLIMIT_AS, &limit) && limit.rlim_max < least_address_space) return "a hard ulimit -v of 2 GB";
+  if (!getrlimit(RLIMIT_NOFILE, &limit) && limit.rlim_max < least_files) return "a ulimit -n of 32";
+  return has_room_for_threads() ? NULL : "room for 32 threads under ulimit -u";
+}
+
 // Go cannot start under tight limits. The job may then run, if unrecorded.
 static void step_aside_if_cramped(char **command) {
-  const rlim_t least_address_space = 2000000000, least_files = 32;
-  struct rlimit space, files;
-  if (getrlimit(RLIMIT_AS, &space) || getrlimit(RLIMIT_NOFILE, &files)) return;
-  if (space.rlim_max >= least_address_space && files.rlim_max >= least_files) return;
-  dprintf(STDERR_FILENO, "gpuwrap: warning: the job is not recorded: gpuwrap needs a hard ulimit -v of 2 GB, and a ulimit -n of 32\n");
+  const char *shortage = find_shortage();
+  if (!shortage) return;
+  dprintf(STDERR_FILENO, "gpuwrap: warning: the job is not recorded: gpuwrap needs %s\n", shortage);
   execvp(command[0], command);
   fail_to_run(command[0], errno);
 }

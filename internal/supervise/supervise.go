@@ -38,6 +38,7 @@ func Start(variables ...string) (*Job, error) {
 		return nil, fmt.Errorf("cannot start the job: %w", err)
 	}
 	runtime.LockOSThread() // signals are unblocked on this thread only
+	reserveThreads()
 	wakePromptly()
 	signals, err := catchSignals()
 	if err != nil {
