@@ -2,6 +2,8 @@ package main
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,10 +34,20 @@ func guardPolicy(overrides []string) (_ policy.Policy, known bool) {
 	}
 }
 
+// containerRuntimes can give a job a /dev/shm of its own.
+var containerRuntimes = []string{"apptainer", "singularity", "docker", "podman", "enroot", "ch-run", "bwrap"}
+
+func startsContainer(command []string) bool {
+	words := strings.Fields(strings.Join(command, " "))
+	return slices.ContainsFunc(words, func(word string) bool {
+		return slices.Contains(containerRuntimes, filepath.Base(word))
+	})
+}
+
 // mayChangeUser reports whether the job needs a file for marks that any user can write to. The path of such a file
-// works on this node only, so a job that may take it to other nodes does without.
+// works in this /dev/shm only, so a job that may take it to other nodes or into a container does without.
 func mayChangeUser(command []string) bool {
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 || startsContainer(command) {
 		return false
 	}
 	mapped, _ := os.ReadFile("/proc/self/uid_map")

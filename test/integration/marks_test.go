@@ -10,7 +10,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
 
-// marksProgram is Python in which mark(tokens) is the snippet of docs/sensors.md, and await_file waits for a file.
+// marksProgram is Python in which mark(tokens) is the snippet of docs/sensors.md, less its catching of errors.
 const marksProgram = `import os, time
 def mark(tokens):
     with open(os.environ.get("GPUWRAP_MARKS", os.devnull), "a") as marks:
@@ -76,4 +76,16 @@ func TestMarksAfterAChangeOfUserOnFullFileSystems(t *testing.T) {
 		result := lab.Run(append([]string{"unshare", "-m", "sh", "-ec", mounts + hideTmp + `"$@"`, "-"}, job...)...)
 		harness.Contains(t, result.Stderr, "marks were not recorded")
 	})
+}
+
+func TestMarksInAContainerWithItsOwnSharedMemory(t *testing.T) {
+	t.Parallel()
+	harness.NeedRoot(t)
+	lab := harness.New(t, "cards 1 h100\n")
+	runtime := lab.Write("apptainer", `#!/bin/sh
+exec unshare --mount sh -ec 'mount -t tmpfs none /dev/shm; echo work 1 >>$GPUWRAP_MARKS'
+`)
+	if result := lab.Try("gpuwrap", "--", runtime); result.Code != 0 {
+		t.Errorf("a mark failed the job: %v", result)
+	}
 }
