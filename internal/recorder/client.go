@@ -191,7 +191,7 @@ func (c *Client) runOnce() (done bool, err error) {
 		case m.Position != nil:
 			c.plan.Position = m.Position
 		case m.Order != nil:
-			c.orders.obey(*m.Order)
+			c.execute(*m.Order)
 		case m.Asking != nil:
 			c.asking = m.Asking
 		case m.Done:

@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuwrap/gpuwrap/internal/guard"
 	"github.com/gpuwrap/gpuwrap/internal/guard/policy"
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -27,11 +29,12 @@ type orderExecutor struct {
 	last   guard.Order // that reached the job
 }
 
-func (o *orderExecutor) obey(order guard.Order) {
+// obey reports whether the order was a checkpoint signal that no process handles, and that was therefore withheld.
+func (o *orderExecutor) obey(order guard.Order) (withheld bool) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	if o.seen[order.ID] || o.last.Stops() {
-		return
+		return false
 	}
 	o.seen[order.ID] = true
 	var sent bool
@@ -42,6 +45,15 @@ func (o *orderExecutor) obey(order guard.Order) {
 	}
 	if sent {
 		o.last = order
+	}
+	return !sent && !order.Stops()
+}
+
+// execute carries out an order, and corrects the guard's announcement if no signal went out.
+func (c *Client) execute(order guard.Order) {
+	if c.orders.obey(order) {
+		line := warning("no process of the job handles " + unix.SignalName(order.Signal) + ", so it was not sent")
+		c.say(remark{line, line})
 	}
 }
 

@@ -66,7 +66,7 @@ func TestGuardStopsOrphansAndDaemons(t *testing.T) {
 func TestTermStillComesWhenNothingHandlesTheCheckpointSignal(t *testing.T) {
 	lab, result := guardedScript(t, "2s:usr1,3s:term", "setsid sleep 600 & echo $! >worker.pid; wait")
 	wantGuardStop(t, result)
-	harness.Contains(t, result.Stderr, "stopping it")
+	harness.Contains(t, result.Stderr, "stopping it", "no process of the job handles SIGUSR1")
 	wantGone(t, lab, "worker")
 }
 
