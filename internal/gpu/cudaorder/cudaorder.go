@@ -9,19 +9,22 @@ import (
 	"context"
 	"os/exec"
 	"strings"
+	"syscall"
 	"time"
 )
 
 const timeout = 10 * time.Second
 
-// Visible gives the UUIDs, without "GPU-" or "MIG-", that CUDA shows under an environment. It is nil if CUDA does not say.
+// Visible gives the UUIDs, without "GPU-" or "MIG-", that CUDA shows under an environment, or else nil.
 // A child asks, since CUDA cannot be unloaded and may hang. It makes no context, so it takes no GPU from the job.
 func Visible(environment []string) []string {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	child := exec.CommandContext(ctx, "/proc/self/exe", "__cuda-devices")
 	child.Env = environment
-	output, _ := child.Output() // the last line stands for the status, which a process that ignores SIGCHLD never gets
+	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a short job may end first
+	// The last line stands for the status, which a process that ignores SIGCHLD never gets.
+	output, _ := child.Output()
 	list, complete := strings.CutSuffix(string(output), "end\n")
 	if !complete {
 		return nil
