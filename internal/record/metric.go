@@ -125,12 +125,11 @@ func MetricNamed(name string) (Metric, bool) {
 
 // Values holds a number for some metrics. The zero value knows none.
 type Values struct {
-	known  uint64
+	known  [metricWords]uint64
 	values [MetricCount]float64
 }
 
-// Fails to compile when the metrics outgrow the bit set.
-const _ = uint64(1) << (MetricCount - 1)
+const metricWords = (MetricCount + 63) / 64
 
 // largestValue keeps a value exact in thousandths. Drivers' sentinels lie above it.
 const largestValue = 1e12
@@ -141,13 +140,13 @@ func (v *Values) Set(m Metric, value float64) {
 		v.Clear(m)
 		return
 	}
-	v.known |= 1 << m
+	v.known[m>>6] |= 1 << (m & 63)
 	v.values[m] = value
 }
 
 // Clear makes a metric unknown.
 func (v *Values) Clear(m Metric) {
-	v.known &^= 1 << m
+	v.known[m>>6] &^= 1 << (m & 63)
 	v.values[m] = 0
 }
 
@@ -155,10 +154,10 @@ func (v *Values) Clear(m Metric) {
 func (v *Values) Get(m Metric) (float64, bool) { return v.values[m], v.Has(m) }
 
 // Has reports whether a metric is known.
-func (v *Values) Has(m Metric) bool { return v.known&(1<<m) != 0 }
+func (v *Values) Has(m Metric) bool { return v.known[m>>6]&(1<<(m&63)) != 0 }
 
 // Empty reports whether nothing is known.
-func (v *Values) Empty() bool { return v.known == 0 }
+func (v *Values) Empty() bool { return v.known == [metricWords]uint64{} }
 
 // Merge copies in everything that other knows.
 func (v *Values) Merge(other *Values) {

@@ -58,12 +58,14 @@ type Row struct {
 	Values       Values
 }
 
-// Tick is one turn of the sampler. With no rows, it shows that the recorder was alive.
+// Tick is one turn of the sampler. With no GPU rows, it shows that the recorder was alive.
 type Tick struct {
 	Seq   int64
 	At    Time
 	Rows  []Row
 	Marks []Phase // what the job marked since the last tick
+	// Streams are the rows of other streams since the last tick.
+	Streams []StreamRow
 }
 
 // Phase is a stretch of the job that begins at a mark. One with no name carries on the phase before it.

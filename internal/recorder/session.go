@@ -54,6 +54,8 @@ type session struct {
 	marks    *marks.Reader
 	newMarks []record.Phase // since the last tick
 	jobMarks bool
+
+	hostReadAt record.Time
 }
 
 func newSession(plan Plan, link *link, marksFile *os.File) *session {
@@ -136,7 +138,9 @@ func (s *session) run(ended <-chan record.End) {
 	for {
 		select {
 		case d := <-discoveries:
-			if first := len(s.sampled) == 0; s.adopt(d) && first {
+			first := len(s.sampled) == 0
+			added := s.adopt(d)
+			if first && (added || s.awaitsHostRow()) {
 				grid = s.now()
 				nextTick.Reset(0)
 			}
@@ -175,11 +179,7 @@ func (s *session) tick(last bool) {
 		s.noteFromSampler(notice)
 	}
 	s.changed = s.owners.Annotate(tick, s.facts.GPUs) || s.changed
-	if s.plan.JobPID != 0 {
-		for i := range tick.Rows {
-			tick.Rows[i].Values.Merge(s.tree.Values(tick.At))
-		}
-	}
+	s.readHost(tick)
 	s.readMarks(tick.At, last)
 	tick.Marks, s.newMarks = s.newMarks, nil
 	for i := range tick.Rows {

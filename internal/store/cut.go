@@ -25,6 +25,7 @@ func (f *File) cutAt(limit int64) (*File, error) {
 	cut.Totals.Phases = slices.DeleteFunc(slices.Clone(f.Totals.Phases), func(phase record.Phase) bool { return phase.StartedAt > cut.Totals.LastAt })
 	isLater := func(span record.Span) bool { return span.From > cut.Totals.LastAt }
 	cut.Totals.Marked = slices.DeleteFunc(slices.Clone(f.Totals.Marked), isLater)
+	cut.Streams = partsBelow(f.Streams, limit)
 	return &cut, err
 }
 
@@ -58,5 +59,8 @@ func (f *File) writeCut(out io.Writer) error {
 	if err := f.visitBelow(f.Totals.NextSeq, writer.add); err != nil {
 		return err
 	}
-	return writer.finish(&f.Footer)
+	if err := f.readParts(func(StreamPart) bool { return true }, writer.embed); err != nil {
+		return err
+	}
+	return writer.finish(f.Footer)
 }

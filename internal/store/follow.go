@@ -45,7 +45,7 @@ type Followed struct {
 	packed   bool
 }
 
-// Visit takes a tick, which is valid until it returns.
+// Visit takes a tick, which is valid until it returns. One that was read from a sealed file has only its GPU rows.
 type Visit func(*Followed, *record.Tick)
 
 // RunDirOf is where a recording's files are in a store.
@@ -193,7 +193,7 @@ func (f *Follower) readJournal(r *Followed, in io.ReaderAt, visit Visit) error {
 		if err != nil {
 			return err
 		}
-		r.decoder = newTickDecoder(header.Metrics)
+		r.decoder = newTickDecoder(header)
 	}
 	for !r.unwanted {
 		r.offset = frames.offset
@@ -203,7 +203,12 @@ func (f *Follower) readJournal(r *Followed, in io.ReaderAt, visit Visit) error {
 			return nil
 		case err != nil:
 			return err
+		case frameType == frameStream:
+			if err := r.decoder.takeStreamRow(payload); err != nil {
+				return err
+			}
 		case frameType == frameFacts:
+			r.decoder.dropStreamRows()
 			var contents journalContents
 			if err := contents.takeFacts(payload); err != nil {
 				return err

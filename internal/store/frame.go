@@ -20,6 +20,7 @@ const (
 	frameHeader     = 'H'
 	frameFacts      = 'F'
 	frameTick       = 'T'
+	frameStream     = 'S'
 	maxStoredMetric = 1024
 )
 
@@ -29,10 +30,15 @@ type Segment struct {
 	FirstSeq int64 `json:"first_seq"`
 }
 
-// journalHeader names the metrics, so that a journal stays readable when the table of metrics changes.
+// journalHeader names the metrics and streams, so that a journal stays readable when their tables change.
 type journalHeader struct {
 	Segment
 	Metrics []storedMetric `json:"metrics"`
+	Streams []storedStream `json:"streams,omitempty"`
+}
+
+func currentHeader(segment Segment) *journalHeader {
+	return &journalHeader{segment, currentMetrics(), currentStreams()}
 }
 
 type storedMetric struct {
@@ -48,8 +54,8 @@ func currentMetrics() []storedMetric {
 	return metrics
 }
 
-func beginFrame(frameType byte, sizeHint int) []byte {
-	return append(make([]byte, frameHeadBytes, frameHeadBytes+1+sizeHint), frameType)
+func beginFrame(out []byte, frameType byte) []byte {
+	return append(append(out, make([]byte, frameHeadBytes)...), frameType)
 }
 
 func endFrame(frame []byte) []byte {
@@ -61,11 +67,17 @@ func endFrame(frame []byte) []byte {
 
 func jsonFrame[T journalHeader | record.Facts](frameType byte, value *T) ([]byte, error) {
 	payload, err := json.Marshal(value)
-	return endFrame(append(beginFrame(frameType, len(payload)), payload...)), err
+	return endFrame(append(beginFrame(nil, frameType), payload...)), err
 }
 
+// tickFrame gives a frame for each row of a stream, and then the tick's own, without which they do not count.
 func tickFrame(tick *record.Tick) []byte {
-	out := beginFrame(frameTick, 16+96*len(tick.Rows))
+	out := make([]byte, 0, 32+96*(len(tick.Rows)+len(tick.Streams)))
+	for i := range tick.Streams {
+		out = appendStreamFrame(out, &tick.Streams[i])
+	}
+	start := len(out)
+	out = beginFrame(out, frameTick)
 	out = binary.AppendVarint(out, tick.Seq)
 	out = binary.AppendVarint(out, int64(tick.At))
 	out = binary.AppendVarint(out, int64(len(tick.Rows)))
@@ -77,7 +89,8 @@ func tickFrame(tick *record.Tick) []byte {
 			out = append(out, marks...)
 		}
 	}
-	return endFrame(out)
+	endFrame(out[start:])
+	return out
 }
 
 func appendRow(out []byte, row *record.Row) []byte {
@@ -100,6 +113,8 @@ var errBadTick = errors.New("malformed tick")
 // tickDecoder reads the ticks of one journal.
 type tickDecoder struct {
 	metrics []decodedMetric
+	streams []decodedStream
+	pending []record.StreamRow // of the next tick
 	rest    []byte
 	failed  bool
 }
@@ -110,9 +125,9 @@ type decodedMetric struct {
 	scale  float64
 }
 
-func newTickDecoder(stored []storedMetric) *tickDecoder {
-	decoder := &tickDecoder{}
-	for _, s := range stored {
+func newTickDecoder(header *journalHeader) *tickDecoder {
+	decoder := &tickDecoder{streams: decodeStreams(header.Streams)}
+	for _, s := range header.Metrics {
 		metric, wanted := record.MetricNamed(s.Name)
 		decoder.metrics = append(decoder.metrics, decodedMetric{metric, wanted, math.Pow10(s.Decimals)})
 	}
@@ -122,7 +137,8 @@ func newTickDecoder(stored []storedMetric) *tickDecoder {
 // decode reuses tick's rows.
 func (d *tickDecoder) decode(payload []byte, gpuCount int, tick *record.Tick) error {
 	d.rest, d.failed = payload, false
-	*tick = record.Tick{Seq: d.varint(), At: record.Time(d.varint()), Rows: tick.Rows[:0]}
+	*tick = record.Tick{Seq: d.varint(), At: record.Time(d.varint()), Rows: tick.Rows[:0], Streams: d.pending}
+	d.pending = nil
 	rows := d.varint()
 	if d.failed || rows < 0 || rows > int64(gpuCount) {
 		return errBadTick
@@ -143,13 +159,10 @@ func (d *tickDecoder) decode(payload []byte, gpuCount int, tick *record.Tick) er
 
 func (d *tickDecoder) row() record.Row {
 	row := record.Row{GPU: int(d.varint()), Duration: time.Duration(d.varint()) * time.Microsecond, EnergyMethod: record.EnergyMethod(d.varint())}
-	knownBytes := (len(d.metrics) + 7) / 8
-	if len(d.rest) < knownBytes {
-		d.failed = true
+	known := d.bytes(int64(len(d.metrics)+7) / 8)
+	if d.failed {
 		return row
 	}
-	known := d.rest[:knownBytes]
-	d.rest = d.rest[knownBytes:]
 	for i, m := range d.metrics {
 		if known[i/8]&(1<<(i%8)) == 0 {
 			continue

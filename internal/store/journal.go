@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -16,11 +17,13 @@ type journal struct {
 	dir   *runDir
 	file  *os.File
 	name  string // without a suffix
+	// outdated is set if another release began it, whose header does not describe this one's ticks.
+	outdated bool
 }
 
 // createJournal starts a segment with the facts and any ticks that are not yet safe elsewhere.
 func createJournal(at place, facts *record.Facts, segment Segment, ticks []byte) (*journal, error) {
-	header, headerErr := jsonFrame(frameHeader, &journalHeader{segment, currentMetrics()})
+	header, headerErr := jsonFrame(frameHeader, currentHeader(segment))
 	factsFrame, factsErr := jsonFrame(frameFacts, facts)
 	if err := errors.Join(headerErr, factsErr); err != nil {
 		return nil, err
@@ -62,6 +65,7 @@ func reopenJournal(at place, facts *record.Facts, number int) (*journal, int64, 
 		return nil, 0, err
 	}
 	j.Segment = contents.Segment
+	j.outdated = !reflect.DeepEqual(contents.header, currentHeader(j.Segment))
 	return j, contents.Totals.NextSeq, nil
 }
 
@@ -106,11 +110,10 @@ func journalToParquet(out io.Writer, in io.ReaderAt, size, limit int64, facts *r
 	if err != nil {
 		return err
 	}
-	// A failed read is no reason to publish less than the journal holds.
-	if _, unreadable := errors.AsType[*os.PathError](contents.damage); unreadable {
-		return contents.damage
+	if err := contents.readError(); err != nil {
+		return err
 	}
-	return writer.finish(&Footer{*facts, contents.Segment, contents.Totals})
+	return writer.finish(Footer{Facts: *facts, Segment: contents.Segment, Totals: contents.Totals})
 }
 
 func (j *journal) discard() {

@@ -10,6 +10,7 @@ import (
 	"hash/crc32"
 	"io"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 
@@ -23,14 +24,24 @@ const noLimit = math.MaxInt64
 type Footer struct {
 	record.Facts
 	Segment
-	Totals record.Totals `json:"totals"`
+	Totals  record.Totals `json:"totals"`
+	Streams []StreamPart  `json:"streams,omitempty"`
 }
 
 // journalContents is the outcome of reading a journal.
 type journalContents struct {
 	Footer
+	header     *journalHeader
 	wholeBytes int64 // where the last good frame ends
 	damage     error // why reading stopped before the end, if it did
+}
+
+// readError is damage that is only a failed read, and so no reason to take less than the journal holds.
+func (c *journalContents) readError() error {
+	if _, unreadable := errors.AsType[*os.PathError](c.damage); unreadable {
+		return c.damage
+	}
+	return nil
 }
 
 // errTorn is a last frame that is cut short, which is also how a write in progress looks.
@@ -48,8 +59,9 @@ func readJournal(file io.ReaderAt, size, limit int64, visit func(*record.Facts, 
 	if err != nil {
 		return nil, err
 	}
-	contents := &journalContents{Footer: Footer{Segment: header.Segment, Totals: record.Totals{NextSeq: header.FirstSeq}}}
-	decoder := newTickDecoder(header.Metrics)
+	contents := &journalContents{header: header}
+	contents.Segment, contents.Totals.NextSeq = header.Segment, header.FirstSeq
+	decoder := newTickDecoder(header)
 	var tick record.Tick
 	for contents.damage == nil {
 		contents.wholeBytes = frames.offset
@@ -58,7 +70,10 @@ func readJournal(file io.ReaderAt, size, limit int64, visit func(*record.Facts, 
 		case err != nil:
 			contents.damage = err
 		case frameType == frameFacts:
+			decoder.dropStreamRows()
 			contents.damage = contents.takeFacts(payload)
+		case frameType == frameStream:
+			contents.damage = decoder.takeStreamRow(payload)
 		case frameType == frameTick:
 			if contents.damage = decoder.decode(payload, len(contents.GPUs), &tick); contents.damage != nil {
 				break
@@ -67,6 +82,7 @@ func readJournal(file io.ReaderAt, size, limit int64, visit func(*record.Facts, 
 				break
 			}
 			contents.Totals.AddTick(&tick)
+			contents.countStreamRows(&tick)
 			if visit != nil {
 				if err := visit(&contents.Facts, &tick); err != nil {
 					return nil, err

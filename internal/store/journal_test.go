@@ -117,6 +117,7 @@ func FuzzJournal(f *testing.F) {
 	facts := testFacts(2)
 	data, _ := encodeJournal(facts, currentMetrics(), []*record.Tick{tickAt(facts, 0)})
 	f.Add(data, tickFrame(tickAt(facts, 1))[frameHeadBytes:])
+	f.Add(journalOf(facts, currentHeader(Segment{})), appendStreamFrame(nil, &hostTick(facts, 0).Streams[0])[frameHeadBytes:])
 	f.Fuzz(func(t *testing.T, data, body []byte) {
 		// A frame with a good checksum gets past it to the decoders.
 		data = slices.Concat(data, endFrame(append(make([]byte, frameHeadBytes), body...)))
@@ -236,14 +237,17 @@ func BenchmarkSealADay(b *testing.B) {
 	facts := testFacts(8)
 	ticks := make([]*record.Tick, 86400)
 	for second := range ticks {
-		ticks[second] = tickAt(facts, second)
+		ticks[second] = hostTick(facts, second)
 		for gpu := range ticks[second].Rows {
 			for m := range record.MetricCount {
 				ticks[second].Rows[gpu].Values.Set(m, float64((second*7+gpu*13)*(int(m)+1)%97))
 			}
 		}
 	}
-	data, _ := encodeJournal(facts, currentMetrics(), ticks)
+	data := journalOf(facts, currentHeader(Segment{}))
+	for _, tick := range ticks {
+		data = append(data, tickFrame(tick)...)
+	}
 	for b.Loop() {
 		if err := journalToParquet(io.Discard, bytes.NewReader(data), int64(len(data)), noLimit, &facts); err != nil {
 			b.Fatal(err)

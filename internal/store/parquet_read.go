@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet/file"
 
@@ -101,6 +102,9 @@ func (f *File) takeFooter(in *io.SectionReader) error {
 	}
 	if !read.unchecked {
 		return nil
+	}
+	if slices.ContainsFunc(f.Streams, func(part StreamPart) bool { return !part.isIn(in) }) {
+		f.Streams = nil // another program rewrote the file, and kept only the GPU rows
 	}
 	changed, err := f.recount(in)
 	if changed {

@@ -32,6 +32,8 @@ type parquetWriter struct {
 	metadata *metadata.FileMetaDataBuilder
 	facts    *record.Facts
 	groups   int16
+	streams  []*streamWriter
+	parts    []StreamPart
 
 	filling *rowGroup
 	// With a spare group, a full one is written while the next fills. That takes a second core, and twice the memory.
@@ -65,6 +67,9 @@ func newRowGroup() *rowGroup {
 
 func newParquetWriter(out io.Writer, facts *record.Facts) (*parquetWriter, error) {
 	w := &parquetWriter{facts: facts, filling: newRowGroup()}
+	for _, stream := range record.Streams {
+		w.streams = append(w.streams, newStreamWriter(stream, facts.RecordingID, w.embed))
+	}
 	var fields schema.FieldList
 	for _, column := range w.filling.columns {
 		physical, logical := parquetType(column.Type)
@@ -117,6 +122,11 @@ func (w *parquetWriter) add(tick *record.Tick) error {
 	if len(tick.Rows) > rowGroupRows {
 		return errBadTick
 	}
+	for _, stream := range w.streams {
+		if err := stream.add(tick); err != nil {
+			return err
+		}
+	}
 	if len(w.filling.gpus)+len(tick.Rows) > rowGroupRows || w.filling.cells >= rowGroupCells {
 		if err := w.flush(); err != nil {
 			return err
@@ -142,13 +152,23 @@ func (w *parquetWriter) add(tick *record.Tick) error {
 	return nil
 }
 
-func (w *parquetWriter) finish(footer *Footer) (err error) {
+// finish gives the footer this file's parts, in place of any that it has.
+func (w *parquetWriter) finish(footer Footer) (err error) {
 	defer recoverAsError(&err)
+	if err := errors.Join(w.flush(), w.writing.Wait()); err != nil {
+		return err
+	}
+	for _, stream := range w.streams {
+		if err := stream.finish(); err != nil {
+			return err
+		}
+	}
+	footer.Streams = w.parts
 	encoded, err := json.Marshal(footer)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(w.flush(), w.writing.Wait(), w.metadata.AppendKeyValueMetadata(footerKey, string(encoded))); err != nil {
+	if err := w.metadata.AppendKeyValueMetadata(footerKey, string(encoded)); err != nil {
 		return err
 	}
 	whole, err := w.metadata.Finish()

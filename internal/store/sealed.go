@@ -95,7 +95,7 @@ func writeTicks(out *os.File, facts *record.Facts, produce Producer) error {
 	if err != nil {
 		return err
 	}
-	return writer.finish(&Footer{Facts: *facts, Totals: totals})
+	return writer.finish(Footer{Facts: *facts, Totals: totals})
 }
 
 // Commit gives the files their names, and then removes the recordings that they replace.

@@ -174,6 +174,9 @@ func (w *Writer) resume(from Position) {
 		w.avoidStore(errors.New("it failed earlier"))
 	}
 	w.write(entry{facts: &facts})
+	if w.current != nil && w.current.outdated {
+		w.rotate()
+	}
 }
 
 func (w *Writer) write(e entry) {
@@ -190,7 +193,7 @@ func (w *Writer) write(e entry) {
 		}
 		e.tick.Seq = w.nextSeq
 		w.nextSeq++
-		w.weight += len(e.tick.Rows) + rowsPerMark*countNamed(e.tick.Marks)
+		w.weight += max(len(e.tick.Rows), len(e.tick.Streams)) + rowsPerMark*countNamed(e.tick.Marks)
 		frame = tickFrame(e.tick)
 		if w.backlog.add(e.tick.Seq, frame) && w.current == nil {
 			w.lost = w.storeErr
