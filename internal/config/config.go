@@ -57,7 +57,7 @@ func (s *Settings) Set(name, value string) error {
 	case "site_dir":
 		return setPath(&s.SiteDir, value)
 	case "run":
-		s.Run = strings.ToValidUTF8(value, "\uFFFD")
+		s.Run = record.MaskName(strings.ToValidUTF8(value, "\uFFFD"))
 	case "interval":
 		interval, err := time.ParseDuration(value)
 		if err != nil || interval < ShortestInterval || interval > longestInterval {

@@ -73,6 +73,7 @@ func Import(ctx context.Context, r *Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.Name = record.MaskName(r.Name)
 	plans := r.plans(logs, storedImports(r.Dir, r.User))
 	for _, p := range plans {
 		if err := p.arrange(readings); err != nil {
@@ -205,7 +206,8 @@ func (r *Request) finishNotes(l *log, makers rowMakers, facts *record.Facts) {
 	}
 	for _, note := range l.all() {
 		if !r.Temporary {
-			facts.Events = append(facts.Events, record.Event{At: facts.StartedAt, Kind: EventKind, Message: note})
+			event := record.Event{At: facts.StartedAt, Kind: EventKind, Message: record.MaskText(note)}
+			facts.Events = append(facts.Events, event)
 		}
 	}
 }
@@ -226,6 +228,7 @@ func (r *Request) factsOf(p *plan, piece *piece, number int) *record.Facts {
 			facts.Choice.Variables[key] = value
 		}
 	}
+	facts.Mask()
 	return facts
 }
 

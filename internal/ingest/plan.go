@@ -60,7 +60,7 @@ func storedImports(dir, user string) []*store.Recording {
 // wrote reports whether a recording came from this log: the same text, or the same file before it grew.
 func (l *log) wrote(r *store.Recording) bool {
 	v := r.Choice.Variables
-	return v[digestKey] == l.digest || l.path != "" && v[fileKey] == l.path && v[firstKey] == l.firstReading() && (v[firstKey] != "" || v[namedKey] != "")
+	return v[digestKey] == l.digest || l.path != "" && v[fileKey] == record.MaskText(l.path) && v[firstKey] == l.firstReading() && (v[firstKey] != "" || v[namedKey] != "")
 }
 
 func (l *log) firstReading() string {
@@ -132,7 +132,7 @@ func (p *plan) nameNodes() {
 	}
 	for _, l := range logs {
 		for _, old := range p.kept {
-			taken[old.Node] = taken[old.Node] || old.Choice.Variables[fileKey] != l.path || l.path == ""
+			taken[old.Node] = taken[old.Node] || old.Choice.Variables[fileKey] != record.MaskText(l.path) || l.path == ""
 		}
 		name := l.title()
 		if l.path != "" && (titles[name] > 1 || taken[name]) {

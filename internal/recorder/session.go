@@ -82,6 +82,7 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 			s.warnAtStart(warnings, surroundings)
 		}
 	}
+	s.facts.Mask()
 	s.link.send(message{Facts: &s.facts})
 	s.writer = store.NewWriter(s.facts.Clone(), s.writerOptions())
 	s.changed = false
@@ -94,7 +95,7 @@ func (s *session) firstFacts(surroundings envdetect.Surroundings) record.Facts {
 	return record.Facts{
 		FormatVersion: record.FormatVersion, ToolVersion: version.String(), RecordingID: s.plan.RecordingID, Source: record.SourceWrap,
 		Task:    envdetect.Detect(surroundings, envdetect.Request{Force: s.settings.Env, RunName: s.settings.Run, Unique: s.plan.RecordingID}),
-		Command: record.MaskCommand(s.plan.Command), Labels: s.settings.Labels, IntervalS: s.settings.Interval.Seconds(),
+		Command: s.plan.Command, Labels: s.settings.Labels, IntervalS: s.settings.Interval.Seconds(),
 		StartedAt: s.plan.Anchor.Wall, Host: host, GPUs: []record.GPU{},
 		Choice: record.Choice{Reason: "the driver has not answered", Variables: envdetect.Evidence(s.env)},
 	}
@@ -218,6 +219,7 @@ func (s *session) storeFacts() {
 
 // addEvent drops a repeat, except of what can happen many times, and keeps to a limit.
 func (s *session) addEvent(event record.Event) {
+	event.Message = record.MaskText(event.Message)
 	repeats := event.Kind == record.EventGap || event.Kind == record.EventXid || event.Kind == record.EventRecorder
 	same := func(old record.Event) bool { return old.Message == event.Message && old.UUID == event.UUID }
 	switch {

@@ -63,7 +63,7 @@ func run(c *cli.Context) error {
 	if entries, _ := os.ReadDir(s.dir); len(entries) > 0 {
 		return fmt.Errorf("%s already holds files; give --output a new folder", s.dir)
 	}
-	if err := os.MkdirAll(s.path("logs"), 0o777); err != nil {
+	if err := os.MkdirAll(s.path("logs"), 0o700); err != nil {
 		return fmt.Errorf("cannot write the results: %w; give --output a folder that you may write to", err)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)

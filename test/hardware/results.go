@@ -105,6 +105,6 @@ func (r *Results) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(filepath.Join(dir, "results.json"), append(encoded, '\n'), 0o666),
-		os.WriteFile(filepath.Join(dir, "summary.txt"), []byte(r.Summary()), 0o666))
+	return errors.Join(os.WriteFile(filepath.Join(dir, "results.json"), append(encoded, '\n'), 0o600),
+		os.WriteFile(filepath.Join(dir, "summary.txt"), []byte(r.Summary()), 0o600))
 }
