@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
@@ -42,65 +41,41 @@ const (
 	statusFailed      = "failed"
 )
 
+// examineSensors reads one GPU after another. The driver's calls take turns, and a wait would count as a call's time.
 func (r *Report) examineSensors(devices []gpu.Device) {
-	results, errs := make([][]Sensor, len(devices)), make([]error, len(devices))
-	interval := time.Duration(r.IntervalS * float64(time.Second))
-	var group sync.WaitGroup
+	trials, errs := make([]*trial, len(devices)), make([]error, len(devices))
 	for i, device := range devices {
-		if errs[i] = device.Err; device.Err == nil {
-			group.Go(func() {
-				results[i], errs[i] = within(sensorPatience, func() ([]Sensor, error) { return trySensors(device, interval), nil })
-			})
+		trials[i], errs[i] = newTrial(device, time.Duration(r.IntervalS*float64(time.Second))), device.Err
+	}
+	for round := range reads {
+		if round > 0 {
+			time.Sleep(readSpacing)
+		}
+		for i, t := range trials {
+			if errs[i] == nil {
+				_, errs[i] = within(sensorPatience, func() (bool, error) { t.read(round); return true, nil })
+			}
 		}
 	}
-	group.Wait()
 	for i, device := range devices {
 		if errs[i] != nil {
 			r.fail(fmt.Sprintf("GPU %d cannot be read: %v", device.Index, errs[i]), "Check it with nvidia-smi and dmesg, and tell the node's admin.")
 			continue
 		}
-		r.GPUs = append(r.GPUs, GPU{device.GPU, results[i]})
-		for _, sensor := range results[i] {
+		sensors := trials[i].results()
+		r.GPUs = append(r.GPUs, GPU{device.GPU, sensors})
+		for _, sensor := range sensors {
 			r.TickMS = record.AddKnown(r.TickMS, new(sensor.CallMS*sensor.perTick))
 		}
-		r.adviseOn(device, results[i])
+		r.adviseOn(device, sensors)
+		for _, found := range trials[i].impossible() {
+			r.warn(fmt.Sprintf("GPU %d: %s", device.Index, found.Message()),
+				"Compare it with nvidia-smi, and tell the node's admin.")
+		}
 	}
 	if r.TickMS != nil && *r.TickMS > r.IntervalS*1000/2 {
 		r.warn(fmt.Sprintf("a tick spends %.0f ms in the driver, over half the interval", *r.TickMS), "Use a longer --interval.")
 	}
-}
-
-func trySensors(device gpu.Device, interval time.Duration) []Sensor {
-	definitions := slices.Clone(device.Sensors)
-	if device.Processes != nil {
-		definitions = append(definitions, gpu.Sensor{Name: "process list", Slow: true, Read: func(*gpu.Reading) error {
-			_, err := device.Processes()
-			return err
-		}})
-	}
-	sensors, times := make([]Sensor, len(definitions)), make([][]time.Duration, len(definitions))
-	for round := range reads {
-		for i, definition := range definitions {
-			if definition.Slow && round > 0 {
-				continue
-			}
-			var reading gpu.Reading
-			began := time.Now()
-			err := definition.Read(&reading)
-			times[i] = append(times[i], time.Since(began))
-			if sensors[i].Status != statusOK || err == nil {
-				sensors[i] = describe(definition, &reading, err, interval)
-			}
-		}
-		if round < reads-1 {
-			time.Sleep(readSpacing)
-		}
-	}
-	for i := range sensors {
-		slices.Sort(times[i])
-		sensors[i].CallMS = float64(times[i][len(times[i])/2].Nanoseconds()) / 1e6
-	}
-	return sensors
 }
 
 func describe(definition gpu.Sensor, reading *gpu.Reading, err error, interval time.Duration) Sensor {

@@ -24,7 +24,7 @@ var (
 // Driver is an open vendor library. Any call into it, sensors included, may block for ever or crash.
 type Driver interface {
 	// Devices lists the cards that this process can reach, in the vendor's order.
-	// Calling it again retries the cards that did not answer.
+	// Calling it again retries the cards that did not answer, and lists MIG slices afresh.
 	Devices() ([]Device, error)
 	Close()
 }
@@ -37,18 +37,28 @@ type Device struct {
 	Sensors []Sensor
 	// Processes takes the driver's lock, so call it rarely. It is nil where the driver cannot tell.
 	Processes func() ([]Process, error)
+	// QueueWait is how long a call may have to wait behind one about another card, which hangs.
+	QueueWait time.Duration
+	// PlatformID is the name amdgpu_xcp_N of an AMD partition. A card's first partition has none.
+	PlatformID string
 
 	MIGEnabled bool
 	Slices     []Device
 	// For a slice: the ids in its older name, MIG-GPU-<uuid>/<gi>/<ci>.
 	GPUInstance, ComputeInstance int
+	// Placement is nil for a card, and for a slice whose GPU instance this user may not look into.
+	Placement *Placement
 }
+
+// Placement is a GPU instance's profile, and the first of the card's memory slices that it takes.
+type Placement struct{ ProfileID, Start int }
 
 // Process is a user of a GPU, by its PID on the host.
 type Process struct {
 	PID       int
 	MemoryMiB *float64
 	MPSServer bool
+	MPSClient bool
 }
 
 // Sensor is one query of the driver. A device's sensors are read one at a time, apart from the slow ones.
@@ -98,6 +108,15 @@ func (r *Reading) Reset() { r.Levels, r.Totals, r.Events = r.Levels[:0], r.Total
 
 // MiB converts bytes.
 func MiB(bytes uint64) float64 { return float64(bytes) / (1 << 20) }
+
+// SlowdownTemperature is nil for a threshold that no card has. Drivers give 0, or an offset, where they have none.
+func SlowdownTemperature(celsius float64) *float64 {
+	const lowest = 50
+	if celsius < lowest {
+		return nil
+	}
+	return record.Temp.IfPossible(celsius)
+}
 
 // Parts is what a job can use of a device: its slices if it has any, or else itself.
 func (d Device) Parts() []Device {

@@ -37,7 +37,7 @@ func fuzzImport(f *testing.F, seeds ...string) {
 				for _, row := range tick.Rows {
 					util, _ := row.Values.Get(record.GPUUtil)
 					joules, _ := row.Values.Get(record.Energy)
-					if tick.At < last || row.Duration < 0 || util < 0 || util > percent.most || joules < 0 {
+					if tick.At < last || row.Duration < 0 || util < 0 || util > record.Metrics[record.GPUUtil].Most || joules < 0 {
 						return fmt.Errorf("at %s, after %s: %+v", tick.At, last, row)
 					}
 				}
@@ -89,7 +89,7 @@ func FuzzCell(f *testing.F) {
 		for _, mark := range []decimalMark{unknownMark, pointMark, commaMark} {
 			var v values
 			m := newMeasure(record.Power, 1)
-			if known := m.read([]byte(cell), mark, &v) == isValue; known != v.has(record.Power) || !(v.of[record.Power] >= 0 && v.of[record.Power] <= power.most) {
+			if known := m.read([]byte(cell), mark, &v) == isValue; known != v.has(record.Power) || !(v.of[record.Power] >= 0 && v.of[record.Power] <= record.Metrics[record.Power].Most) {
 				t.Fatalf("%q gave %v", cell, v.of[record.Power])
 			}
 		}

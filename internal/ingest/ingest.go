@@ -194,9 +194,12 @@ func (r *Request) write(ctx context.Context, p *plan, readings *spool, batch *st
 }
 
 func (r *Request) finishNotes(l *log, makers rowMakers, facts *record.Facts) {
-	repeats, ties := 0, 0
+	repeats, ties, impossible := 0, 0, 0
 	for _, m := range makers {
-		repeats, ties = repeats+m.repeats, ties+m.ties
+		repeats, ties, impossible = repeats+m.repeats, ties+m.ties, impossible+m.impossible
+	}
+	if impossible > 0 {
+		l.assume("Left out %s, such as power far over the card's limit.", text.Plural(impossible, "impossible reading"))
 	}
 	if repeats > 0 {
 		l.assume("Left out %s with the time and values of another.", text.Plural(repeats, "reading"))

@@ -136,7 +136,7 @@ func (l *log) add(s *stream, when moment, present uint64, v *values) {
 	}
 	l.readings++
 	l.first, l.last = min(l.first, when.at), max(l.last, when.at)
-	s.observe(v)
+	s.observe(v, when.at)
 	if l.spool.add(&s.series, when.at, v); l.spool.err != nil {
 		l.err = l.spool.err
 	}

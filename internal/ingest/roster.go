@@ -99,20 +99,34 @@ type stream struct {
 	firstElapsed, elapsed record.Time
 	rose                  bool
 	lap                   int
+	amountAt              record.Time
+	limitW                float64 // the highest in the log
 }
 
-func (s *stream) observe(v *values) {
+func (s *stream) observe(v *values, at record.Time) {
 	if counter, ok := v.get(energyCounter); ok {
 		s.counterMoves, s.counter = s.counterMoves || s.seen&(1<<energyCounter) != 0 && counter != s.counter, counter
 	}
+	if limit, ok := v.get(record.PowerLimit); ok {
+		s.limitW = max(s.limitW, limit)
+	}
 	if amount, ok := v.get(record.Energy); ok {
-		if s.seen&(1<<record.Energy) != 0 {
-			s.amountRises, s.amountFalls = s.amountRises || amount > s.amount && s.amount > 0, s.amountFalls || amount < s.amount
-		}
-		s.amount = amount
+		s.observeAmount(amount, at)
 	}
 	s.rows++
 	s.seen |= v.known
+}
+
+// observeAmount passes over an impossible rise, which would make amounts look like a running total, or the reverse.
+func (s *stream) observeAmount(amount float64, at record.Time) {
+	if s.seen&(1<<record.Energy) != 0 {
+		if amount-s.amount > record.MostJoules(s.limitW, at.Sub(s.amountAt).Abs().Seconds()) {
+			return
+		}
+		s.amountRises = s.amountRises || amount > s.amount && s.amount > 0
+		s.amountFalls = s.amountFalls || amount < s.amount
+	}
+	s.amount, s.amountAt = amount, at
 }
 
 // roster knows a log's GPUs.

@@ -9,13 +9,10 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	cardmodels "github.com/gpuwrap/gpuwrap/internal/series"
 )
 
-const (
-	// highestWatts bounds what a believable energy counter gains.
-	highestWatts = 3000
-	mostEvents   = 200
-)
+const mostEvents = 200
 
 func (v *values) givenDuration() time.Duration {
 	if !v.has(givenDurationMS) {
@@ -48,6 +45,19 @@ type rowMaker struct {
 	ownsEnergy  bool
 	repeats     int
 	ties        int
+	counts      [len(countersOfMetrics)]record.Counter
+	screen      record.Screen
+	noted       uint64 // the metrics whose impossible readings have an event in this recording
+	impossible  int
+}
+
+// highestLimitW is the log's power limit, or else that of the card's model, or 0.
+func (s *stream) highestLimitW() float64 {
+	usual := cardmodels.UsualLimitW(&s.GPU)
+	if s.limitW == 0 && usual > 0 {
+		return usual
+	}
+	return s.limitW
 }
 
 // rowMakers last from one piece of a log to the next.
@@ -57,6 +67,7 @@ func (all rowMakers) of(p *piece, readings *spool) (makers []*rowMaker) {
 	for _, s := range p.streams {
 		if all[s] == nil {
 			all[s] = &rowMaker{stream: s, cursor: readings.read(&s.series), now: &values{}, before: &values{}}
+			all[s].screen.LimitW = s.highestLimitW()
 		}
 		makers = append(makers, all[s])
 	}
@@ -92,56 +103,36 @@ func (m *rowMaker) fill(row *record.Row, at record.Time) {
 		row.Duration = at.Sub(m.lastAt)
 	}
 	if m.lastAt == 0 {
-		m.before.known = 0
+		m.before.known, m.noted = 0, 0
+		clear(m.counts[:])
 	}
 	m.lastAt = at
 	for rest := now.known & (1<<record.MetricCount - 1); rest != 0; rest &= rest - 1 {
 		metric := slot(bits.TrailingZeros64(rest))
 		row.Values.Set(metric, now.of[metric])
 	}
-	m.fillEnergy(row)
 	if now.known>>record.MetricCount != 0 {
 		m.derive(&row.Values)
 	}
-}
-
-func (s *stream) countsEnergyUp() bool {
-	return s.amountRises && !s.amountFalls && !s.origin.exported && s.rows > 3
-}
-
-// fillEnergy prefers the log's own figure, then its counter, then the mean of the power at both ends of the row.
-func (m *rowMaker) fillEnergy(row *record.Row) {
-	now, before, seconds := m.now, m.before, row.Duration.Seconds()
-	counter, moves := energyCounter, m.counterMoves
-	if m.countsEnergyUp() {
-		counter, moves = record.Energy, true
+	m.screen.Compare(&row.Values)
+	if now.has(record.Power) && !row.Values.Has(record.Power) {
+		now.known &^= 1 << record.Power
+		now.set(powerMisread, 1)
 	}
-	gained := now.of[counter] - before.of[counter]
-	joules, method := 0.0, record.EnergyFromCounter
-	switch {
-	case m.origin.exported || now.has(record.Energy) && counter != record.Energy:
-		if joules = now.of[record.Energy]; !now.has(record.Energy) {
-			return
-		} else if now.has(givenMethod) {
-			method = record.EnergyIntegrated
-		} else if seconds == 0 {
-			joules = 0
+	m.fillEnergy(row)
+}
+
+// noteImpossible empties the screen into a recording's events, one for each metric.
+func (m *rowMaker) noteImpossible(at record.Time, facts *record.Facts) {
+	for _, found := range m.screen.Found {
+		m.impossible++
+		if m.noted&(1<<found.Metric) == 0 && len(facts.Events) < mostEvents {
+			m.noted |= 1 << found.Metric
+			event := record.Event{At: at, Kind: record.EventSensor, UUID: m.UUID, Message: found.Message()}
+			facts.Events = append(facts.Events, event)
 		}
-	case !m.ownsEnergy:
-		return
-	case moves && now.has(counter) && seconds == 0:
-	case moves && now.has(counter) && before.has(counter) && gained >= 0 && gained <= highestWatts*(seconds+1):
-		joules = gained
-	case now.has(record.Power) && before.has(record.Power):
-		joules, method = (before.of[record.Power]+now.of[record.Power])/2*seconds, record.EnergyIntegrated
-	case now.has(record.Power):
-		joules, method = now.of[record.Power]*seconds, record.EnergyIntegrated
-	default:
-		row.Values.Clear(record.Energy)
-		return
 	}
-	row.Values.Set(record.Energy, joules)
-	row.EnergyMethod = method
+	m.screen.Found = m.screen.Found[:0]
 }
 
 var countersOfMetrics = [...][2]slot{{correctedCounter, record.ECCCorrected}, {uncorrectedCounter, record.ECCUncorrected}, {replayCounter, record.PCIeReplays},
@@ -162,10 +153,15 @@ func (m *rowMaker) derive(into *record.Values) {
 			into.Set(record.MemTotal, now.of[record.MemUsed]+free)
 		}
 	}
-	for _, pair := range countersOfMetrics {
-		if counter, metric := pair[0], pair[1]; now.has(counter) && before.has(counter) {
+	for i, pair := range countersOfMetrics {
+		counter, metric := pair[0], pair[1]
+		if !now.has(counter) {
+			continue
+		}
+		gained, _ := m.counts[i].Gain(now.of[counter])
+		if before.has(counter) {
 			sum, _ := into.Get(metric)
-			into.Set(metric, sum+max(0, now.of[counter]-before.of[counter]))
+			m.screen.Set(into, metric, sum+max(0, gained))
 		}
 	}
 	if now.has(lastXid) && before.has(lastXid) {
@@ -221,7 +217,9 @@ func (p *piece) produce(ctx context.Context, makers []*rowMaker, facts *record.F
 			}
 			tick.Rows = append(tick.Rows, record.Row{GPU: position})
 			row := &tick.Rows[len(tick.Rows)-1]
-			if m.fill(row, tick.At); m.now.has(lastXid) && len(facts.Events) < mostEvents {
+			m.fill(row, tick.At)
+			m.noteImpossible(tick.At, facts)
+			if m.now.has(lastXid) && len(facts.Events) < mostEvents {
 				if count, _ := row.Values.Get(record.XidErrors); count > 0 {
 					code := int(m.now.of[lastXid])
 					facts.Events = append(facts.Events, record.Event{At: tick.At, Kind: record.EventXid, UUID: m.UUID, Code: code, Message: fmt.Sprintf("Xid %d", code)})

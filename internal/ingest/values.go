@@ -20,6 +20,7 @@ const (
 	remapCorrectedCounter
 	remapUncorrectedCounter
 	lastXid
+	powerMisread    // 1 where the log's power was impossible
 	givenDurationMS // with givenMethod, only in our own exports
 	givenMethod
 	slotCount
@@ -47,9 +48,8 @@ func (v *values) clearZeros(slots ...slot) {
 	}
 }
 
-// quantity is what a slot measures: its largest believable value, and the units that it may come in.
+// quantity is what a slot measures, with the units that it may come in.
 type quantity struct {
-	most  float64
 	whole bool
 	units map[string]float64
 }
@@ -58,31 +58,39 @@ const mebi = 1 << 20
 
 // The tools print MB and GB for MiB and GiB.
 var (
-	percent     = &quantity{100.5, false, map[string]float64{"%": 1, "pct": 1, "percent": 1, "percentage": 1, "perc": 1, "ratio": 100, "fraction": 100}}
-	memory      = &quantity{1 << 26, true, map[string]float64{"mib": 1, "mb": 1, "gib": 1024, "gb": 1024, "kib": 1.0 / 1024, "kb": 1.0 / 1024, "b": 1.0 / mebi, "bytes": 1.0 / mebi}}
-	temperature = &quantity{200, false, map[string]float64{"c": 1, "°c": 1, "degc": 1, "celsius": 1}}
-	power       = &quantity{20e3, false, map[string]float64{"w": 1, "watt": 1, "watts": 1, "mw": 1e-3, "uw": 1e-6, "kw": 1e3}}
-	energy      = &quantity{1e11, false, map[string]float64{"j": 1, "joules": 1, "mj": 1e-3, "uj": 1e-6, "kj": 1e3, "wh": 3600, "kwh": 3.6e6}}
-	frequency   = &quantity{60e3, true, map[string]float64{"mhz": 1, "ghz": 1e3, "hz": 1e-6}}
-	kibRate     = &quantity{2e9, true, map[string]float64{"kib/s": 1, "kb/s": 1, "kbps": 1, "mib/s": 1024, "mb/s": 1024, "mbps": 1024, "gb/s": mebi, "b/s": 1.0 / 1024}}
-	mibRate     = &quantity{2e9, true, map[string]float64{"mib/s": 1, "mb/s": 1, "mbps": 1, "gb/s": 1024, "kb/s": 1.0 / 1024, "b/s": 1.0 / mebi}}
-	plain       = &quantity{2e9, true, map[string]float64{"errs": 1}}
-	elapsed     = &quantity{1e12, false, map[string]float64{"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}}
+	percent     = &quantity{false, map[string]float64{"%": 1, "pct": 1, "percent": 1, "percentage": 1, "perc": 1, "ratio": 100, "fraction": 100}}
+	memory      = &quantity{true, map[string]float64{"mib": 1, "mb": 1, "gib": 1024, "gb": 1024, "kib": 1.0 / 1024, "kb": 1.0 / 1024, "b": 1.0 / mebi, "bytes": 1.0 / mebi}}
+	temperature = &quantity{false, map[string]float64{"c": 1, "°c": 1, "degc": 1, "celsius": 1}}
+	power       = &quantity{false, map[string]float64{"w": 1, "watt": 1, "watts": 1, "mw": 1e-3, "uw": 1e-6, "kw": 1e3}}
+	energy      = &quantity{false, map[string]float64{"j": 1, "joules": 1, "mj": 1e-3, "uj": 1e-6, "kj": 1e3, "wh": 3600, "kwh": 3.6e6}}
+	frequency   = &quantity{true, map[string]float64{"mhz": 1, "ghz": 1e3, "hz": 1e-6}}
+	kibRate     = &quantity{true, map[string]float64{"kib/s": 1, "kb/s": 1, "kbps": 1, "mib/s": 1024, "mb/s": 1024, "mbps": 1024, "gb/s": mebi, "b/s": 1.0 / 1024}}
+	mibRate     = &quantity{true, map[string]float64{"mib/s": 1, "mb/s": 1, "mbps": 1, "gb/s": 1024, "kb/s": 1.0 / 1024, "b/s": 1.0 / mebi}}
+	plain       = &quantity{true, map[string]float64{"errs": 1}}
+	elapsed     = &quantity{false, map[string]float64{"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}}
 	quantities  = []*quantity{percent, memory, temperature, power, energy, frequency, kibRate, mibRate, elapsed}
 )
 
-func quantityOf(s slot) *quantity {
-	switch s {
-	case memFree, memReserved:
-		return memory
-	case engineActive:
-		return percent
-	case energyCounter:
-		return energy
+// metricLike is the stored metric with a slot's unit and range. A running count has no upper bound.
+func metricLike(s slot) record.Metric {
+	switch {
+	case s < record.MetricCount:
+		return s
+	case s == memFree, s == memReserved:
+		return record.MemUsed
+	case s == engineActive:
+		return record.GPUUtil
+	case s == energyCounter:
+		return record.Energy
+	default:
+		return record.OtherProcesses
 	}
-	if s < record.MetricCount && s != record.JobCPU {
+}
+
+func quantityOf(s slot) *quantity {
+	if s != record.JobCPU {
 		for _, q := range quantities {
-			if q.units[strings.ToLower(record.Metrics[s].Unit)] == 1 {
+			if q.units[strings.ToLower(record.Metrics[metricLike(s)].Unit)] == 1 {
 				return q
 			}
 		}
@@ -108,6 +116,7 @@ func isSentinel(value float64) bool {
 // measure reads one column's cells into a slot.
 type measure struct {
 	slot     slot
+	like     record.Metric // whose possible values it has
 	quantity *quantity
 	scale    float64 // for a cell with no unit of its own
 
@@ -116,7 +125,7 @@ type measure struct {
 }
 
 func newMeasure(s slot, scale float64) measure {
-	return measure{slot: s, quantity: quantityOf(s), scale: scale}
+	return measure{slot: s, like: metricLike(s), quantity: quantityOf(s), scale: scale}
 }
 
 type verdict int
@@ -146,7 +155,14 @@ func (m *measure) read(cell []byte, mark decimalMark, into *values) verdict {
 		}
 		scale = m.lastScale
 	}
-	if value *= scale; scale == 0 || value < 0 || value > m.quantity.most {
+	value *= scale
+	if scale == 0 {
+		return isBad
+	}
+	if !m.like.Possible(value) {
+		if m.slot == record.Power {
+			into.set(powerMisread, 1)
+		}
 		return isBad
 	}
 	if !into.has(m.slot) {

@@ -121,6 +121,7 @@ type GPU struct {
 	DefaultPowerLimitW *float64 `json:"default_power_limit_w,omitempty"`
 	SlowdownTempC      *float64 `json:"slowdown_temp_c,omitempty"` // the temp_c at which the card slows itself
 	UnifiedMemory      bool     `json:"unified_memory,omitempty"`
+	Die                int      `json:"die,omitempty"` // 1 or 2 on an MI250, whose first die has the power of both
 	Allocated          bool     `json:"allocated"`
 	Sharing            string   `json:"sharing,omitempty"`
 	Use                Use      `json:"use,omitempty"`
@@ -135,6 +136,17 @@ func (g GPU) Card() string {
 	}
 	return g.UUID
 }
+
+// KnownPowerLimitW is the default limit, or 0 if the card gives none.
+func (g GPU) KnownPowerLimitW() float64 {
+	if g.DefaultPowerLimitW == nil {
+		return 0
+	}
+	return *g.DefaultPowerLimitW
+}
+
+// PowerShared reports whether the GPU's power and energy include work that is not done on it.
+func (g GPU) PowerShared() bool { return g.Sharing != "" || g.Die == 1 }
 
 // Event is something that happened to a recording.
 type Event struct {

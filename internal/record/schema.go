@@ -52,7 +52,7 @@ func Columns() []Column {
 	return append(columns,
 		boolean("allocated", "True if the GPU was given to the task, false if it was merely visible.", func(s *Sample) bool { return s.GPU.Allocated }),
 		text("sharing", "`mig`, `partition` (AMD), `shard`, `mps` or `time-slice`, where the card is known to be shared.", func(s *Sample) string { return s.GPU.Sharing }),
-		boolean("power_shared", "True if power and energy include other tenants of the card.", func(s *Sample) bool { return s.GPU.Sharing != "" }),
+		boolean("power_shared", "True if power and energy include other tenants of the card, or its other die.", func(s *Sample) bool { return s.GPU.PowerShared() }),
 	)
 }
 

@@ -10,8 +10,6 @@ import (
 const (
 	// counterLagS is how far a healthy counter can trail the present: it moves in steps, and is not read every tick.
 	counterLagS = 0.3
-	// highestWatts bounds a card with no known limit.
-	highestWatts = 3000
 	// After auditS seconds and auditRows rows, counter and integrated power should agree within auditTolerance.
 	auditS, auditRows, auditTolerance = 30, 30, 0.25
 )
@@ -20,6 +18,8 @@ const (
 // believably, the credits since it last moved are corrected to match it. So the total follows a healthy counter,
 // and follows integrated power while the counter is absent, frozen or reset.
 type energyMeter struct {
+	limitW    float64 // the highest so far, or 0
+	misread   bool    // the row at hand has lost its power reading as impossible
 	lastWatts *float64
 
 	counter    *float64 // as of the last correction
@@ -78,6 +78,9 @@ func (m *energyMeter) integrate(row *record.Row, seconds float64) (joules float6
 	before := m.lastWatts
 	m.lastWatts = nil
 	watts, known := row.Values.Get(record.Power)
+	if !known && m.misread && before != nil { // for this one row, the power before it stands in
+		return *before * seconds, true
+	}
 	if !known {
 		return 0, false
 	}
@@ -97,15 +100,11 @@ func (m *energyMeter) rebase(counter *float64) {
 
 // disbelief rejects only the impossible: between two samples, power may have been anything the card allows.
 func (m *energyMeter) disbelief(gained, estimate float64, row *record.Row) string {
-	ceiling := float64(highestWatts)
-	if limit, ok := row.Values.Get(record.PowerLimit); ok && limit > 0 {
-		ceiling = 2 * max(limit, m.peakWatts)
-	}
 	slack := counterLagS * m.peakWatts
 	switch {
 	case gained < 0:
 		return "the energy counter was reset; energy is integrated from power across the reset"
-	case gained > ceiling*(m.sinceS+counterLagS):
+	case gained > record.MostWatts(m.limitW)*(m.sinceS+counterLagS):
 		return "the energy counter jumped by more than the card can use; energy is integrated from power there"
 	case m.powerKnown && gained < (m.integrated-slack)/12, m.sinceS > counterLagS+row.Duration.Seconds() && gained < (m.credited+estimate)*3/4-slack/3:
 		return "the energy counter fell behind the power readings; energy is integrated from power there"

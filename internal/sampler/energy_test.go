@@ -10,12 +10,11 @@ import (
 
 // meterFor runs a meter for a minute. The counter moves in steps of 100 ms, and is read no more often.
 func meterFor(interval time.Duration, watts, counter func(t float64) float64) (joules float64, methods map[record.EnergyMethod]int, doubts int) {
-	var meter energyMeter
+	meter := energyMeter{limitW: 400}
 	methods, lastRead := map[record.EnergyMethod]int{}, -1.0
 	for at := time.Duration(0); at <= time.Minute; at += interval {
 		row, t := record.Row{Duration: min(at, interval)}, at.Seconds()
 		row.Values.Set(record.Power, watts(t))
-		row.Values.Set(record.PowerLimit, 400)
 		var reading *float64
 		if t-lastRead >= 0.095 {
 			lastRead, reading = t, new(counter(math.Floor(t*10+1e-9)/10))

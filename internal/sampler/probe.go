@@ -27,8 +27,11 @@ type probe struct {
 	took            time.Duration // for the last answer, in whole ticks
 	addedAt         record.Time
 	lastRow         record.Time // 0 before the first row
+	removed         bool
 	inGap           bool
 	meter           energyMeter
+	screen          record.Screen
+	lies            map[record.Metric]lie
 }
 
 type request struct {
@@ -38,6 +41,8 @@ type request struct {
 
 func newProbe(position int, device gpu.Device, at record.Time) *probe {
 	p := &probe{position: position, device: device, addedAt: at, requests: make(chan request, 1), slowDone: make(chan *sensor, len(device.Sensors))}
+	p.lies = map[record.Metric]lie{}
+	p.screen.LimitW = device.KnownPowerLimitW()
 	for _, definition := range device.Sensors {
 		s := &sensor{Sensor: definition, counters: map[record.Metric]counter{}}
 		if s.Slow {
@@ -97,7 +102,7 @@ func (p *probe) row(at record.Time) (row record.Row, ok bool, notices []Notice) 
 	alive := false
 	for len(p.slowDone) > 0 {
 		s := <-p.slowDone
-		s.fill(&row.Values)
+		s.fill(&row.Values, &p.screen)
 		p.slowIdle = append(p.slowIdle, s)
 	}
 	for _, s := range p.fast {
@@ -111,8 +116,11 @@ func (p *probe) row(at record.Time) (row record.Row, ok bool, notices []Notice) 
 		}
 		// The others are read afresh when a fault begins, so only a delicate sensor's old levels prove nothing.
 		alive = alive || len(s.reading.Levels) > 0 && (s.fresh || !s.Delicate || fault == nil)
-		counter = cmp.Or(s.fill(&row.Values), counter)
+		counter = cmp.Or(s.fill(&row.Values, &p.screen), counter)
 	}
+	p.screen.Compare(&row.Values)
+	p.meter.limitW, p.meter.misread = p.screen.LimitW, p.powerWasImpossible()
+	notices = append(notices, p.impossibleReadings(at)...)
 	if !alive {
 		return row, false, append(notices, p.openGap(cmp.Or(fault, errors.New("it has no sensor that works")))...)
 	}

@@ -54,6 +54,22 @@ func (s *Sampler) Add(position int, device gpu.Device) {
 	go p.serve(s.answers)
 }
 
+// Remove stops sampling a device. If it had its card's energy, another slice of the card takes that over.
+func (s *Sampler) Remove(position int) {
+	at := slices.IndexFunc(s.probes, func(p *probe) bool { return p.position == position })
+	if at < 0 {
+		return
+	}
+	gone := s.probes[at]
+	gone.removed = true
+	close(gone.requests)
+	s.probes = slices.Delete(s.probes, at, at+1)
+	heir := slices.IndexFunc(s.probes, func(p *probe) bool { return p.device.Card() == gone.device.Card() })
+	if gone.ownsEnergy && heir >= 0 {
+		s.probes[heir].ownsEnergy, s.probes[heir].meter = true, gone.meter
+	}
+}
+
 // Sample reads every GPU that is not stuck in an earlier read. A GPU that answers late joins a later tick.
 func (s *Sampler) Sample(last bool) Sample {
 	at := s.now()
@@ -63,7 +79,7 @@ func (s *Sampler) Sample(last bool) Sample {
 		p.answered = true
 		// After a hang, an answer is too old to stand for the present. If the one before was as late, the driver is just slow.
 		took := at.Sub(p.askedAt)
-		if took > s.gapLimit(p) {
+		if took > s.gapLimit(p)+p.device.QueueWait {
 			p.asked, p.answered = false, false
 		}
 		p.took = took
@@ -94,7 +110,8 @@ func (s *Sampler) await(waiting int, at record.Time, last bool) {
 	for waiting > 0 {
 		select {
 		case p := <-s.answers:
-			if p.answered = true; p.askedAt == at || last {
+			p.answered = true
+			if !p.removed && (p.askedAt == at || last) {
 				waiting--
 			}
 			p.took = at.Sub(p.askedAt)
@@ -109,7 +126,8 @@ func (s *Sampler) gapLimit(p *probe) time.Duration { return max(shortestGap, 3*s
 func (s *Sampler) collect(p *probe, sample *Sample, last bool) {
 	at := sample.Tick.At
 	if !p.answered {
-		if last && p.took < longestWait || at.Sub(p.askedAt) >= max(min(s.gapLimit(p), 2*shortestGap), 3*p.took) {
+		patience := max(min(s.gapLimit(p), 2*shortestGap), 3*p.took) + p.device.QueueWait
+		if last && p.took < longestWait || at.Sub(p.askedAt) >= patience {
 			sample.Notices = append(sample.Notices, p.openGap(errNoAnswer)...)
 		}
 		return

@@ -12,6 +12,8 @@ const (
 	longestRetry = time.Minute
 	// slowDelay spares a very short job the wait for a slow call at its end.
 	slowDelay = 200 * time.Millisecond
+	// slowPause lets the calls that queued behind a slow one through before the next.
+	slowPause = 20 * time.Millisecond
 )
 
 // sensor is a gpu.Sensor with its schedule and its last results.
@@ -30,8 +32,8 @@ type sensor struct {
 }
 
 type counter struct {
-	value float64
-	at    record.Time
+	record.Counter
+	at record.Time
 }
 
 func (s *sensor) due(at record.Time, last bool) bool {
@@ -69,21 +71,21 @@ func (s *sensor) faulty() bool {
 }
 
 // fill puts the sensor's values on a row, and returns a fresh reading of the energy counter if it has one.
-func (s *sensor) fill(values *record.Values) (energy *float64) {
+func (s *sensor) fill(values *record.Values, screen *record.Screen) (energy *float64) {
 	if s.fresh {
 		s.rates = s.rates[:0]
 		for _, total := range s.reading.Totals {
 			if total.Metric == record.Energy {
 				energy = new(total.Value)
 			} else {
-				s.convert(total, values)
+				s.convert(total, values, screen)
 			}
 		}
 	}
 	if s.fresh || !s.Slow {
 		for _, levels := range [][]gpu.Value{s.reading.Levels, s.rates} {
 			for _, level := range levels {
-				values.Set(level.Metric, level.Value)
+				screen.Set(values, level.Metric, level.Value)
 			}
 		}
 	}
@@ -91,16 +93,16 @@ func (s *sensor) fill(values *record.Values) (energy *float64) {
 	return energy
 }
 
-func (s *sensor) convert(total gpu.Value, values *record.Values) {
-	previous, known := s.counters[total.Metric]
-	s.counters[total.Metric] = counter{total.Value, s.readAt}
-	gained := total.Value - previous.value
+func (s *sensor) convert(total gpu.Value, values *record.Values, screen *record.Screen) {
+	previous, seen := s.counters[total.Metric]
+	gained, known := previous.Gain(total.Value)
+	s.counters[total.Metric] = counter{previous.Counter, s.readAt}
 	switch isCount := record.Metrics[total.Metric].Kind == record.Count; {
-	case isCount && !known:
+	case isCount && !seen:
 		values.Set(total.Metric, 0) // what came before is not the job's
-	case !known || gained < 0: // a counter that fell was reset
+	case !known:
 	case isCount:
-		values.Set(total.Metric, gained)
+		screen.Set(values, total.Metric, gained)
 	case s.readAt > previous.at:
 		s.rates = append(s.rates, gpu.Value{Metric: total.Metric, Value: gained / s.readAt.Sub(previous.at).Seconds()})
 	}
@@ -113,7 +115,7 @@ type slowLane chan struct{}
 func (lane slowLane) run(call func()) {
 	select {
 	case lane <- struct{}{}:
-		defer func() { <-lane }()
+		defer func() { time.AfterFunc(slowPause, func() { <-lane }) }()
 	case <-time.After(2 * time.Second):
 	}
 	call()
