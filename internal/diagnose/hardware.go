@@ -41,7 +41,7 @@ func (e *exam) faultsOf(p *profile) *faults {
 			continue
 		}
 		sawXid, repaired = true, repaired || event.Code == remappedXid
-		if !xidBlamesCard(event.Code) {
+		if !record.XidBlamesCard(event.Code) {
 			continue
 		}
 		what := fmt.Sprintf("Xid %d", event.Code)

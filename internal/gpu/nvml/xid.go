@@ -1,7 +1,6 @@
 package nvml
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -38,8 +37,8 @@ func (w *xidWatch) read(r *gpu.Reading) error {
 		ours := !w.isSlice || event.GpuInstanceId == wholeCard || int(event.GpuInstanceId) == w.instance
 		if code == nvml.SUCCESS && event.EventType == nvml.EventTypeXidCriticalError && ours {
 			w.count++
-			r.Events = append(r.Events, record.Event{Kind: record.EventXid, Code: int(event.EventData),
-				Message: fmt.Sprintf("Xid %d%s", event.EventData, xidClass(event.EventData))})
+			xid := int(event.EventData)
+			r.Events = append(r.Events, record.Event{Kind: record.EventXid, Code: xid, Message: record.XidMessage(xid)})
 		}
 	}
 	r.Total(record.XidErrors, w.count)
@@ -58,17 +57,4 @@ func (w *xidWatch) register() error {
 	w.set = set
 	w.driver.atClose(func() { _ = set.Free() })
 	return nil
-}
-
-func xidClass(xid uint64) string {
-	switch xid {
-	case 13, 31, 43:
-		return " (usually a fault in the application)"
-	case 63, 92:
-		return " (informational)"
-	case 48, 62, 64, 74, 79, 95, 119, 120:
-		return " (the GPU needs a reset or a reboot)"
-	default:
-		return ""
-	}
 }
