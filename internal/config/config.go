@@ -35,6 +35,7 @@ type Settings struct {
 	Labels   map[string]string
 	Quiet    bool
 	Spool    string
+	NoGPM    bool
 	// SiteDir is where the site's hooks record. Reports search it beside Dir.
 	SiteDir string
 	Guard   policy.Policy
@@ -42,12 +43,14 @@ type Settings struct {
 }
 
 // Names lists the settings. Each is a key in the site's file, and with Variable a variable.
-var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir", "on_idle", "on_hang", "guard_dry_run", "guard_grace", "notify"}
+var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir", "gpm",
+	"on_idle", "on_hang", "guard_dry_run", "guard_grace", "notify"}
 
 // Variable is a setting's name in the environment.
 func Variable(name string) string { return "GPUWRAP_" + strings.ToUpper(name) }
 
-// Set parses one value. After an error the setting is unchanged, except that a garbled dry run is one.
+// Set parses one value. After an error the setting is unchanged, except that a garbled dry run is one,
+// and a garbled gpm is off.
 func (s *Settings) Set(name, value string) error {
 	switch name {
 	case "dir":
@@ -85,6 +88,8 @@ func (s *Settings) Set(name, value string) error {
 			return errors.New("want 1, 0, true or false")
 		}
 		s.Quiet = quiet
+	case "gpm":
+		return s.setGPM(value)
 	case "on_idle":
 		return setSteps(&s.Guard.OnIdle, value)
 	case "on_hang":
@@ -112,6 +117,15 @@ func (s *Settings) Set(name, value string) error {
 			return s.Hook.set(name, value)
 		}
 		return fmt.Errorf("no such setting; there are %s", strings.Join(Names, ", "))
+	}
+	return nil
+}
+
+func (s *Settings) setGPM(value string) error {
+	value = strings.ToLower(value)
+	s.NoGPM = !slices.Contains([]string{"on", "1", "true"}, value)
+	if s.NoGPM && !slices.Contains([]string{"off", "0", "false"}, value) {
+		return errors.New("want on or off; to be safe, GPM is off")
 	}
 	return nil
 }
@@ -196,7 +210,8 @@ func (s *Settings) applyFile(path, contents string) (warnings []string) {
 		err := errors.New("want NAME = VALUE")
 		if name, value, ok := strings.Cut(line, "="); ok {
 			name = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(name)), "gpuwrap_")
-			if strings.HasPrefix(name, "on_") || strings.HasPrefix(name, "guard_") { // in a path or a command, # may be meant
+			// In a path or a command, # may be meant.
+			if name == "gpm" || strings.HasPrefix(name, "on_") || strings.HasPrefix(name, "guard_") {
 				value, _, _ = strings.Cut(value, "#")
 			}
 			err = s.Set(name, unquote(strings.TrimSpace(value)))

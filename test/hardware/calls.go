@@ -9,6 +9,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/gpuwrap/gpuwrap/internal/config"
 	ournvml "github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
 )
 
@@ -99,6 +100,8 @@ func (w *stopwatch) identify(card nvml.Device) int {
 	timed(w, "DeviceGetPciInfo", card.GetPciInfo)
 	timed(w, "DeviceGetMinorNumber", card.GetMinorNumber)
 	timed(w, "DeviceGetPowerManagementDefaultLimit", card.GetPowerManagementDefaultLimit)
+	timed(w, "DeviceGetTemperatureThreshold", given(card.GetTemperatureThreshold, nvml.TEMPERATURE_THRESHOLD_GPU_MAX))
+	timed(w, "DeviceGetMarginTemperature", card.GetMarginTemperature)
 	if mode, ok := timed(w, "DeviceGetMigMode", dropSecond(card.GetMigMode)); !ok || mode != nvml.DEVICE_MIG_ENABLE {
 		return -1
 	}
@@ -117,7 +120,7 @@ func (w *stopwatch) repeat(card nvml.Device, instance int, length time.Duration)
 	set, haveSet := timed(w, "EventSetCreate", nvml.EventSetCreate)
 	watching := haveSet && w.time("DeviceRegisterEvents", func() nvml.Return { return card.RegisterEvents(nvml.EventTypeXidCriticalError, set) })
 	var samples []nvml.GpmSample
-	if support, ok := timed(w, "GpmQueryDeviceSupport", card.GpmQueryDeviceSupport); ok && support.IsSupportedDevice != 0 {
+	if w.hasGPM(card) {
 		for range 2 {
 			if sample, ok := timed(w, "GpmSampleAlloc", nvml.GpmSampleAlloc); ok {
 				samples = append(samples, sample)
@@ -147,6 +150,14 @@ func (w *stopwatch) repeat(card nvml.Device, instance int, length time.Duration)
 	if haveSet {
 		w.time("EventSetFree", set.Free)
 	}
+}
+
+func (w *stopwatch) hasGPM(card nvml.Device) bool {
+	if settings, _ := config.Load(); settings.NoGPM {
+		return false
+	}
+	support, ok := timed(w, "GpmQueryDeviceSupport", card.GpmQueryDeviceSupport)
+	return ok && support.IsSupportedDevice != 0
 }
 
 func (w *stopwatch) readSensors(card nvml.Device) {

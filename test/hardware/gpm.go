@@ -11,6 +11,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	ournvml "github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
 	"github.com/gpuwrap/gpuwrap/internal/gpumetrics/live"
@@ -22,6 +23,9 @@ const nobody = 65534
 func (s *survey) tryGPM(ctx context.Context) []Check {
 	if !s.isNVIDIA() {
 		return []Check{checkf(skip, "all", "GPM is NVIDIA's, and these GPUs are not")}
+	}
+	if settings, _ := config.Load(); settings.NoGPM {
+		return []Check{checkf(skip, "all", "the setting gpm is off")}
 	}
 	return s.probe(ctx, "gpm", "gpm", 0)
 }

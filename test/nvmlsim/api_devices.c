@@ -103,9 +103,26 @@ nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned *id) {
   return d->serial ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
-// A process is on a card while $NVMLSIM_PROCESSES has a file named CARD.PID.MIB.
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos) {
+nvmlReturn_t nvmlDeviceGetGpuInstanceById(nvmlDevice_t device, unsigned id, nvmlGpuInstance_t *instance) {
   ENTER(device);
+  for (struct device *found = card->slices; found < card->slices + card->slice_count; found++) {
+    if ((unsigned)found->instance != id || !sim_exists(found)) continue;
+    instance->handle = (void *)found;
+    return NVML_SUCCESS;
+  }
+  return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlGpuInstanceGetInfo(nvmlGpuInstance_t instance, nvmlGpuInstanceInfo_t *info) {
+  static const unsigned profile_ids[8] = {[1] = 19, [2] = 14, [3] = 9, [4] = 5, [7] = 0};
+  ENTER(instance);
+  *info = (nvmlGpuInstanceInfo_t){.device = {(void *)&card->self}, .id = d->instance,
+                                  .profileId = profile_ids[d->gpu_slices & 7], .placement = {d->start, d->gpu_slices}};
+  return NVML_SUCCESS;
+}
+
+// A process is on a card while $NVMLSIM_PROCESSES has a file named CARD.PID.MIB, or CARD.PID.MIB.mps.
+static nvmlReturn_t list_processes(const struct card *card, int only_mps, unsigned *count, nvmlProcessInfo_t *infos) {
   const char *path = getenv("NVMLSIM_PROCESSES");
   DIR *dir = path ? opendir(path) : NULL;
   unsigned room = *count;
@@ -114,9 +131,21 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     int number, pid;
     long long mib;
     if (sscanf(entry->d_name, "%d.%d.%lld", &number, &pid, &mib) != 3 || number != card->number) continue;
+    if (only_mps && !strstr(entry->d_name, ".mps")) continue;
     if (*count < room) infos[*count] = (nvmlProcessInfo_t){.pid = pid, .usedGpuMemory = mib < 0 ? UINT64_MAX : (uint64_t)mib << 20};
     ++*count;
   }
   if (dir) closedir(dir);
   return *count <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+// An MPS client is in both lists, which nvidia-smi shows as M+C.
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos) {
+  ENTER(device);
+  return list_processes(card, 0, count, infos);
+}
+
+nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos) {
+  ENTER(device);
+  return list_processes(card, 1, count, infos);
 }

@@ -32,6 +32,20 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigne
   return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetMarginTemperature(nvmlDevice_t device, nvmlMarginTemperature_t *margin) {
+  ENTER(device);
+  double celsius = card->model.slowdown_temp - sim_load_at(card, sim_now()).temp;
+  if (isnan(celsius) || card->model.compute_major < 9) return NVML_ERROR_NOT_SUPPORTED;
+  margin->marginTemperature = lround(celsius);
+  return NVML_SUCCESS;
+}
+
+static double milliwatts(const struct card *card, unsigned scope, double t) {
+  double watts = sim_load_at(card, t).power;
+  if (scope == NVML_POWER_SCOPE_GPU) return watts * 1000;
+  return scope == NVML_POWER_SCOPE_MODULE && card->model.cpu_power ? (watts + card->model.cpu_power) * 1000 : NAN;
+}
+
 // A scenario's nvlink is traffic sent, spread over the links. Half as much is received.
 static double link_mib(const struct card *card, unsigned scope, int sent, double t) {
   if (card->model.links == 0 || (scope != UINT_MAX && scope >= (unsigned)card->model.links)) return NAN;
@@ -41,6 +55,7 @@ static double link_mib(const struct card *card, unsigned scope, int sent, double
 static double field(const struct card *card, unsigned id, unsigned scope, double t) {
   int nvlink5 = !strcmp(card->model.key, "b200");
   switch (id) {
+  case NVML_FI_DEV_POWER_INSTANT: return milliwatts(card, scope, t);
   case NVML_FI_DEV_MEMORY_TEMP: return card->model.links ? sim_load_at(card, t).temp + 6 : 0;
   case NVML_FI_DEV_ECC_SBE_VOL_TOTAL: return sim_event_total(card, "ecc_corrected", t);
   case NVML_FI_DEV_ECC_DBE_VOL_TOTAL: return sim_event_total(card, "ecc_uncorrected", t);
@@ -164,6 +179,8 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t handle, nvmlEventData_t *data, unsigned timeout_ms) {
   struct event_set *set = (void *)handle.handle;
+  nvmlReturn_t fault = sim_enter(__func__, NULL);
+  if (fault != NVML_SUCCESS) return fault;
   for (const struct rule *rule = sim.rules; set->card && rule < sim.rules + sim.rule_count; rule++) {
     if (!sim_applies(rule, "event", set->card->number) || strcmp(rule->subject, "xid") || rule->from <= set->seen_until || rule->from > sim_now()) continue;
     set->seen_until = rule->from;

@@ -43,6 +43,14 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
   return give(celsius, LOAD.temp);
 }
 
+// NVML's header says that newer cards will lose this call. Here Blackwell has.
+nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t device, nvmlTemperatureThresholds_t which, unsigned *celsius) {
+  ENTER(device);
+  if (card->model.compute_major >= 10) return NVML_ERROR_NOT_SUPPORTED;
+  if (which == NVML_TEMPERATURE_THRESHOLD_GPU_MAX) return give(celsius, card->model.slowdown_temp);
+  return give(celsius, which == NVML_TEMPERATURE_THRESHOLD_SLOWDOWN ? card->model.slowdown_temp + 2 : NAN);
+}
+
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz) {
   ENTER(device);
   return give(mhz, type == NVML_CLOCK_MEM ? card->model.mem_clock : LOAD.clock);

@@ -77,6 +77,10 @@ struct load sim_load_at(const struct card *card, double t) {
     *noisy[i] = fmax(0, *noisy[i] * (1 + load.noise / 100 * gaussian(card->number, t, i)));
     if (i < 4) *noisy[i] = fmin(100, *noisy[i]);
   }
+  for (const struct rule *rule = sim.rules; rule < sim.rules + sim.rule_count; rule++) {
+    if (!sim_applies(rule, "misread", card->number) || t < rule->from || t >= rule->to) continue;
+    *sim_reading(&load, rule->subject) = rule->value;
+  }
   return load;
 }
 
@@ -101,11 +105,12 @@ int sim_applies(const struct rule *rule, const char *kind, int card) {
 // The energy counter. Noise is left out: it has no mean.
 double sim_joules(const struct card *card, double t) {
   t = floor(t / SENSOR_PERIOD) * SENSOR_PERIOD;
-  double joules = 3e6 + joules_until(card, t);
+  double joules = 3e6 + joules_until(card, t) + card->model.cpu_power * t;
   for (const struct rule *rule = sim.rules; rule < sim.rules + sim.rule_count; rule++) {
     if (!sim_applies(rule, "counter", card->number) || t < rule->from) continue;
     if (!strcmp(rule->subject, "reset")) joules = joules_until(card, t) - joules_until(card, rule->from);
     if (!strcmp(rule->subject, "frozen")) joules -= joules_until(card, fmin(t, rule->to)) - joules_until(card, rule->from);
+    if (!strcmp(rule->subject, "jump") && t < rule->to) joules += rule->value;
     if (!strcmp(rule->subject, "stale") && t < rule->to) joules -= joules_until(card, t) - joules_until(card, rule->from);
   }
   return joules;
@@ -140,6 +145,23 @@ static void wait_for(double seconds) {
   }
 }
 
+// The calls in progress, and those that have ever hung.
+static int calls, hung_calls;
+
+static void hang_for(double seconds) {
+  __atomic_add_fetch(&hung_calls, 1, __ATOMIC_SEQ_CST);
+  wait_for(seconds);
+}
+
+// Real drivers have crashed in overlapping calls. Once a call has hung, a caller has no way round them.
+static void crash_on_overlap(const char *function) {
+  int others = __atomic_fetch_add(&calls, 1, __ATOMIC_SEQ_CST);
+  if (others == 0 || sim.allow_overlap || __atomic_load_n(&hung_calls, __ATOMIC_SEQ_CST)) return;
+  fprintf(stderr, "nvmlsim: %s overlaps another call\n", function);
+  log_call("overlap", ANY_CARD, sim_now());
+  *(volatile int *)NULL = 0;
+}
+
 static nvmlReturn_t apply_rules(const char *function, const struct card *card, double t) {
   int number = card ? card->number : ANY_CARD;
   log_call(function, number, t);
@@ -148,7 +170,7 @@ static nvmlReturn_t apply_rules(const char *function, const struct card *card, d
     if (!named || !sim_applies(rule, "call", number) || t < rule->from || t >= rule->to) continue;
     if (!strcmp(rule->action, "error")) return (nvmlReturn_t)rule->value;
     if (!strcmp(rule->action, "crash")) *(volatile int *)NULL = 0;
-    if (!strcmp(rule->action, "hang")) wait_for(rule->to - t);
+    if (!strcmp(rule->action, "hang")) hang_for(rule->to - t);
     if (!strcmp(rule->action, "delay_us")) wait_for(rule->value / 1e6);
   }
   return NVML_SUCCESS;
@@ -156,7 +178,9 @@ static nvmlReturn_t apply_rules(const char *function, const struct card *card, d
 
 nvmlReturn_t sim_enter(const char *function, const struct card *card) {
   double t = sim_now();
+  crash_on_overlap(function);
   nvmlReturn_t fault = apply_rules(function, card, t);
+  __atomic_sub_fetch(&calls, 1, __ATOMIC_SEQ_CST);
   if (sim.waited_ns) __atomic_fetch_add(sim.waited_ns, (uint64_t)((sim_now() - t) * 1e9), __ATOMIC_RELAXED);
   return fault;
 }

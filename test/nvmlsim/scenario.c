@@ -15,11 +15,12 @@
 struct scenario sim = {.driver = "560.35.03", .speed = 1};
 
 static const struct model models[] = {
-    {"h100", "NVIDIA H100 80GB HBM3", 81559, 479, 700, 70, 1980, 2619, 18, 1, 9, 0, 16},
-    {"a100", "NVIDIA A100-SXM4-40GB", 40960, 620, 400, 55, 1410, 1215, 12, 0, 8, 0, 14},
-    {"b200", "NVIDIA B200", 183359, 720, 1000, 140, 1965, 3996, 18, 1, 10, 0, 18},
-    {"t4", "Tesla T4", 15360, 260, 70, 10, 1590, 5001, 0, 0, 7, 5, 0},
-    {"gb10", "NVIDIA GB10", NAN, 0, NAN, 5, 2400, NAN, 0, 0, 12, 1, 0},
+    {"h100", "NVIDIA H100 80GB HBM3", 81559, 479, 700, 70, 1980, 2619, 18, 1, 9, 0, 16, 87, 0},
+    {"gh200", "NVIDIA GH200 480GB", 97871, 550, 900, 80, 1980, 2619, 18, 1, 9, 0, 16, 87, 150},
+    {"a100", "NVIDIA A100-SXM4-40GB", 40960, 620, 400, 55, 1410, 1215, 12, 0, 8, 0, 14, 85, 0},
+    {"b200", "NVIDIA B200", 183359, 720, 1000, 140, 1965, 3996, 18, 1, 10, 0, 18, 90, 0},
+    {"t4", "Tesla T4", 15360, 260, 70, 10, 1590, 5001, 0, 0, 7, 5, 0, 85, 0},
+    {"gb10", "NVIDIA GB10", NAN, 0, NAN, 5, 2400, NAN, 0, 0, 12, 1, 0, NAN, 0},
 };
 
 void sim_die(const char *format, ...) {
@@ -94,19 +95,19 @@ static int free_position(const struct card *card, double from, double to) {
   return __builtin_ctz(~taken);
 }
 
-// PROFILE[@GI[/CI]]
+// PROFILE[@GI[/CI[:START]]]
 static void add_slice(struct card *card, char *profile, double from, double to) {
-  int position = free_position(card, from, to), instance = position + 1, compute_instance = 0;
+  int position = free_position(card, from, to), instance = position + 1, compute_instance = 0, start = position;
   if (position == MAX_SLICES || card->slice_count == MAX_SLICES_EVER) sim_die("too many slices");
   char *ids = strchr(profile, '@');
   if (ids) {
-    sscanf(ids, "@%d/%d", &instance, &compute_instance);
+    sscanf(ids, "@%d/%d:%d", &instance, &compute_instance, &start);
     *ids = 0;
   }
   const char *whole = strstr(profile, "c.") ? strstr(profile, "c.") + 2 : profile, *size = strchr(whole, '.');
   struct device *slice = &card->slices[card->slice_count++];
   *slice = (struct device){.card = card, .serial = card->slice_count, .position = position, .from = from, .to = to,
-                           .instance = instance, .compute_instance = compute_instance,
+                           .instance = instance, .compute_instance = compute_instance, .start = start,
                            .mem_total = size ? atoi(size + 1) * 1024 : 0,
                            .gpu_slices = atoi(whole), .compute_slices = atoi(profile)};
   name_device(slice, "MIG", profile);
@@ -150,12 +151,22 @@ void sim_add_phase(struct card *card, struct load load, double seconds) {
   card->phases[card->phase_count++] = phase;
 }
 
-static void add_phases(void) {
-#define KEY(name) {#name "=", offsetof(struct load, name)}
+// The key may be followed by "=".
+double *sim_reading(struct load *load, const char *key) {
+#define KEY(name) {#name, offsetof(struct load, name)}
   static const struct {
     const char *key;
     size_t offset;
   } keys[] = {KEY(util), KEY(mem_util), KEY(mem), KEY(power), KEY(temp), KEY(sm), KEY(tensor), KEY(clock), KEY(mask), KEY(pcie), KEY(nvlink), KEY(noise)};
+  size_t length = strcspn(key, "=");
+  for (size_t k = 0; k < sizeof keys / sizeof *keys; k++) {
+    if (strlen(keys[k].key) != length || strncmp(key, keys[k].key, length)) continue;
+    return (double *)((char *)load + keys[k].offset);
+  }
+  sim_die("no such reading: %s", key);
+}
+
+static void add_phases(void) {
   uint64_t cards = card_set();
   double seconds = atof(need_word("seconds"));
   char *words[32];
@@ -165,11 +176,9 @@ static void add_phases(void) {
     struct load load = sim_idle(&sim.cards[number]);
     load.mask = 0;
     for (int i = 0; i < count; i++) {
-      size_t k = 0;
-      while (strncmp(words[i], keys[k].key, strlen(keys[k].key))) {
-        if (++k == sizeof keys / sizeof *keys) sim_die("no such reading: %s", words[i]);
-      }
-      *(double *)((char *)&load + keys[k].offset) = strtod(words[i] + strlen(keys[k].key), NULL);
+      const char *equals = strchr(words[i], '=');
+      if (!equals) sim_die("want KEY=VALUE: %s", words[i]);
+      *sim_reading(&load, words[i]) = strtod(equals + 1, NULL);
     }
     if (cards >> number & 1) sim_add_phase(&sim.cards[number], load, seconds);
   }
@@ -218,7 +227,7 @@ static void read_line(char *line) {
   } else if (!strcmp(word, "trace")) {
     const char *path = need_word("file"), *skip = next_word();
     sim_load_trace(path, skip ? atof(skip) : 0);
-  } else if (!strcmp(word, "call") || !strcmp(word, "counter") || !strcmp(word, "event")) {
+  } else if (!strcmp(word, "call") || !strcmp(word, "counter") || !strcmp(word, "event") || !strcmp(word, "misread")) {
     add_rule(word);
   } else {
     sim_die("no such directive: %s", word);
@@ -260,5 +269,6 @@ void sim_load(void) {
   const char *speed = getenv("NVMLSIM_SPEED"), *waited = getenv("NVMLSIM_WAITED");
   if (speed) sim.speed = atof(speed);
   if (waited) sim.waited_ns = map_counter(waited);
+  sim.allow_overlap = getenv("NVMLSIM_ALLOW_OVERLAP") != NULL;
   sim.log = getenv("NVMLSIM_LOG");
 }

@@ -26,13 +26,15 @@ struct model {
   double mem_total, reserved, limit, idle_power, clock, mem_clock;
   int links, has_gpm;
   int compute_major, compute_minor, slice_multiprocessors; // the last is 0 without MIG
+  double slowdown_temp;
+  double cpu_power; // of a CPU on the same module, which the energy counter includes
 };
 
 // A handle: a card, or one of its MIG slices.
 struct device {
   struct card *card;
   int serial; // 0 for the card itself; slices count from 1, in the scenario's order
-  int position, instance, compute_instance;
+  int position, instance, compute_instance, start;
   double from, to; // when a slice exists
   char uuid[96], name[96];
   double mem_total;
@@ -66,6 +68,7 @@ struct scenario {
   int rule_count;
   double epoch, speed;
   const char *log;
+  int allow_overlap;
   uint64_t *waited_ns; // in a file that other processes can read
 };
 
@@ -75,6 +78,7 @@ extern struct scenario sim;
 void sim_load(void);
 void sim_die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
 void sim_add_phase(struct card *card, struct load load, double seconds);
+double *sim_reading(struct load *load, const char *key);
 struct load sim_idle(const struct card *card);
 // trace.c
 void sim_load_trace(const char *path, double skip);

@@ -14,6 +14,11 @@ type Error nvml.Return
 // ErrNotLoaded is a library with no kernel driver behind it.
 const ErrNotLoaded = Error(nvml.ERROR_DRIVER_NOT_LOADED)
 
+var (
+	errGPMOff       = fmt.Errorf("%w: turned off by the setting gpm", gpu.ErrUnsupported)
+	errModuleEnergy = fmt.Errorf("%w: the counter includes the CPU, so energy is integrated", gpu.ErrUnsupported)
+)
+
 var meanings = map[nvml.Return]string{
 	nvml.ERROR_UNINITIALIZED:           "the library is not initialized",
 	nvml.ERROR_INVALID_ARGUMENT:        "invalid argument",

@@ -1,12 +1,12 @@
 package nvml
 
 import (
-	"math"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 const licensePeriod = time.Minute
@@ -36,11 +36,7 @@ func (d *driver) ExtraReader(device gpu.Device) func() gpu.Extras {
 				return extras
 			}
 		}
-		if memory, code := r.self.GetMemoryInfo_v2(); code == nvml.SUCCESS && memory.Total > 0 {
-			extras[gpu.MemFreeMiB], extras[gpu.MemReservedMiB] = gpu.MiB(memory.Free), gpu.MiB(memory.Reserved)
-		} else if old, code := r.self.GetMemoryInfo(); code == nvml.SUCCESS && old.Total > 0 {
-			extras[gpu.MemFreeMiB] = gpu.MiB(old.Free)
-		}
+		r.readMemory(extras)
 		r.readRemapping(extras)
 		r.readEngine(extras)
 		r.readLicense(extras)
@@ -73,6 +69,23 @@ func sliceHandles(card nvml.Device) (handles []nvml.Device) {
 	return handles
 }
 
+func (r *extraReader) readMemory(extras gpu.Extras) {
+	memory, code := r.self.GetMemoryInfo_v2()
+	hasReserved := code == nvml.SUCCESS
+	if !hasReserved {
+		old := known(r.self.GetMemoryInfo())
+		memory = nvml.Memory_v2{Total: old.Total, Used: old.Used, Free: old.Free}
+	}
+	largest := max(memory.Used, memory.Free, memory.Reserved)
+	if memory.Total == 0 || largest > memory.Total || !record.MemTotal.Possible(gpu.MiB(memory.Total)) {
+		return
+	}
+	extras[gpu.MemFreeMiB] = gpu.MiB(memory.Free)
+	if hasReserved {
+		extras[gpu.MemReservedMiB] = gpu.MiB(memory.Reserved)
+	}
+}
+
 func (r *extraReader) readRemapping(extras gpu.Extras) {
 	batch := make([]nvml.FieldValue, len(extraFields))
 	for i, f := range extraFields {
@@ -82,7 +95,8 @@ func (r *extraReader) readRemapping(extras gpu.Extras) {
 		return
 	}
 	for i, f := range extraFields {
-		if value, err := fieldValue(batch[i]); err == nil {
+		value, err := fieldValue(batch[i])
+		if err == nil && record.RowsRemapped.Possible(value) {
 			extras[f.extra] = value
 		}
 	}
@@ -101,7 +115,8 @@ func (r *extraReader) readEngine(extras gpu.Extras) {
 	if r.request.compute(1, first, second) != nvml.SUCCESS {
 		return
 	}
-	if got := r.request.metrics[0]; nvml.Return(got.NvmlReturn) == nvml.SUCCESS && got.Value >= 0 && !math.IsInf(got.Value, 0) {
+	got := r.request.metrics[0]
+	if nvml.Return(got.NvmlReturn) == nvml.SUCCESS && record.GPUUtil.Possible(got.Value) {
 		extras[gpu.EngineActivePct] = got.Value
 	}
 }

@@ -71,12 +71,12 @@ func (p *profiler) measure(r *gpu.Reading) error {
 	}
 	for i, wanted := range gpmMetrics {
 		got := p.request.metrics[i]
-		valid := nvml.Return(got.NvmlReturn) == nvml.SUCCESS && !math.IsNaN(got.Value) && got.Value >= 0
+		valid := nvml.Return(got.NvmlReturn) == nvml.SUCCESS && !math.IsNaN(got.Value)
 		if valid {
 			r.Level(wanted.metric, got.Value*wanted.scale)
 		}
 		if wanted.metric == record.PCIeTx {
-			p.givesPCIe.Store(valid)
+			p.givesPCIe.Store(valid && record.PCIeTx.Possible(got.Value*wanted.scale))
 		}
 	}
 	return nil
@@ -90,6 +90,9 @@ func (p *profiler) takeSample() nvml.Return {
 }
 
 func (p *profiler) prepare() error {
+	if p.driver.NoGPM {
+		return errGPMOff
+	}
 	if p.request != nil {
 		return nil
 	}

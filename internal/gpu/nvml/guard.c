@@ -1,9 +1,12 @@
 // go-nvml leaves its symbols undefined, so a call that the driver lacks would exit 127, and LD_BIND_NOW=1
 // would kill the program before main. Here each is defined, hidden, and looks the real one up on first use.
+// Every call passes through here, so this is also where they take turns.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdint.h>
 #include <sys/prctl.h>
+
+#include "turn.h"
 
 enum { FUNCTION_NOT_FOUND = 13 };
 
@@ -34,7 +37,11 @@ static nvml_function resolve(nvml_function *cache, const char *name) {
   __attribute__((visibility("hidden"))) word name(PARAMETERS) { \
     static nvml_function cache;                                 \
     nvml_function real = resolve(&cache, #name);                \
-    return real ? real(a, b, c, d, e, f, g, h, i, j) : (word)fallback; \
+    if (!real) return (word)fallback;                           \
+    uint64_t turn = take_turn();                                \
+    word result = real(a, b, c, d, e, f, g, h, i, j);           \
+    end_turn(turn);                                             \
+    return result;                                              \
   }
 #define GUARD(name) GUARD_OR(name, FUNCTION_NOT_FOUND)
 

@@ -21,6 +21,8 @@ type target struct {
 	card, self nvml.Device
 	isSlice    bool
 	instance   int
+	// sharesModule is set beside a Grace CPU, which the energy counter includes and the power reading does not.
+	sharesModule bool
 }
 
 func (d *driver) sensors(t target) []gpu.Sensor {
@@ -75,7 +77,7 @@ func withoutPeriod(query func() (uint32, uint32, nvml.Return)) func() (uint32, n
 
 func (t target) utilization(r *gpu.Reading) error {
 	rates, code := t.self.GetUtilizationRates()
-	if code == nvml.SUCCESS && rates.Gpu <= 100 && rates.Memory <= 100 {
+	if code == nvml.SUCCESS {
 		r.Level(record.GPUUtil, float64(rates.Gpu))
 		r.Level(record.MemUtil, float64(rates.Memory))
 	}
@@ -100,6 +102,9 @@ func (t target) memory(r *gpu.Reading) error {
 }
 
 func (t target) energy(r *gpu.Reading) error {
+	if t.sharesModule {
+		return errModuleEnergy
+	}
 	millijoules, code := t.card.GetTotalEnergyConsumption()
 	if code == nvml.SUCCESS {
 		r.Total(record.Energy, float64(millijoules)/1000)

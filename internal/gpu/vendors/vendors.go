@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/gpuwrap/gpuwrap/internal/config"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/amd"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
@@ -18,7 +19,8 @@ func Open() (gpu.Driver, error) { return OpenWith(nil) }
 
 // OpenWith is Open with something around NVML's calls, which alone can crash their caller.
 func OpenWith(around nvml.Around) (gpu.Driver, error) {
-	nvidia, err := nvml.Open(around)
+	settings, _ := config.Load() // read here, so that no command can forget the site's choice
+	nvidia, err := nvml.Open(nvml.Options{Around: around, NoGPM: settings.NoGPM})
 	if err == nil {
 		return nvidia, nil
 	}
