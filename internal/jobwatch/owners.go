@@ -49,6 +49,15 @@ type listing struct {
 	identities []identity
 }
 
+func (l *listing) hasUnmatched() bool {
+	for i, who := range l.identities {
+		if who.relation == unmatched && !l.processes[i].MPSServer {
+			return true
+		}
+	}
+	return false
+}
+
 // NewOwners watches for the given job.
 func NewOwners(job Job) *Owners {
 	return &Owners{classifier: newClassifier(job), gpus: map[int]*occupancy{}, listings: make(chan listing, 1024)}
@@ -130,9 +139,13 @@ func (o *Owners) absorb(l *listing, facts *record.GPU) (changed bool) {
 		g.latest = nil
 		return false
 	}
-	mps := slices.ContainsFunc(l.processes, func(p gpu.Process) bool { return p.MPSServer })
+	mps := slices.ContainsFunc(l.processes, func(p gpu.Process) bool { return p.MPSServer || p.MPSClient })
 	if mps && facts.Sharing == "" {
 		facts.Sharing, changed = record.SharedMPS, true
+	}
+	if !o.classifier.onHost && l.hasUnmatched() {
+		g.latest = nil // these may be the host's numbers, so one that matches may do so by chance
+		return changed
 	}
 	for i, who := range l.identities {
 		switch who.relation {
@@ -170,6 +183,8 @@ func (o *Owners) useOf(g *occupancy) record.Use {
 	switch {
 	case g.use == record.UsedByJob:
 		return g.use
+	case !o.classifier.onHost: // the driver may leave out what it cannot number in this PID namespace
+		return record.UseUnknown
 	case g.latest != nil && (o.jobSeen && (g.hadOthers || !g.unlisted) || g.hadOthers && !g.doubtful):
 		return record.NotUsed
 	default:
@@ -200,5 +215,7 @@ func (o *Owners) fill(g *occupancy, values *record.Values) {
 		}
 	}
 	values.Set(record.JobGPUMem, memory)
-	values.Set(record.OtherProcesses, others)
+	if o.classifier.onHost {
+		values.Set(record.OtherProcesses, others)
+	}
 }
