@@ -66,7 +66,8 @@ func (d *driver) describe(index int, node string, properties map[string]uint64) 
 	slot := fmt.Sprintf("%04x:%02x:%02x", properties["domain"], location>>8&0xff, location>>3&0x1f)
 	busID, dir := slot+".0", filepath.Join(d.sys, "bus/pci/devices", slot+".0")
 	mode := readText(filepath.Join(dir, "current_compute_partition"))
-	partitioned := mode != "" && mode != "SPX"
+	platformID := d.platformID(properties["drm_render_minor"])
+	partitioned := mode != "" && mode != "SPX" || platformID != ""
 	if !partitioned {
 		busID = fmt.Sprintf("%s.%d", slot, location&7)
 		dir = filepath.Join(d.sys, fmt.Sprintf("class/drm/renderD%d/device", properties["drm_render_minor"]))
@@ -74,25 +75,58 @@ func (d *driver) describe(index int, node string, properties map[string]uint64) 
 			dir = filepath.Join(d.sys, "bus/pci/devices", busID)
 		}
 	}
-	card := openCard(dir)
+	card := openCard(dir, node, properties)
 	device := gpu.Device{
 		GPU: record.GPU{UUID: cardUUID(properties["unique_id"], dir, busID), Index: index, Name: cardName(dir, properties), Vendor: gpu.AMD,
 			DriverVersion: readText(filepath.Join(d.sys, "module/amdgpu/version")), PCIBusID: busID,
-			Minor: new(int(properties["drm_render_minor"])), DefaultPowerLimitW: card.defaultPowerLimit()},
-		Sensors:   card.sensors(partitioned),
-		Processes: d.processLister(readText(filepath.Join(node, "gpu_id"))),
+			Minor: new(int(properties["drm_render_minor"])), DefaultPowerLimitW: card.defaultPowerLimit(),
+			SlowdownTempC: card.slowdownTemperature(), UnifiedMemory: card.unified, Die: card.die()},
+		PlatformID: platformID,
+		Sensors:    card.sensors(partitioned),
+		Processes:  d.processLister(readText(filepath.Join(node, "gpu_id"))),
 	}
 	if partitioned {
-		device.ParentUUID, device.Sharing = device.UUID, record.SharedPartition
+		device.ParentUUID, device.Sharing = d.parentUUID(dir, busID, properties), record.SharedPartition
 		device.UUID = fmt.Sprintf("%s-p%d", device.UUID, location&7)
 	}
 	return device
 }
 
+func (d *driver) platformID(minor uint64) string {
+	platform := filepath.Join(d.sys, "devices/platform")
+	entries, _ := os.ReadDir(platform)
+	for _, entry := range entries {
+		name := entry.Name()
+		render := filepath.Join(platform, name, fmt.Sprint("drm/renderD", minor))
+		if strings.HasPrefix(name, "amdgpu_xcp") && exists(render) {
+			return name
+		}
+	}
+	return ""
+}
+
+// parentUUID is the same for all of a card's partitions, which from ROCm 7.0.1 each have a unique_id of their own.
+// So it is the PCI device's serial, or else that of the first partition.
+func (d *driver) parentUUID(dir, busID string, properties map[string]uint64) string {
+	if serial := readHex(filepath.Join(dir, "unique_id")); serial != 0 {
+		return cardUUID(serial, dir, busID)
+	}
+	nodes := filepath.Join(d.kfd, "topology/nodes")
+	numbers, _ := numberedEntries(nodes)
+	for _, number := range numbers {
+		other, _ := readProperties(filepath.Join(nodes, strconv.Itoa(number), "properties"))
+		sameSlot := other["domain"] == properties["domain"] && other["location_id"]>>3 == properties["location_id"]>>3
+		if sameSlot && other["simd_count"] > 0 {
+			return cardUUID(other["unique_id"], dir, busID)
+		}
+	}
+	return cardUUID(0, dir, busID)
+}
+
 // cardUUID is spelled as in ROCR_VISIBLE_DEVICES. A card with no serial is named after its host and slot.
 func cardUUID(uniqueID uint64, dir, busID string) string {
 	if uniqueID == 0 {
-		uniqueID, _ = strconv.ParseUint(strings.TrimPrefix(readText(filepath.Join(dir, "unique_id")), "0x"), 16, 64)
+		uniqueID = readHex(filepath.Join(dir, "unique_id"))
 	}
 	if uniqueID != 0 {
 		return fmt.Sprintf("GPU-%016x", uniqueID)

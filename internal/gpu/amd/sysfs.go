@@ -22,6 +22,12 @@ func readText(path string) string {
 	return strings.TrimSpace(string(data))
 }
 
+// readHex is 0 if the file cannot be read.
+func readHex(path string) uint64 {
+	number, _ := strconv.ParseUint(strings.TrimPrefix(readText(path), "0x"), 16, 64)
+	return number
+}
+
 func readNumber(path string) (float64, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
