@@ -26,6 +26,12 @@ simulated_a100|8|0-7|0,0,-1,0|/dev/nvidia3|(null)|nvidia_gpu_env
 simulated_a100|8|0-7|0,0,0,-1|/dev/nvidia1|(null)|nvidia_gpu_env
 `
 
+func isSlurmBefore24(t *testing.T) bool {
+	harness.Tool(t, "", "slurmctld")
+	version := harness.New(t, "").With("SLURM_CONF=/dev/null").Run("slurmd", "-V").Stdout
+	return strings.Contains(version, " 22.") || strings.Contains(version, " 23.")
+}
+
 // holdEachGPU fills n1 with jobs of one GPU each. It gives the device files that the cgroup lets each job open.
 func holdEachGPU(slurm *harness.Slurm, count int) map[string]string {
 	probe := slurm.Write("probe", `#!/bin/sh
@@ -76,6 +82,9 @@ func TestHooksRecordTheDevicesThatSlurmAllows(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if strings.Contains(c.files["extra-gres.conf"], "nvml") && !isSlurmBefore24(t) {
+				t.Skip("Debian's newer slurmd does not start with AutoDetect=nvml unless it has NVIDIA's library")
+			}
 			slurm := hookedSite{scenario: mixedCards, gres: c.gres, files: c.files, settings: quickHooks}.start(t)
 			held := make([]string, 4)
 			for job, allowed := range holdEachGPU(slurm, c.gpus) {
@@ -168,10 +177,8 @@ func TestHooksDistrustAnEditThatSlurmdHasNotRead(t *testing.T) {
 // Slurm has PrologFlags=RunInJob from 24.05. For an older one, the hook is put where that flag would put it.
 func TestHooksOutliveTheJobsCgroup(t *testing.T) {
 	t.Parallel()
-	harness.Tool(t, "", "slurmctld")
 	site := hookedSite{scenario: fourCards, slurmConf: "PrologFlags=RunInJob", settings: quickHooks}
-	version := harness.New(t, "").With("SLURM_CONF=/dev/null").Run("slurmd", "-V").Stdout
-	isOld := strings.Contains(version, " 22.") || strings.Contains(version, " 23.")
+	isOld := isSlurmBefore24(t)
 	if isOld {
 		site.slurmConf = "PrologFlags=Contain"
 	}
