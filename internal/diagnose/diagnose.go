@@ -11,28 +11,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
-// Kind is a kind of finding.
-type Kind string
-
-// The values of a finding's kind.
-const (
-	UnusedGPU      Kind = "unused_gpu"
-	LowUtilization Kind = "low_utilization"
-	SlowStart      Kind = "slow_start"
-	IdleTail       Kind = "idle_tail"
-	PeriodicStalls Kind = "periodic_stalls"
-	Hang           Kind = "hang"
-	Imbalance      Kind = "imbalance"
-	Throttled      Kind = "throttled"
-	MemoryPressure Kind = "memory_pressure"
-	Oversized      Kind = "oversized"
-	HardwareError  Kind = "hardware_error"
-	Incomplete     Kind = "incomplete"
-)
-
-// Kinds lists them all.
-var Kinds = []Kind{UnusedGPU, LowUtilization, SlowStart, IdleTail, PeriodicStalls, Hang, Imbalance, Throttled, MemoryPressure, Oversized, HardwareError, Incomplete}
-
 // Job is what the rules know of an attempt besides its readings. All of it is optional, and a zero count is unknown.
 type Job struct {
 	Attempt      int
@@ -135,14 +113,11 @@ type exam struct {
 	result Result
 }
 
-// Examine runs every rule. Each takes the time that it explains from what those before it left.
-// It drops stuck readings from the series.
+// Examine runs every rule. It drops stuck readings from the series.
 func Examine(s *series.Series, job Job, limits Thresholds) Result {
 	e := newExam(s, job, limits)
-	for _, rule := range []func(){e.unusedGPUs, e.hangs, e.findWork, e.slowStart, e.idleTail, e.stalls, e.countWork,
-		e.throttled, e.imbalance, e.oversized, e.lowUtilization, e.memoryPressure, e.hardwareErrors,
-		e.incomplete, e.stuckSensors} {
-		rule()
+	for _, rule := range rulesByTurn {
+		rule.run(e)
 	}
 	Rank(e.result.Findings)
 	return e.result
