@@ -19,6 +19,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/gpufeed"
 	"github.com/gpuwrap/gpuwrap/internal/hpcjobs"
 	"github.com/gpuwrap/gpuwrap/internal/kube"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 const (
@@ -140,7 +141,7 @@ func (a *agent) takeUpdate(update gpufeed.Update) {
 	case update.Released != nil:
 		if a.released = *update.Released; a.released {
 			a.Log.Info("letting go of the GPU driver, on request")
-			a.noteDriver("the agent let go of the GPU driver on request, which leaves a gap")
+			a.noteDriver(record.Event{Cause: record.CauseDriverReleased})
 		} else {
 			a.Log.Info("taking the GPU driver again")
 		}
@@ -150,15 +151,15 @@ func (a *agent) takeUpdate(update gpufeed.Update) {
 		}
 		if a.fault == nil || a.fault.Error() != update.Fault.Error() {
 			a.Log.Warn("no GPU readings; trying again", "error", update.Fault)
-			a.noteDriver(update.Fault.Error())
+			a.noteDriver(record.Event{Cause: record.CauseDriverFailed, Detail: update.Fault.Error()})
 		}
 		a.fault = update.Fault
 	}
 }
 
-func (a *agent) noteDriver(message string) {
+func (a *agent) noteDriver(event record.Event) {
 	if a.books != nil {
-		a.books.noteDriver(message)
+		a.books.noteDriver(event)
 	}
 }
 

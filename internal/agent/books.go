@@ -51,7 +51,7 @@ func openBooks(options RecordOptions, interval time.Duration, hasAPI bool, log *
 		if r := b.resume(entry); r.sameBoot() {
 			b.open = append(b.open, r)
 		} else {
-			b.finish(r, kube.Ending{Words: "the node restarted"})
+			b.finish(r, kube.Ending{Cause: record.CauseNodeRestarted})
 		}
 	}
 	return b, nil
@@ -94,7 +94,7 @@ func (b *books) follow(r *recording, n *node, claims []kube.Claim) bool {
 	case r.writer != nil && r.facts.PodUID == "" && named != nil && !named.Finished():
 		// A recording cannot move to another run, so a new one takes over. Readers join the two.
 		r.reach(now)
-		b.finish(r, kube.Ending{Words: "the API server named the pod's owner, and another recording goes on"})
+		b.finish(r, kube.Ending{Cause: record.CauseOwnerLearned})
 		return false
 	case r.writer != nil && r.facts.PodUID == "" && named != nil:
 		pod = named
@@ -130,9 +130,9 @@ func (b *books) take(sample *gpufeed.Sample) {
 	}
 }
 
-func (b *books) noteDriver(message string) {
+func (b *books) noteDriver(event record.Event) {
 	for _, r := range b.open {
-		r.addEvent(record.Event{Kind: record.EventDriver, Message: message})
+		r.addEvent(event)
 	}
 }
 

@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"crypto/rand"
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -18,11 +17,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/version"
 )
 
-const (
-	maxEvents = 200
-	// userSuffix follows the namespace in a recording's user, so that its directory is never a login's.
-	userSuffix = "@k8s"
-)
+// userSuffix follows the namespace in a recording's user, so that its directory is never a login's.
+const userSuffix = "@k8s"
 
 // recording is one pod's time on this node.
 type recording struct {
@@ -68,7 +64,7 @@ func (b *books) resume(entry bookmarked) *recording {
 	r.facts.IntervalS = max(r.facts.IntervalS, b.interval.Seconds())
 	if r.sameBoot() {
 		r.lastTick = r.now()
-		r.addEvent(record.Event{Kind: record.EventRecorder, Message: "the agent was restarted, which leaves a gap"})
+		r.addEvent(record.Event{Cause: record.CauseAgentRestarted})
 	}
 	b.openWriter(r, &entry.Position)
 	return r
@@ -213,23 +209,14 @@ func (r *recording) flush(now record.Time) {
 }
 
 func (r *recording) noteRestarts(pod *kube.Pod) {
-	for _, message := range pod.Restarts(r.containers) {
-		r.addEvent(record.Event{Kind: record.EventPod, Message: message})
+	for _, event := range pod.Restarts(r.containers) {
+		r.addEvent(event)
 	}
 }
 
-// addEvent drops a repeat, except of what can happen many times, and keeps to a limit.
 func (r *recording) addEvent(event record.Event) {
-	repeats := event.Kind == record.EventGap || event.Kind == record.EventXid || event.Kind == record.EventRecorder
-	same := func(old record.Event) bool { return old.Message == event.Message && old.UUID == event.UUID }
-	switch {
-	case len(r.facts.Events) > maxEvents, !repeats && slices.ContainsFunc(r.facts.Events, same):
-		return
-	case len(r.facts.Events) == maxEvents:
-		event = record.Event{Kind: record.EventRecorder, Message: fmt.Sprintf("only the first %d events are kept", maxEvents)}
-	}
 	event.At = cmp.Or(event.At, r.now())
-	r.facts.Events, r.changed = append(r.facts.Events, event), true
+	r.changed = r.facts.AddEvent(event) || r.changed
 }
 
 func (r *recording) end(ending kube.Ending) {
@@ -238,7 +225,7 @@ func (r *recording) end(ending kube.Ending) {
 	if end.At = r.heldUntil; !ending.FinishedAt.IsZero() && r.sameBoot() {
 		end.At = max(end.At, min(record.TimeOf(ending.FinishedAt), r.now()))
 	}
-	r.addEvent(record.Event{At: end.At, Kind: record.EventPod, Message: cmp.Or(ending.Words, "the pod gave up its GPUs, and the API server did not say how it ended")})
+	r.addEvent(record.Event{At: end.At, Cause: cmp.Or(ending.Cause, record.CausePodEnded), Detail: ending.Words})
 	r.facts.End, r.changed, r.missingSince = &end, true, gpufeed.Now()
 	r.flush(gpufeed.Now())
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
-// lostGPU is how package nvml words that error.
-const lostGPU = "the GPU is lost"
-
 // faults are what a card reported of itself, from when.
 type faults struct {
 	what  []string
@@ -34,7 +31,7 @@ func (e *exam) faultsOf(p *profile) *faults {
 	for _, event := range e.job.Events {
 		own := event.UUID == p.UUID || event.UUID == p.Card()
 		// A card can fall off the bus with no Xid.
-		if own && event.Kind == record.EventGap && strings.Contains(event.Message, lostGPU) {
+		if own && event.Cause == record.CauseGPULost {
 			found.add(event.At, "that it was lost to the driver")
 		}
 		if !own || event.Kind != record.EventXid {

@@ -69,7 +69,7 @@ func (r *Report) examineSensors(devices []gpu.Device) {
 		}
 		r.adviseOn(device, sensors)
 		for _, found := range trials[i].impossible() {
-			r.warn(fmt.Sprintf("GPU %d: %s", device.Index, found.Message()),
+			r.warn(fmt.Sprintf("GPU %d: %s", device.Index, found.Event(0, "").Message),
 				"Compare it with nvidia-smi, and tell the node's admin.")
 		}
 	}

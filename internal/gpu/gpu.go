@@ -19,6 +19,8 @@ var (
 	ErrNoDriver = errors.New("no driver")
 	// ErrUnsupported is a sensor that this card or driver lacks. Drivers sometimes say so in passing.
 	ErrUnsupported = errors.New("not supported")
+	// ErrLost is a card that has fallen off the bus.
+	ErrLost = errors.New("the GPU is lost")
 )
 
 // Driver is an open vendor library. Any call into it, sensors included, may block for ever or crash.

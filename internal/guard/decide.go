@@ -1,8 +1,6 @@
 package guard
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
@@ -10,11 +8,11 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/live"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
-	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
 // ladder is the steps against one kind of trouble, and how far the present spell of it has climbed.
 type ladder struct {
+	cause           record.Cause
 	trigger, reason string
 	steps           []policy.Step
 	taken           int
@@ -77,9 +75,9 @@ func newDecider(asked policy.Policy, dir string, self *record.Facts, limits diag
 		return other.Attempt == self.Attempt && (other.End == nil || sameLaunch(self, other) && other.End.At > self.StartedAt.Add(-launchSpread))
 	}
 	return &decider{self: self, period: asked.Period(), limits: limits,
-		idle:    ladder{trigger: "idle", reason: record.EndGuardIdle, steps: asked.OnIdle},
-		hang:    ladder{trigger: "hang", reason: record.EndGuardHang, steps: asked.OnHang},
-		doubted: ladder{trigger: "hang", steps: asWarnings(asked.OnHang)},
+		idle:    ladder{trigger: "idle", cause: record.CauseGuardIdle, reason: record.EndGuardIdle, steps: asked.OnIdle},
+		hang:    ladder{trigger: "hang", cause: record.CauseGuardHang, reason: record.EndGuardHang, steps: asked.OnHang},
+		doubted: ladder{trigger: "hang", cause: record.CauseGuardDoubt, steps: asWarnings(asked.OnHang)},
 		run: live.Follow(live.Options{RunDirs: []string{store.RunDirOf(dir, self.Task)}, Wanted: wanted, Start: self.StartedAt, Window: asked.Window(),
 			Interval: self.Interval(), GPUs: max(self.GPUsInJob, self.WorldSize, self.NodeCount*self.GPUsOnNode)}, now)}
 }
@@ -121,27 +119,13 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 	return nil, nil
 }
 
-// describe is one line, for the job's log and for the record.
-func (d *decision) describe(dryRun bool) string {
-	if d.doubt != "" {
-		return fmt.Sprintf("the job's GPUs may have been hung for %s (--on-hang); "+
-			"it gets no signal, since the guard cannot tell this from work: %s", text.Duration(d.lasted.Seconds()), d.doubt)
+// event is for the job's log and for the record.
+func (d *decision) event(dryRun bool) record.Event {
+	event := record.Event{Cause: d.ladder.cause, Seconds: d.lasted.Seconds(), Detail: d.doubt}
+	event.Action, event.DryRun = string(d.Action), dryRun
+	last := d.ladder.steps[len(d.ladder.steps)-1]
+	if last.Action == policy.Term && !dryRun {
+		event.StopAtS = last.After.Seconds()
 	}
-	state := map[string]string{"idle": "idle", "hang": "hung"}[d.ladder.trigger]
-	line := fmt.Sprintf("the job's GPUs have been %s for %s (--on-%s)", state, text.Duration(d.lasted.Seconds()), d.ladder.trigger)
-	signal := "SIG" + strings.ToUpper(string(d.Action))
-	switch last := d.ladder.steps[len(d.ladder.steps)-1]; {
-	case d.Action == policy.Term && dryRun:
-		return line + "; dry run: it would be stopped now"
-	case d.Action == policy.Term:
-		return line + "; stopping it"
-	case d.Action != policy.Warn && dryRun:
-		return line + "; dry run: it would get " + signal + " now"
-	case d.Action != policy.Warn:
-		return line + "; sending " + signal
-	case last.Action == policy.Term && !dryRun:
-		return line + "; it will be stopped at " + text.Duration(last.After.Seconds())
-	default:
-		return line
-	}
+	return event.Worded()
 }

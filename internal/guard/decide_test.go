@@ -108,7 +108,7 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 		case err != nil:
 			doubt = err.Error()
 		case due != nil && due.Action == policy.Warn:
-			warned = due.describe(false)
+			warned = due.event(false).Message
 			due.ladder.climb(start.Add(elapsed))
 		case due != nil && due.Action != policy.Term:
 			signalled = true
@@ -175,7 +175,7 @@ func TestWhenTheGuardActs(t *testing.T) {
 		"a doubtful choice of GPUs":      {ranks: []script{rests, rests}, adjust: ofRank1(func(f *record.Facts) { f.Choice.Uncertain = true }), doubt: "other GPUs"},
 		"a card that never opened": {ranks: []script{rests, rests}, doubt: "cannot be read",
 			adjust: ofRank1(func(f *record.Facts) {
-				f.Events = []record.Event{{Kind: record.EventDriver, Message: "GPU 1 cannot be read: lost"}}
+				f.Events = []record.Event{{Cause: record.CauseOpenFailed, GPUIndex: 1}}
 			})},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -53,7 +53,7 @@ type Guard struct {
 	Suspended func() bool
 	// Announce gets each decision, Warn each fault of the guard's own, and Obey each order to this rank.
 	// They are called from several goroutines.
-	Announce func(message string, signals bool)
+	Announce func(step record.Event, signals bool)
 	Warn     func(message string)
 	Obey     func(Order)
 
@@ -106,7 +106,9 @@ func (g *Guard) mayDecide() bool {
 
 func (g *Guard) act(d *decision) error {
 	g.issued++
-	order := Order{ID: fmt.Sprintf("%s-%d-%d", g.Self.RecordingID, g.Now(), g.issued), Signal: d.Action.Signal(), Reason: d.ladder.reason, Message: d.describe(g.DryRun), Grace: g.Grace}
+	step := d.event(g.DryRun)
+	order := Order{ID: fmt.Sprintf("%s-%d-%d", g.Self.RecordingID, g.Now(), g.issued), Signal: d.Action.Signal(),
+		Reason: d.ladder.reason, Message: step.Message, Grace: g.Grace}
 	if order.Stops() && g.Notify != "" {
 		order.Delay = min(max(g.Period(), time.Second), longestHeadStart)
 	}
@@ -118,7 +120,7 @@ func (g *Guard) act(d *decision) error {
 		}
 	}
 	d.ladder.climb(g.Now())
-	g.Announce(order.Message, signalling)
+	g.Announce(step, signalling)
 	if g.Notify != "" {
 		g.notify(d, order.Message)
 	}

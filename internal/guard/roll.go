@@ -116,8 +116,7 @@ func doubtAbout(rank *live.Rank, now record.Time, allowedLag time.Duration) stri
 // lacksAGPU finds a card that never opened. Only an event tells of it.
 func lacksAGPU(facts *record.Facts) bool {
 	return slices.ContainsFunc(facts.Events, func(event record.Event) bool {
-		var index int
-		_, err := fmt.Sscanf(event.Message, "GPU %d cannot be read", &index)
-		return event.Kind == record.EventDriver && err == nil && !slices.ContainsFunc(facts.GPUs, func(gpu record.GPU) bool { return gpu.Index == index })
+		opened := func(gpu record.GPU) bool { return gpu.Index == event.GPUIndex }
+		return event.Cause == record.CauseOpenFailed && !slices.ContainsFunc(facts.GPUs, opened)
 	})
 }

@@ -44,7 +44,7 @@ func (r *jsonReader) takeGPUFlight(object node) bool {
 	case "system_sample", "system_start", "system_stop", "scope_sample":
 		at, _, ok := parseNumber(r.text(r.child(object, "ts_ns")), pointMark, true)
 		for device := range r.children(r.child(object, "devices")) {
-			r.labels, r.values.known = append(r.labels[:0], s.host...), 0
+			r.labels, r.values.known = append(r.labels[:0], s.host...), slotSet{}
 			r.gather(device, &gpuFlightNames, &reading{})
 			r.addFlight(at, ok)
 		}
@@ -69,7 +69,7 @@ func (r *jsonReader) takeBatch(batch node, s *session) {
 			r.skip("wrong number of columns")
 			continue
 		}
-		r.labels, r.values.known = append(r.labels[:0], s.host...), 0
+		r.labels, r.values.known = append(r.labels[:0], s.host...), slotSet{}
 		for i, f := range fields {
 			text := r.text(row + 1 + node(i))
 			if r.gatherValue(f, text, &reading{}); f.role == labelRole && f.label == indexLabel {
@@ -88,5 +88,5 @@ func (r *jsonReader) addFlight(nanoseconds float64, timed bool) {
 		return
 	}
 	r.values.clearZeros(record.MemTotal, record.Temp, record.MemTemp, record.Power, record.SMClock, record.MemClock, energyCounter)
-	r.add(r.stream(r.labels), when, 0, &r.values)
+	r.add(r.stream(r.labels), when, slotSet{}, &r.values)
 }

@@ -50,8 +50,8 @@ func (r *jsonReader) takeSnapshot(object node) bool {
 	environment := len(r.labels)
 	for device := range r.children(devices) {
 		found := shared
-		r.labels, r.values.known = r.labels[:environment], 0
-		if r.gather(device, &noNames, &found); found.present == 0 {
+		r.labels, r.values.known = r.labels[:environment], slotSet{}
+		if r.gather(device, &noNames, &found); found.present.empty() {
 			continue
 		}
 		s := r.stream(r.labels)

@@ -23,9 +23,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/version"
 )
 
-// EventKind marks the events in which a recording keeps its log's notes.
-const EventKind = "import"
-
 // Request is one import. It stores all its runs or none.
 type Request struct {
 	Options
@@ -209,8 +206,8 @@ func (r *Request) finishNotes(l *log, makers rowMakers, facts *record.Facts) {
 	}
 	for _, note := range l.all() {
 		if !r.Temporary {
-			event := record.Event{At: facts.StartedAt, Kind: EventKind, Message: record.MaskText(note)}
-			facts.Events = append(facts.Events, event)
+			event := record.Event{At: facts.StartedAt, Cause: record.CauseImportNote, Detail: record.MaskText(note)}
+			facts.Events = append(facts.Events, event.Worded())
 		}
 	}
 }

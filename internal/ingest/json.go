@@ -94,7 +94,7 @@ type reading struct {
 	when     moment
 	timeRank int
 	badTime  bool
-	present  uint64
+	present  slotSet
 }
 
 // gather takes in an object's plain members.
@@ -109,7 +109,8 @@ func (r *jsonReader) gather(object node, names *vocabulary, into *reading) {
 func (r *jsonReader) gatherValue(f *field, text []byte, into *reading) {
 	switch f.role {
 	case measureRole:
-		if into.present |= 1 << f.slot; len(text) > 0 {
+		into.present.add(f.slot)
+		if len(text) > 0 {
 			r.measure(&f.measure, text, &r.values)
 		}
 	case labelRole:
@@ -133,14 +134,14 @@ func (r *jsonReader) takeRow(object node) {
 	if exported {
 		names = &ownDialect.names
 	}
-	r.labels, r.values.known = r.labels[:0], 0
+	r.labels, r.values.known = r.labels[:0], slotSet{}
 	r.gather(object, names, &found)
 	if exported {
 		r.format = ownFormat
 		noteEnergyMethod(r.text(r.child(object, "energy_method")), &r.values)
 	}
 	switch {
-	case found.present == 0:
+	case found.present.empty():
 		r.skip(notReading)
 	case found.badTime || found.when.kind == untimed && r.kind != untimed:
 		r.skip("no readable time")

@@ -48,7 +48,7 @@ type measureCell struct {
 type group struct {
 	gpu      int
 	measures []measureCell
-	present  uint64
+	present  slotSet
 }
 
 // newLayout gives nil if no column is a measurement.
@@ -82,7 +82,7 @@ func (y *layout) arrange() {
 				g, y.groups = len(y.groups), append(y.groups, &group{gpu: c.gpu})
 			}
 			y.groups[g].measures = append(y.groups[g].measures, measureCell{newMeasure(c.slot, c.scale), at})
-			y.groups[g].present |= 1 << c.slot
+			y.groups[g].present.add(c.slot)
 		}
 	}
 	if y.time < 0 {

@@ -113,7 +113,7 @@ func linesOf(text []byte) iter.Seq[[]byte] {
 }
 
 // add takes a reading. present has the slots that its line has a place for, known or not.
-func (l *log) add(s *stream, when moment, present uint64, v *values) {
+func (l *log) add(s *stream, when moment, present slotSet, v *values) {
 	if l.spool == nil {
 		l.readings++
 		return
@@ -125,7 +125,7 @@ func (l *log) add(s *stream, when moment, present uint64, v *values) {
 		when = l.pollTime(s, present)
 	} else if when.kind == relative {
 		when.at = l.unwind(s, when.at)
-	} else if l.Interval > 0 && present != 0 {
+	} else if l.Interval > 0 && !present.empty() {
 		when.at = l.spread(s, when.at, present)
 	}
 	if l.readings == 0 {

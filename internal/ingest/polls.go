@@ -47,7 +47,7 @@ func (l *log) takeDate(line []byte) bool {
 	return ok
 }
 
-func (l *log) pollTime(s *stream, present uint64) moment {
+func (l *log) pollTime(s *stream, present slotSet) moment {
 	o := s.origin
 	if !o.begun && l.readings > 0 && o.JobID != l.lastJob && l.dateLines == 0 {
 		o.turn = turn{true, 0, l.lastPoll + 1}
@@ -55,11 +55,11 @@ func (l *log) pollTime(s *stream, present uint64) moment {
 		o.turn = turn{true, l.dateLines, 0}
 	}
 	if !s.begun || s.dateLines != l.dateLines {
-		s.turn, s.present = o.turn, 0
-	} else if s.present&present != 0 {
-		s.poll, s.present = max(s.poll+1, o.poll), 0
+		s.turn, s.present = o.turn, slotSet{}
+	} else if s.present.overlaps(present) {
+		s.poll, s.present = max(s.poll+1, o.poll), slotSet{}
 	}
-	s.present |= present
+	s.present.addAll(present)
 	o.poll, l.lastPoll, l.lastJob = max(o.poll, s.poll), max(l.lastPoll, s.poll), o.JobID
 	if s.poll > 0 && l.Interval == 0 {
 		l.refuse("the readings have no time. Give the time between polls, such as --interval 1s, and when the log began with --start if that matters")
@@ -68,13 +68,13 @@ func (l *log) pollTime(s *stream, present uint64) moment {
 }
 
 // spread parts the polls that share a stamp which is coarser than --interval.
-func (l *log) spread(s *stream, at record.Time, present uint64) record.Time {
+func (l *log) spread(s *stream, at record.Time, present slotSet) record.Time {
 	if at != s.stamp {
-		s.stamp, s.sameStamp, s.present = at, 0, 0
-	} else if s.present&present != 0 {
-		s.sameStamp, s.present = s.sameStamp+1, 0
+		s.stamp, s.sameStamp, s.present = at, 0, slotSet{}
+	} else if s.present.overlaps(present) {
+		s.sameStamp, s.present = s.sameStamp+1, slotSet{}
 	}
-	s.present |= present
+	s.present.addAll(present)
 	if offset := time.Duration(s.sameStamp) * l.Interval; offset > 0 && (at%60e6 == 0 && offset < time.Minute || at%1e6 == 0 && offset < time.Second) {
 		if s.sameStamp == 1 {
 			l.assume("Polls that share a stamp were put --interval apart.")

@@ -83,9 +83,12 @@ func readExporter(l *log) {
 		} else if l.unended {
 			l.assume("The last line, %d, has no line end, so its value may be cut short.", l.line)
 		}
-		v.known = 0
+		v.known = slotSet{}
 		l.measure(m, words[0], &v)
-		l.add(s, when, (1<<m.slot)&^(1<<lastXid), &v)
+		var present slotSet
+		present.add(m.slot)
+		present.remove(lastXid)
+		l.add(s, when, present, &v)
 	}
 }
 
@@ -144,9 +147,9 @@ func (r *jsonReader) takeSeries(series node) bool {
 	take := func(point node) {
 		if at := point + 1; r.nodes[point].end == point+3 {
 			if when, ok := r.timeOf(r.text(at), 1); ok {
-				r.values.known = 0
+				r.values.known = slotSet{}
 				r.measure(m, r.text(at+1), &r.values)
-				r.add(s, when, 0, &r.values)
+				r.add(s, when, slotSet{}, &r.values)
 				return
 			}
 		}

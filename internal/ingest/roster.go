@@ -86,14 +86,14 @@ type stream struct {
 	sliceID     string
 	series
 	rows                     int
-	seen                     uint64 // the slots that were ever known
+	seen                     slotSet // the slots that were ever known
 	counter, amount          float64
 	counterMoves             bool
 	amountRises, amountFalls bool
 	stretches                []stretch
 	gaps                     []record.Time // the readings that follow one
 	turn
-	present               uint64
+	present               slotSet
 	stamp                 record.Time
 	sameStamp             int
 	firstElapsed, elapsed record.Time
@@ -105,7 +105,7 @@ type stream struct {
 
 func (s *stream) observe(v *values, at record.Time) {
 	if counter, ok := v.get(energyCounter); ok {
-		s.counterMoves, s.counter = s.counterMoves || s.seen&(1<<energyCounter) != 0 && counter != s.counter, counter
+		s.counterMoves, s.counter = s.counterMoves || s.seen.has(energyCounter) && counter != s.counter, counter
 	}
 	if limit, ok := v.get(record.PowerLimit); ok {
 		s.limitW = max(s.limitW, limit)
@@ -114,12 +114,12 @@ func (s *stream) observe(v *values, at record.Time) {
 		s.observeAmount(amount, at)
 	}
 	s.rows++
-	s.seen |= v.known
+	s.seen.addAll(v.known)
 }
 
 // observeAmount passes over an impossible rise, which would make amounts look like a running total, or the reverse.
 func (s *stream) observeAmount(amount float64, at record.Time) {
-	if s.seen&(1<<record.Energy) != 0 {
+	if s.seen.has(record.Energy) {
 		if amount-s.amount > record.MostJoules(s.limitW, at.Sub(s.amountAt).Abs().Seconds()) {
 			return
 		}

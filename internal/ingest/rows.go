@@ -3,16 +3,12 @@ package ingest
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
-	"math/bits"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	cardmodels "github.com/gpuwrap/gpuwrap/internal/series"
 )
-
-const mostEvents = 200
 
 func (v *values) givenDuration() time.Duration {
 	if !v.has(givenDurationMS) {
@@ -23,13 +19,12 @@ func (v *values) givenDuration() time.Duration {
 
 // merge takes in other unless the two disagree. That joins a GPU's metrics, and drops a repeated row.
 func (v *values) merge(other *values) bool {
-	for both := v.known & other.known; both != 0; both &= both - 1 {
-		if s := bits.TrailingZeros64(both); v.of[s] != other.of[s] {
+	for s := range other.known.all() {
+		if v.has(s) && v.of[s] != other.of[s] {
 			return false
 		}
 	}
-	for rest := other.known; rest != 0; rest &= rest - 1 {
-		s := slot(bits.TrailingZeros64(rest))
+	for s := range other.known.all() {
 		v.set(s, other.of[s])
 	}
 	return true
@@ -47,7 +42,7 @@ type rowMaker struct {
 	ties        int
 	counts      [len(countersOfMetrics)]record.Counter
 	screen      record.Screen
-	noted       uint64 // the metrics whose impossible readings have an event in this recording
+	noted       slotSet // the metrics whose impossible readings have an event in this recording
 	impossible  int
 }
 
@@ -103,20 +98,20 @@ func (m *rowMaker) fill(row *record.Row, at record.Time) {
 		row.Duration = at.Sub(m.lastAt)
 	}
 	if m.lastAt == 0 {
-		m.before.known, m.noted = 0, 0
+		m.before.known, m.noted = slotSet{}, slotSet{}
 		clear(m.counts[:])
 	}
 	m.lastAt = at
-	for rest := now.known & (1<<record.MetricCount - 1); rest != 0; rest &= rest - 1 {
-		metric := slot(bits.TrailingZeros64(rest))
-		row.Values.Set(metric, now.of[metric])
-	}
-	if now.known>>record.MetricCount != 0 {
-		m.derive(&row.Values)
+	for s := range now.known.all() {
+		if s >= record.MetricCount { // the stored metrics are all set by now
+			m.derive(&row.Values)
+			break
+		}
+		row.Values.Set(s, now.of[s])
 	}
 	m.screen.Compare(&row.Values)
 	if now.has(record.Power) && !row.Values.Has(record.Power) {
-		now.known &^= 1 << record.Power
+		now.known.remove(record.Power)
 		now.set(powerMisread, 1)
 	}
 	m.fillEnergy(row)
@@ -126,10 +121,9 @@ func (m *rowMaker) fill(row *record.Row, at record.Time) {
 func (m *rowMaker) noteImpossible(at record.Time, facts *record.Facts) {
 	for _, found := range m.screen.Found {
 		m.impossible++
-		if m.noted&(1<<found.Metric) == 0 && len(facts.Events) < mostEvents {
-			m.noted |= 1 << found.Metric
-			event := record.Event{At: at, Kind: record.EventSensor, UUID: m.UUID, Message: found.Message()}
-			facts.Events = append(facts.Events, event)
+		if !m.noted.has(found.Metric) && len(facts.Events) < record.MaxEvents {
+			m.noted.add(found.Metric)
+			facts.Events = append(facts.Events, found.Event(at, m.UUID))
 		}
 	}
 	m.screen.Found = m.screen.Found[:0]
@@ -140,16 +134,16 @@ var countersOfMetrics = [...][2]slot{{correctedCounter, record.ECCCorrected}, {u
 
 func (m *rowMaker) derive(into *record.Values) {
 	now, before := m.now, m.before
-	if now.has(engineActive) && m.seen&(1<<record.GPUUtil) == 0 {
+	if now.has(engineActive) && !m.seen.has(record.GPUUtil) {
 		into.Set(record.GPUUtil, now.of[engineActive])
 	}
 	if free, ok := now.get(memFree); ok {
 		if now.has(memReserved) {
 			free += now.of[memReserved]
 		}
-		if now.has(record.MemTotal) && m.seen&(1<<record.MemUsed) == 0 {
+		if now.has(record.MemTotal) && !m.seen.has(record.MemUsed) {
 			into.Set(record.MemUsed, max(0, now.of[record.MemTotal]-free))
-		} else if now.has(record.MemUsed) && m.seen&(1<<record.MemTotal) == 0 {
+		} else if now.has(record.MemUsed) && !m.seen.has(record.MemTotal) {
 			into.Set(record.MemTotal, now.of[record.MemUsed]+free)
 		}
 	}
@@ -173,7 +167,7 @@ func (m *rowMaker) derive(into *record.Values) {
 
 // explain says what derive and fillEnergy will assume of a stream.
 func (s *stream) explain() {
-	l, saw := s.origin.log, func(wanted slot) bool { return s.seen&(1<<wanted) != 0 }
+	l, saw := s.origin.log, func(wanted slot) bool { return s.seen.has(wanted) }
 	if saw(engineActive) && !saw(record.GPUUtil) {
 		l.assume("The log has no GPU utilization, so the graphics engine's activity stands for it.")
 	}
@@ -197,7 +191,7 @@ func (p *piece) produce(ctx context.Context, makers []*rowMaker, facts *record.F
 	cards := map[string]bool{}
 	for _, m := range makers {
 		m.lastAt, m.ownsEnergy = 0, !cards[m.Card()]
-		cards[m.Card()] = cards[m.Card()] || m.seen&(1<<record.Power|1<<energyCounter) != 0
+		cards[m.Card()] = cards[m.Card()] || m.seen.has(record.Power) || m.seen.has(energyCounter)
 	}
 	tick, shift := &record.Tick{}, p.origin.log.shift
 	for count := 0; ; count++ {
@@ -219,10 +213,10 @@ func (p *piece) produce(ctx context.Context, makers []*rowMaker, facts *record.F
 			row := &tick.Rows[len(tick.Rows)-1]
 			m.fill(row, tick.At)
 			m.noteImpossible(tick.At, facts)
-			if m.now.has(lastXid) && len(facts.Events) < mostEvents {
+			if m.now.has(lastXid) && len(facts.Events) < record.MaxEvents {
 				if count, _ := row.Values.Get(record.XidErrors); count > 0 {
-					code := int(m.now.of[lastXid])
-					facts.Events = append(facts.Events, record.Event{At: tick.At, Kind: record.EventXid, UUID: m.UUID, Code: code, Message: fmt.Sprintf("Xid %d", code)})
+					xid := record.Event{At: tick.At, Cause: record.CauseXid, UUID: m.UUID, Code: int(m.now.of[lastXid])}
+					facts.Events = append(facts.Events, xid.Worded())
 				}
 			}
 		}

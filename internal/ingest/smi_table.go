@@ -48,7 +48,7 @@ func readSMITable(l *log) {
 			name := trim(parts[1][len(words[0]) : len(parts[1])-len(words[len(words)-1])])
 			key = key[:0].with(indexLabel, words[0]).with(nameLabel, name).with(busLabel, bus).with(driverLabel, driver)
 		} else if len(key) > 0 && len(words) > 2 {
-			v.known = 0
+			v.known = slotSet{}
 			read(record.Temp, words[1])
 			if last := len(words) - 1; last >= 4 && string(words[last-1]) == "/" {
 				read(record.Power, words[last-2])
@@ -60,7 +60,7 @@ func readSMITable(l *log) {
 			}
 			util, _, _ := bytes.Cut(parts[3], []byte(" "))
 			read(record.GPUUtil, util)
-			l.add(l.stream(key), moment{}, 1, &v)
+			l.add(l.stream(key), moment{}, slotSet{1}, &v)
 			key = key[:0]
 		}
 	}

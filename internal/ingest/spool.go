@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"math/bits"
 	"os"
 	"slices"
 
@@ -67,9 +66,12 @@ func (p *spool) add(s *series, at record.Time, v *values) {
 		p.waiting = append(p.waiting, s)
 	}
 	s.unsorted, s.last = s.unsorted || start > 0 && at < s.last, at
-	b := binary.AppendUvarint(append(binary.LittleEndian.AppendUint64(s.buffer, uint64(at)), 0, 0), v.known)
-	for rest := v.known; rest != 0; rest &= rest - 1 {
-		b = binary.AppendUvarint(b, uint64(math.Round(v.of[bits.TrailingZeros64(rest)]*1e3)))
+	b := append(binary.LittleEndian.AppendUint64(s.buffer, uint64(at)), 0, 0)
+	for _, word := range v.known {
+		b = binary.AppendUvarint(b, word)
+	}
+	for known := range v.known.all() {
+		b = binary.AppendUvarint(b, uint64(math.Round(v.of[known]*1e3)))
 	}
 	binary.LittleEndian.PutUint16(b[start+8:], uint16(len(b)-start))
 	p.buffered += cap(b) - cap(s.buffer)
@@ -144,12 +146,13 @@ func (c *cursor) at() record.Time { return c.open[0].at }
 
 func (c *cursor) decode(into *values) {
 	rest := c.open[0].entry[entryHead:]
-	known, n := binary.Uvarint(rest)
-	for into.known = known; known != 0; known &= known - 1 {
-		var thousandths uint64
-		rest = rest[n:]
-		thousandths, n = binary.Uvarint(rest)
-		into.of[bits.TrailingZeros64(known)] = float64(thousandths) / 1e3
+	for i := range into.known {
+		word, size := binary.Uvarint(rest)
+		into.known[i], rest = word, rest[size:]
+	}
+	for known := range into.known.all() {
+		thousandths, size := binary.Uvarint(rest)
+		into.of[known], rest = float64(thousandths)/1e3, rest[size:]
 	}
 }
 

@@ -211,7 +211,7 @@ func (t *table) take(cells [][]byte) (problem string) {
 		} else if y.perPoll > 0 {
 			key = key.withIndex(t.nextPosition(when.at))
 		}
-		t.values.known = 0
+		t.values.known = slotSet{}
 		for i := range group.measures {
 			if m := &group.measures[i]; m.read(cells[m.at], y.mark, &t.values) == isBad {
 				t.badCell(cells[m.at])

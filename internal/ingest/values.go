@@ -26,24 +26,25 @@ const (
 	slotCount
 )
 
-// Fails to compile when the slots outgrow the bit set.
-const _ = uint64(1) << (slotCount - 1)
-
 // values is what a log says of one GPU at one time.
 type values struct {
-	known uint64
+	known slotSet
 	of    [slotCount]float64
 }
 
-func (v *values) has(s slot) bool            { return v.known&(1<<s) != 0 }
+func (v *values) has(s slot) bool            { return v.known.has(s) }
 func (v *values) get(s slot) (float64, bool) { return v.of[s], v.has(s) }
-func (v *values) set(s slot, value float64)  { v.of[s], v.known = value, v.known|1<<s }
+
+func (v *values) set(s slot, value float64) {
+	v.of[s] = value
+	v.known.add(s)
+}
 
 // clearZeros is for tools that print 0 for a reading that failed, and for quantities that cannot be 0.
 func (v *values) clearZeros(slots ...slot) {
 	for _, s := range slots {
 		if v.of[s] == 0 {
-			v.known &^= 1 << s
+			v.known.remove(s)
 		}
 	}
 }

@@ -124,6 +124,8 @@ type Ending struct {
 	record.End        // without its time
 	Words      string // Kubernetes' own
 	FinishedAt time.Time
+	// Cause is set where the recording ends for another reason than the pod's own end.
+	Cause record.Cause
 }
 
 // Ending goes by the containers that had GPUs, since a sidecar's status is not the job's.
@@ -191,10 +193,11 @@ func (t *termination) String() string {
 }
 
 // Restarts describes the latest restart of each of some containers.
-func (p *Pod) Restarts(containers []string) (restarts []string) {
+func (p *Pod) Restarts(containers []string) (restarts []record.Event) {
 	for _, c := range p.Status.ContainerStatuses {
 		if last := c.LastState.Terminated; c.RestartCount > 0 && last != nil && slices.Contains(containers, c.Name) && c.State.Terminated == nil {
-			restarts = append(restarts, fmt.Sprintf("container %s ended at %s with %s, to be restarted", c.Name, last.FinishedAt.UTC().Format(time.RFC3339), last))
+			restarts = append(restarts, record.Event{Cause: record.CauseContainerRestarted, Subject: c.Name,
+				Code: last.ExitCode, EndedAt: record.TimeOf(last.FinishedAt), Detail: last.Reason})
 		}
 	}
 	return restarts

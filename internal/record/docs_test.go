@@ -54,6 +54,14 @@ func TestTheDocsListEveryStream(t *testing.T) {
 	}
 }
 
+func TestTheDocsListEveryCause(t *testing.T) {
+	var rows []string
+	for _, info := range causes {
+		rows = append(rows, fmt.Sprintf("| `%s` | `%s` | %s |", info.kind, info.cause, info.meaning))
+	}
+	checkTable(t, "## Events", rows)
+}
+
 func TestEveryStreamCanBeStored(t *testing.T) {
 	for _, stream := range Streams {
 		var names []string

@@ -148,27 +148,6 @@ func (g GPU) KnownPowerLimitW() float64 {
 // PowerShared reports whether the GPU's power and energy include work that is not done on it.
 func (g GPU) PowerShared() bool { return g.Sharing != "" || g.Die == 1 }
 
-// Event is something that happened to a recording.
-type Event struct {
-	At      Time   `json:"at"`
-	Kind    string `json:"kind"`
-	UUID    string `json:"uuid,omitempty"`
-	Code    int    `json:"code,omitempty"`
-	Message string `json:"message"`
-}
-
-// The kinds of event.
-const (
-	EventDriver   = "driver"
-	EventGap      = "gap"
-	EventSensor   = "sensor"
-	EventEnergy   = "energy"
-	EventXid      = "xid"
-	EventRecorder = "recorder"
-	EventStorage  = "storage"
-	EventPod      = "pod"
-)
-
 // State is how a recording or a run stands.
 type State string
 

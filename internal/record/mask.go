@@ -37,7 +37,7 @@ func (f *Facts) Mask() {
 	})
 	f.Events = slices.Clone(f.Events)
 	for i := range f.Events {
-		f.Events[i].Message = MaskText(f.Events[i].Message)
+		f.Events[i].mask()
 	}
 }
 

@@ -1,10 +1,5 @@
 package record
 
-import (
-	"fmt"
-	"strconv"
-)
-
 // The most that a sensor can truly give, with room for cards to come.
 const (
 	mostPercent = 100.5 // tools round
@@ -47,11 +42,10 @@ type Impossible struct {
 	Value  float64
 }
 
-// Message words it for an event, which also stands for the sensor's later impossible readings.
-func (i Impossible) Message() string {
-	info := Metrics[i.Metric]
-	return fmt.Sprintf("%s had an impossible reading, %s %s; such readings are left out",
-		info.Name, strconv.FormatFloat(i.Value, 'g', 10, 64), info.Unit)
+// Event also stands for the sensor's later impossible readings.
+func (i Impossible) Event(at Time, uuid string) Event {
+	event := Event{At: at, Cause: CauseImpossibleReading, UUID: uuid, Subject: Metrics[i.Metric].Name, Value: i.Value}
+	return event.Worded()
 }
 
 // Screen keeps one GPU's impossible readings out of its rows.

@@ -45,13 +45,13 @@ func Columns() []Column {
 		}
 		columns = append(columns, column)
 		if m == Energy {
-			columns = append(columns, text("energy_method", "`counter` (the card's energy counter) or `integrated` (power × time).",
+			columns = append(columns, varchar("energy_method", "`counter` (the card's energy counter) or `integrated` (power × time).",
 				func(s *Sample) string { return s.Row.EnergyMethod.String() }))
 		}
 	}
 	return append(columns,
 		boolean("allocated", "True if the GPU was given to the task, false if it was merely visible.", func(s *Sample) bool { return s.GPU.Allocated }),
-		text("sharing", "`mig`, `partition` (AMD), `shard`, `mps` or `time-slice`, where the card is known to be shared.", func(s *Sample) string { return s.GPU.Sharing }),
+		varchar("sharing", "`mig`, `partition` (AMD), `shard`, `mps` or `time-slice`, where the card is known to be shared.", func(s *Sample) string { return s.GPU.Sharing }),
 		boolean("power_shared", "True if power and energy include other tenants of the card, or its other die.", func(s *Sample) bool { return s.GPU.PowerShared() }),
 	)
 }
@@ -62,31 +62,31 @@ func identityColumns() []Column {
 			func(s *Sample) float64 { return float64(s.At) }),
 		number("duration_s", Double, "The time that the row stands for. 0 in a first row, and in the first after a gap.",
 			func(s *Sample) float64 { return s.Row.Duration.Seconds() }),
-		text("recording_id", "What one wrapper wrote. (`recording_id`, `seq`, `uuid`) is unique.", func(s *Sample) string { return s.Facts.RecordingID }),
+		varchar("recording_id", "What one wrapper wrote. (`recording_id`, `seq`, `uuid`) is unique.", func(s *Sample) string { return s.Facts.RecordingID }),
 		number("seq", BigInt, "The tick's number in the recording, from 0.", func(s *Sample) float64 { return float64(s.Seq) }),
-		text("source", "`wrap`, `hook`, `agent` or `import`.", func(s *Sample) string { return s.Facts.Source }),
-		text("run_id", "One scheduler job or one launch. Opaque.", func(s *Sample) string { return s.Facts.RunID }),
-		text("run_name", "From `--run`.", func(s *Sample) string { return s.Facts.RunName }),
-		text("orchestrator", "`slurm`, `flux`, `k8s` or `standalone`.", func(s *Sample) string { return string(s.Facts.Orchestrator) }),
-		text("cluster", "Slurm's cluster name.", func(s *Sample) string { return s.Facts.Cluster }),
-		text("user", "The job's owner.", func(s *Sample) string { return s.Facts.User }),
-		text("node", "The scheduler's name for the node, or else the host name.", func(s *Sample) string { return s.Facts.Node }),
-		text("job_id", "Slurm's job id, the outermost Flux job, or the Kubernetes controller's name.", func(s *Sample) string { return s.Facts.JobID }),
-		text("step_id", "Slurm's step, or the job inside a Flux batch job. `batch` in a batch script.", func(s *Sample) string { return s.Facts.StepID }),
+		varchar("source", "`wrap`, `hook`, `agent` or `import`.", func(s *Sample) string { return s.Facts.Source }),
+		varchar("run_id", "One scheduler job or one launch. Opaque.", func(s *Sample) string { return s.Facts.RunID }),
+		varchar("run_name", "From `--run`.", func(s *Sample) string { return s.Facts.RunName }),
+		varchar("orchestrator", "`slurm`, `flux`, `k8s` or `standalone`.", func(s *Sample) string { return string(s.Facts.Orchestrator) }),
+		varchar("cluster", "Slurm's cluster name.", func(s *Sample) string { return s.Facts.Cluster }),
+		varchar("user", "The job's owner.", func(s *Sample) string { return s.Facts.User }),
+		varchar("node", "The scheduler's name for the node, or else the host name.", func(s *Sample) string { return s.Facts.Node }),
+		varchar("job_id", "Slurm's job id, the outermost Flux job, or the Kubernetes controller's name.", func(s *Sample) string { return s.Facts.JobID }),
+		varchar("step_id", "Slurm's step, or the job inside a Flux batch job. `batch` in a batch script.", func(s *Sample) string { return s.Facts.StepID }),
 		number("attempt", Integer, "0, then one more for each requeue or restart.", func(s *Sample) float64 { return float64(s.Facts.Attempt) }),
 		number("task_rank", Integer, "The task's rank. 0 for a lone task.", func(s *Sample) float64 { return float64(s.Facts.TaskRank) }),
-		text("partition", "Slurm's partition.", func(s *Sample) string { return s.Facts.Partition }),
-		text("flux_uri", "The Flux broker's address.", func(s *Sample) string { return s.Facts.FluxURI }),
-		text("pod_name", "The Kubernetes pod.", func(s *Sample) string { return s.Facts.PodName }),
-		text("namespace", "The Kubernetes namespace.", func(s *Sample) string { return s.Facts.Namespace }),
+		varchar("partition", "Slurm's partition.", func(s *Sample) string { return s.Facts.Partition }),
+		varchar("flux_uri", "The Flux broker's address.", func(s *Sample) string { return s.Facts.FluxURI }),
+		varchar("pod_name", "The Kubernetes pod.", func(s *Sample) string { return s.Facts.PodName }),
+		varchar("namespace", "The Kubernetes namespace.", func(s *Sample) string { return s.Facts.Namespace }),
 		number("index", Integer, "The card's number as the recorder's driver listed it. Never a key.", func(s *Sample) float64 { return float64(s.GPU.Index) }),
-		text("uuid", "The GPU's identity.", func(s *Sample) string { return s.GPU.UUID }),
-		text("parent_uuid", "The card of a MIG slice or an AMD partition.", func(s *Sample) string { return s.GPU.ParentUUID }),
-		text("name", "The model.", func(s *Sample) string { return s.GPU.Name }),
+		varchar("uuid", "The GPU's identity.", func(s *Sample) string { return s.GPU.UUID }),
+		varchar("parent_uuid", "The card of a MIG slice or an AMD partition.", func(s *Sample) string { return s.GPU.ParentUUID }),
+		varchar("name", "The model.", func(s *Sample) string { return s.GPU.Name }),
 	}
 }
 
-func text(name, meaning string, get func(*Sample) string) Column {
+func varchar(name, meaning string, get func(*Sample) string) Column {
 	return Column{Name: name, Type: Varchar, Meaning: meaning, Text: get}
 }
 

@@ -2,7 +2,6 @@ package recorder
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -75,12 +74,12 @@ func (s *session) adopt(d discovery) (added bool) {
 	}
 	for _, device := range d.chosen.Devices {
 		if device.Err != nil {
-			message := fmt.Sprintf("GPU %d cannot be read: %v", device.Index, device.Err)
+			event := record.Event{Cause: record.CauseOpenFailed, GPUIndex: device.Index, Detail: device.Err.Error()}.Worded()
 			if device.Allocated { // so that it counts as missing
 				s.facts.GPUsOnNode = max(s.facts.GPUsOnNode, len(d.chosen.Devices))
 			}
-			s.addEvent(record.Event{Kind: record.EventDriver, Message: message})
-			s.warn(device.Err.Error(), message+"; the others are recorded")
+			s.addEvent(event)
+			s.warn(event.Detail, event.Message+"; the others are recorded")
 		} else if !s.sampled[device.UUID] {
 			s.startSampling(device)
 			added = true
@@ -95,7 +94,7 @@ func (s *session) driverFailed(err error) {
 	if len(s.facts.GPUs) == 0 {
 		s.setChoice(record.Choice{Reason: err.Error(), Variables: s.facts.Choice.Variables, Settled: errors.Is(err, gpu.ErrNoDriver) && !expected})
 	}
-	s.addEvent(record.Event{Kind: record.EventDriver, Message: err.Error()})
+	s.addEvent(record.Event{Cause: record.CauseDriverFailed, Detail: err.Error()})
 	s.warnPerNode("driver", "no GPU is recorded: "+err.Error())
 }
 

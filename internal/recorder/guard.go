@@ -50,8 +50,8 @@ func (s *session) startGuard() <-chan record.Event {
 	jobPID := s.plan.JobPID
 	g := &guard.Guard{Policy: policy, Dir: s.settings.Dir, Self: s.facts.Clone(), Now: s.plan.Anchor.Now,
 		Suspended: func() bool { return isSuspended(jobPID) },
-		Announce:  func(message string, signals bool) { voice.tell("gpuwrap: guard: "+message, message, signals) },
-		Warn:      func(message string) { voice.tell(warning(message), message, false) },
+		Announce:  func(step record.Event, signals bool) { voice.tell("gpuwrap: guard: "+step.Message, step, signals) },
+		Warn:      voice.warn,
 		Obey:      func(order guard.Order) { voice.link.send(message{Order: &order}) }}
 	go func() {
 		config, _ := site.Load("") // gpureport warns of its faults
@@ -68,14 +68,18 @@ type guardVoice struct {
 	told   atomic.Int64
 }
 
+func (v *guardVoice) warn(message string) {
+	v.tell(warning(message), record.Event{Cause: record.CauseGuardFault, Detail: message}, false)
+}
+
 // tell waits for the session to take the event, so that it is stored before the job is stopped.
-func (v *guardVoice) tell(line, event string, always bool) {
+func (v *guardVoice) tell(line string, event record.Event, always bool) {
 	if v.told.Add(1) > maxGuardRemarks && !always {
 		return
 	}
 	v.link.say(line, line)
 	select {
-	case v.events <- record.Event{Kind: record.EventGuard, Message: event}:
+	case v.events <- event:
 	case <-time.After(eventPatience):
 	}
 }

@@ -46,29 +46,30 @@ func (s *session) warnAtStart(aboutSettings []string, surroundings envdetect.Sur
 }
 
 func (s *session) noteRestart() {
-	s.addEvent(record.Event{Kind: record.EventRecorder, Message: "the recorder died, perhaps in the GPU driver, and was restarted, which leaves a gap"})
+	s.addEvent(record.Event{Cause: record.CauseRecorderRestarted})
 	s.warn("restart", "the recorder died, perhaps in the GPU driver, and was restarted; the job is unaffected")
 	if s.plan.NoDriver && s.facts.End == nil {
-		s.addEvent(record.Event{Kind: record.EventDriver, Message: "the driver is left alone from here on, so there are no more readings"})
+		s.addEvent(record.Event{Cause: record.CauseDriverAbandoned})
 	}
 }
 
 func (s *session) noteFromSampler(notice sampler.Notice) {
 	s.addEvent(notice.Event)
-	if notice.Cause != "" {
+	if notice.Topic != "" {
 		at := slices.IndexFunc(s.facts.GPUs, func(g record.GPU) bool { return g.UUID == notice.UUID })
-		s.warn(notice.Cause, fmt.Sprintf("GPU %d on %s: %s", s.facts.GPUs[at].Index, s.facts.Node, notice.Message))
+		s.warn(notice.Topic, fmt.Sprintf("GPU %d on %s: %s", s.facts.GPUs[at].Index, s.facts.Node, notice.Message))
 	}
 }
 
 // noteTrouble speaks even under --quiet: nothing else says where the data is.
 func (s *session) noteTrouble(trouble store.Trouble) {
 	if trouble.Err == nil {
-		s.addEvent(record.Event{Kind: record.EventStorage, Message: "the store works again"})
+		s.addEvent(record.Event{Cause: record.CauseStoreRecovered})
 		return
 	}
-	cause := fmt.Sprintf("cannot write to the store %s: %v", s.settings.Dir, trouble.Err)
-	s.addEvent(record.Event{Kind: record.EventStorage, Message: cause})
+	event := record.Event{Cause: record.CauseStoreFailed, Subject: s.settings.Dir, Detail: trouble.Err.Error()}.Worded()
+	s.addEvent(event)
+	cause := event.Message
 	if trouble.Spool == "" {
 		s.link.say("nowhere", warning(cause+"\n  No spool on this node works either. Set GPUWRAP_SPOOL to a directory that does."))
 		return

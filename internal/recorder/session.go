@@ -3,10 +3,8 @@ package recorder
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/config"
@@ -21,7 +19,6 @@ import (
 )
 
 const (
-	maxEvents = 200
 	// A driver without persistence mode takes seconds to start.
 	slowDriver            = 30 * time.Second
 	quickMarks, slowMarks = 100 * time.Millisecond, 5 * time.Second
@@ -217,21 +214,9 @@ func (s *session) storeFacts() {
 	}
 }
 
-// addEvent drops a repeat, except of what can happen many times, and keeps to a limit.
 func (s *session) addEvent(event record.Event) {
-	event.Message = record.MaskText(event.Message)
-	repeats := event.Kind == record.EventGap || event.Kind == record.EventXid || event.Kind == record.EventRecorder
-	same := func(old record.Event) bool { return old.Message == event.Message && old.UUID == event.UUID }
-	switch {
-	case len(s.facts.Events) > maxEvents, !repeats && slices.ContainsFunc(s.facts.Events, same):
-		return
-	case len(s.facts.Events) == maxEvents:
-		event = record.Event{Kind: record.EventRecorder, Message: fmt.Sprintf("only the first %d events are kept", maxEvents)}
-	}
-	if event.At == 0 {
-		event.At = s.now()
-	}
-	s.facts.Events, s.changed = append(s.facts.Events, event), true
+	event.At = cmp.Or(event.At, s.now())
+	s.changed = s.facts.AddEvent(event) || s.changed
 }
 
 func (s *session) finish(end record.End, discoveries <-chan discovery) {

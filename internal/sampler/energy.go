@@ -1,7 +1,6 @@
 package sampler
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -35,7 +34,7 @@ type energyMeter struct {
 }
 
 // fill sets a row's energy. The first time that the counter is doubted, it says why.
-func (m *energyMeter) fill(row *record.Row, counter *float64) (doubt string) {
+func (m *energyMeter) fill(row *record.Row, counter *float64) (doubt record.Event) {
 	seconds := row.Duration.Seconds()
 	estimate, estimated := m.integrate(row, seconds)
 	if seconds == 0 {
@@ -44,7 +43,7 @@ func (m *energyMeter) fill(row *record.Row, counter *float64) (doubt string) {
 		if counter != nil || m.lastWatts != nil {
 			setEnergy(row, 0, m.trusted)
 		}
-		return ""
+		return doubt
 	}
 	m.sinceS += seconds
 	m.integrated += estimate
@@ -57,11 +56,12 @@ func (m *energyMeter) fill(row *record.Row, counter *float64) (doubt string) {
 		m.trusted, m.credited = false, -estimate
 	case *counter == *m.counter:
 		if m.sinceS > 2 {
-			doubt = "the energy counter is frozen; energy is integrated from power meanwhile"
+			doubt.Cause = record.CauseEnergyFrozen
 		}
 	default:
 		gained := *counter - *m.counter
-		if doubt = m.disbelief(gained, estimate, row); doubt == "" {
+		doubt.Cause = m.disbelief(gained, estimate, row)
+		if doubt.Cause == "" {
 			return m.once(m.correct(row, gained, counter))
 		}
 		m.rebase(counter)
@@ -99,27 +99,27 @@ func (m *energyMeter) rebase(counter *float64) {
 }
 
 // disbelief rejects only the impossible: between two samples, power may have been anything the card allows.
-func (m *energyMeter) disbelief(gained, estimate float64, row *record.Row) string {
+func (m *energyMeter) disbelief(gained, estimate float64, row *record.Row) record.Cause {
 	slack := counterLagS * m.peakWatts
 	switch {
 	case gained < 0:
-		return "the energy counter was reset; energy is integrated from power across the reset"
+		return record.CauseEnergyReset
 	case gained > record.MostWatts(m.limitW)*(m.sinceS+counterLagS):
-		return "the energy counter jumped by more than the card can use; energy is integrated from power there"
+		return record.CauseEnergyJumped
 	case m.powerKnown && gained < (m.integrated-slack)/12, m.sinceS > counterLagS+row.Duration.Seconds() && gained < (m.credited+estimate)*3/4-slack/3:
-		return "the energy counter fell behind the power readings; energy is integrated from power there"
+		return record.CauseEnergyBehind
 	default:
 		return ""
 	}
 }
 
-func (m *energyMeter) correct(row *record.Row, gained float64, counter *float64) (doubt string) {
+func (m *energyMeter) correct(row *record.Row, gained float64, counter *float64) (doubt record.Event) {
 	owed := gained - m.credited
 	if m.powerKnown && !m.doubted {
 		a := &m.audit
 		a.counter, a.integrated, a.seconds, a.rows = a.counter+gained, a.integrated+m.integrated, a.seconds+m.sinceS, a.rows+1
 		if a.seconds >= auditS && a.rows >= auditRows && math.Abs(a.counter-a.integrated) > auditTolerance*a.integrated {
-			doubt = fmt.Sprintf("the energy counter gave %.0f J where integrated power gives %.0f J; the counter is used", a.counter, a.integrated)
+			doubt = record.Event{Cause: record.CauseEnergyDisagrees, Value: a.counter, Expected: a.integrated}
 		}
 	}
 	m.rebase(counter)
@@ -128,9 +128,9 @@ func (m *energyMeter) correct(row *record.Row, gained float64, counter *float64)
 	return doubt
 }
 
-func (m *energyMeter) once(doubt string) string {
-	if doubt == "" || m.doubted {
-		return ""
+func (m *energyMeter) once(doubt record.Event) record.Event {
+	if doubt.Cause == "" || m.doubted {
+		return record.Event{}
 	}
 	m.doubted = true
 	return doubt

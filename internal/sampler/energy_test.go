@@ -19,7 +19,7 @@ func meterFor(interval time.Duration, watts, counter func(t float64) float64) (j
 		if t-lastRead >= 0.095 {
 			lastRead, reading = t, new(counter(math.Floor(t*10+1e-9)/10))
 		}
-		if meter.fill(&row, reading) != "" {
+		if meter.fill(&row, reading).Cause != "" {
 			doubts++
 		}
 		energy, _ := row.Values.Get(record.Energy)

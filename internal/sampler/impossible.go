@@ -10,9 +10,9 @@ import (
 // remindPeriod is how often a sensor that goes on lying is noticed again, for recordings that began meanwhile.
 const remindPeriod = 30 * time.Second
 
-// lie is a sensor's history of impossible readings. The message stays the first one, so a recording keeps it once.
+// lie is a sensor's history of impossible readings. The event stays the first one, so a recording keeps it once.
 type lie struct {
-	message   string
+	first     record.Event
 	noticedAt record.Time
 }
 
@@ -28,13 +28,12 @@ func (p *probe) impossibleReadings(at record.Time) (notices []Notice) {
 		if known && at.Sub(earlier.noticedAt) < remindPeriod {
 			continue
 		}
-		event := record.Event{At: at, Kind: record.EventSensor, UUID: p.device.UUID, Message: earlier.message}
-		notice := Notice{Event: event}
+		event, topic := earlier.first, ""
 		if !known {
-			notice.Message, notice.Cause = found.Message(), "impossible "+record.Metrics[found.Metric].Name
+			event, topic = found.Event(at, p.device.UUID), "impossible "+record.Metrics[found.Metric].Name
 		}
-		p.lies[found.Metric] = lie{notice.Message, at}
-		notices = append(notices, notice)
+		p.lies[found.Metric] = lie{event, at}
+		notices = append(notices, p.notice(at, event, topic))
 	}
 	p.screen.Found = p.screen.Found[:0]
 	return notices

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
 // probe reads one GPU on a goroutine of its own, so that a call that hangs stops no other.
@@ -107,8 +106,7 @@ func (p *probe) row(at record.Time) (row record.Row, ok bool, notices []Notice) 
 	}
 	for _, s := range p.fast {
 		for _, event := range s.reading.Events {
-			event.At, event.UUID = at, p.device.UUID
-			notices = append(notices, p.notice(event))
+			notices = append(notices, p.notice(at, event, topicOf(event)))
 		}
 		s.reading.Events = nil
 		if s.faulty() {
@@ -132,26 +130,32 @@ func (p *probe) row(at record.Time) (row record.Row, ok bool, notices []Notice) 
 	}
 	p.lastRow = at
 	if p.ownsEnergy {
-		if doubt := p.meter.fill(&row, counter); doubt != "" {
-			notices = append(notices, Notice{Event: record.Event{At: at, Kind: record.EventEnergy, UUID: p.device.UUID, Message: doubt}})
+		if doubt := p.meter.fill(&row, counter); doubt.Cause != "" {
+			notices = append(notices, p.notice(at, doubt, ""))
 		}
 	}
 	return row, true, notices
 }
 
-func (p *probe) notice(event record.Event) Notice {
-	if event.Kind == record.EventXid {
-		return Notice{Event: event, Cause: event.Message}
+func (p *probe) notice(at record.Time, event record.Event, topic string) Notice {
+	event.At, event.UUID = at, p.device.UUID
+	return Notice{event.Worded(), topic}
+}
+
+// topicOf is for a sensor's own events, of which only an Xid deserves a warning.
+func topicOf(event record.Event) string {
+	if event.Cause != record.CauseXid {
+		return ""
 	}
-	return Notice{Event: event}
+	return fmt.Sprint("Xid ", event.Code)
 }
 
 func (p *probe) sensorFaults(at record.Time) (notices []Notice) {
 	for _, s := range p.fast {
 		if s.faulty() && !s.noticed {
 			s.noticed = true
-			message := fmt.Sprintf("the %s reading failed: %v; it is NULL until it returns", s.Name, s.err)
-			notices = append(notices, Notice{record.Event{At: at, Kind: record.EventSensor, UUID: p.device.UUID, Message: message}, s.err.Error()})
+			event := record.Event{Cause: record.CauseSensorFailed, Subject: s.Name, Detail: s.err.Error()}
+			notices = append(notices, p.notice(at, event, event.Detail))
 		}
 	}
 	return notices
@@ -162,11 +166,15 @@ func (p *probe) openGap(cause error) []Notice {
 		return nil
 	}
 	p.inGap = true
-	return []Notice{{record.Event{At: max(p.lastRow, p.addedAt), Kind: record.EventGap, UUID: p.device.UUID, Message: "no readings: " + cause.Error()}, cause.Error()}}
+	event := record.Event{Cause: record.CauseNoReadings, Detail: cause.Error()}
+	if errors.Is(cause, gpu.ErrLost) {
+		event.Cause = record.CauseGPULost
+	}
+	return []Notice{p.notice(max(p.lastRow, p.addedAt), event, event.Detail)}
 }
 
 func (p *probe) closeGap(at record.Time) Notice {
 	p.inGap = false
-	length := text.Duration(at.Sub(max(p.lastRow, p.addedAt)).Seconds())
-	return Notice{Event: record.Event{At: at, Kind: record.EventGap, UUID: p.device.UUID, Message: "readings resumed after a gap of " + length}}
+	length := at.Sub(max(p.lastRow, p.addedAt))
+	return p.notice(at, record.Event{Cause: record.CauseReadingsResumed, Seconds: length.Seconds()}, "")
 }

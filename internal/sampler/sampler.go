@@ -34,10 +34,10 @@ type Sample struct {
 	Notices []Notice
 }
 
-// Notice is an event. One with a Cause deserves a warning, once per cause.
+// Notice is an event. One with a Topic deserves a warning, once for each topic.
 type Notice struct {
 	record.Event
-	Cause string
+	Topic string
 }
 
 // New makes a sampler whose Sample will be called about once per interval.

@@ -106,7 +106,7 @@ func (c *journalContents) takeFacts(payload []byte) error {
 	if json.Unmarshal(payload, &facts) != nil || len(facts.GPUs) < len(c.GPUs) {
 		return errors.New("malformed facts")
 	}
-	facts.Mask() // earlier releases masked less
+	facts.Upgrade()
 	c.Facts = facts
 	return nil
 }

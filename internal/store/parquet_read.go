@@ -85,7 +85,7 @@ func (f *Footer) decode(encoded []byte) error {
 	case err != nil || f.RecordingID == "" || len(f.Totals.GPUs) > len(f.GPUs):
 		return errBadFooter
 	}
-	f.Mask() // earlier releases masked less
+	f.Upgrade()
 	record.MaskPhases(f.Totals.Phases)
 	return nil
 }

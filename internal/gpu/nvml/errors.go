@@ -50,6 +50,8 @@ func (e Error) Is(target error) bool {
 		return target == gpu.ErrNoDriver
 	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND, nvml.ERROR_NO_PERMISSION, nvml.ERROR_INVALID_ARGUMENT, nvml.ERROR_ARGUMENT_VERSION_MISMATCH:
 		return target == gpu.ErrUnsupported
+	case nvml.ERROR_GPU_IS_LOST:
+		return target == gpu.ErrLost
 	default:
 		return false
 	}

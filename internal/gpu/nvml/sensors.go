@@ -90,8 +90,7 @@ func (t target) memory(r *gpu.Reading) error {
 		var old nvml.Memory
 		if old, code = t.self.GetMemoryInfo(); code == nvml.SUCCESS {
 			info = nvml.Memory_v2{Total: old.Total, Used: old.Used}
-			r.Events = append(r.Events, record.Event{Kind: record.EventSensor,
-				Message: "this driver has only the older memory query, so mem_used_mib may include its reservation"})
+			r.Events = append(r.Events, record.Event{Cause: record.CauseOldMemoryQuery}.Worded())
 		}
 	}
 	if code == nvml.SUCCESS && info.Total > 0 {

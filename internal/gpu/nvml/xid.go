@@ -37,8 +37,7 @@ func (w *xidWatch) read(r *gpu.Reading) error {
 		ours := !w.isSlice || event.GpuInstanceId == wholeCard || int(event.GpuInstanceId) == w.instance
 		if code == nvml.SUCCESS && event.EventType == nvml.EventTypeXidCriticalError && ours {
 			w.count++
-			xid := int(event.EventData)
-			r.Events = append(r.Events, record.Event{Kind: record.EventXid, Code: xid, Message: record.XidMessage(xid)})
+			r.Events = append(r.Events, record.Event{Cause: record.CauseXid, Code: int(event.EventData)}.Worded())
 		}
 	}
 	r.Total(record.XidErrors, w.count)

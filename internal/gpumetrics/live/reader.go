@@ -139,7 +139,7 @@ func (r *Reader) sample(reading *Reading) {
 	}
 	for _, notice := range sample.Notices {
 		position := slices.IndexFunc(r.devices, func(d gpu.Device) bool { return d.UUID == notice.UUID })
-		if notice.Cause != "" && position >= 0 {
+		if notice.Topic != "" && position >= 0 {
 			reading.Warnings = append(reading.Warnings, fmt.Sprintf("GPU %d: %s", r.devices[position].Index, notice.Message))
 		}
 	}
