@@ -60,6 +60,8 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"agent.export=false,agent.record=false":          "agent.enabled=false",
 		"agent.export=false,serviceMonitor.enabled=true": "serviceMonitor needs",
 		"agent.enabled=false,push.url=s3://runs":         "agent.enabled=true",
+		"push.url=s3://runs,push.deleteAfter=3m":         "clear unit",
+		"push.url=s3://runs,push.deleteAfter=30":         "clear unit",
 		"labeller.enabled=true,labeller.kind=Job":        "labeller.nodes",
 		"labeller.enabled=true,labeller.kind=Pod":        "DaemonSet or Job",
 	} {
