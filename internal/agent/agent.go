@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,12 +50,13 @@ type agent struct {
 
 	startedAt    time.Time
 	kubelet, api *exporter.Source
-	relisted     map[string]bool // the ids for which the driver was opened afresh
+	reopenedFor  map[string]bool // device ids
 }
 
 // Serve runs until ctx ends.
 func Serve(ctx context.Context, options Options) (err error) {
-	a := &agent{Options: options, node: newNode(), feed: gpufeed.New(options.Interval), startedAt: time.Now(), relisted: map[string]bool{}}
+	a := &agent{Options: options, node: newNode(), feed: gpufeed.New(options.Interval),
+		startedAt: time.Now(), reopenedFor: map[string]bool{}}
 	if a.ExpectKubelet {
 		a.kubelet = &exporter.Source{}
 	}
@@ -108,7 +108,7 @@ func (a *agent) loop(ctx context.Context) {
 			a.takeUpdate(update)
 		case listing := <-listings:
 			a.takeListing(listing)
-			a.findNewSlices(ctx)
+			a.findNewPartitions(ctx)
 		case n := <-news:
 			a.pods.Apply(n, time.Now())
 			a.api = a.noted(a.api, "the API server", n.Err)
@@ -137,7 +137,7 @@ func (a *agent) takeUpdate(update gpufeed.Update) {
 		if a.fault != nil || len(update.Cards) != len(a.cards) {
 			a.Log.Info("the GPU driver answers", "cards", len(update.Cards))
 		}
-		a.takeCards(update.Cards)
+		a.takeCards(update.Cards, update.ListedAt)
 	case update.Released != nil:
 		if a.released = *update.Released; a.released {
 			a.Log.Info("letting go of the GPU driver, on request")
@@ -186,20 +186,6 @@ func (a *agent) noted(before *exporter.Source, title string, err error) *exporte
 		a.Log.Info(title + " answers")
 	}
 	return &exporter.Source{WorkedAt: time.Now()}
-}
-
-// findNewSlices opens the driver afresh, once, for a slice that a pod has and that the driver has not listed.
-func (a *agent) findNewSlices(ctx context.Context) {
-	unknown := slices.DeleteFunc(slices.Clone(a.claims), func(claim kube.Claim) bool {
-		return len(a.cards) == 0 || !claim.IsSlice() || a.relisted[claim.ID] || claim.Devices(a.cards) != nil
-	})
-	for _, claim := range unknown {
-		a.relisted[claim.ID] = true
-	}
-	if len(unknown) > 0 {
-		a.Log.Info("listing the GPUs again, for a new slice", "id", unknown[0].ID)
-		go func() { _ = a.feed.Relist(ctx) }() // a reader that is stuck shows in the health
-	}
 }
 
 func (a *agent) publish() {

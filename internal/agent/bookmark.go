@@ -87,7 +87,7 @@ func openBookmark(dir, node string, log *slog.Logger) (*bookmark, []bookmarked, 
 
 // lockFile does without the lock on a file system that has none.
 func lockFile(path string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)

@@ -22,12 +22,14 @@ const sporadicLife = 45 * time.Second
 // node is what is known of the GPUs and of who has them.
 type node struct {
 	cards    []gpu.Device // as last listed; they outlast a reader
+	listedAt record.Time  // on the feed's clock
 	readings map[string]latest
 	fault    error
 	released bool
 	crashes  int
 
 	claims                 []kube.Claim
+	partitions             map[claimKey]*partitionClaim
 	pods                   kube.Pods
 	claimsKnown, podsKnown bool // false until the kubelet, and the API server, have answered once
 	jobs                   []hpcjobs.Job
@@ -41,13 +43,21 @@ type latest struct {
 func newNode() node { return node{readings: map[string]latest{}} }
 
 // takeCards keeps the identity of a card that has stopped answering, so that its series show it as down.
-func (n *node) takeCards(cards []gpu.Device) {
+func (n *node) takeCards(cards []gpu.Device, listedAt record.Time) {
 	for i, card := range cards {
 		if card.Err != nil && len(cards) == len(n.cards) && n.cards[i].Err == nil {
 			cards[i] = n.cards[i]
 		}
 	}
-	n.cards, n.fault = cards, nil
+	n.cards, n.listedAt, n.fault = cards, listedAt, nil
+	listed := map[string]bool{}
+	for _, card := range cards {
+		for _, device := range card.Parts() {
+			listed[device.UUID] = true
+		}
+	}
+	maps.DeleteFunc(n.readings, func(uuid string, _ latest) bool { return !listed[uuid] })
+	n.pinPartitions()
 }
 
 func (n *node) takeSample(sample *gpufeed.Sample) {
@@ -99,7 +109,7 @@ func (n *node) holders() map[string][]exporter.Holder {
 		samePod := func(other exporter.Holder) bool {
 			return other.Namespace == holder.Namespace && other.Pod == holder.Pod
 		}
-		for _, device := range claim.Devices(n.cards) {
+		for _, device := range n.devicesOf(claim) {
 			if !slices.ContainsFunc(holders[device.UUID], samePod) {
 				holders[device.UUID] = append(holders[device.UUID], holder)
 			}

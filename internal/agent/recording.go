@@ -105,8 +105,8 @@ func (r *recording) hold(claims []kube.Claim, n *node) {
 			r.containers, r.changed = append(r.containers, claim.Container), true
 		}
 		ids = append(ids, claim.ID)
-		devices := claim.Devices(n.cards)
-		if devices == nil {
+		devices := n.devicesOf(claim)
+		if devices == nil && !n.wasRemoved(claim) {
 			unknown = append(unknown, claim.ID)
 			// A GPU that cannot be read is held all the same. Other kinds of id may turn out to be another UUID's.
 			if uuid := claim.UUID(); uuid != "" && !strings.Contains(uuid, "/") && r.position(uuid) < 0 {

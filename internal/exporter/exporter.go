@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -13,6 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/series"
 	"github.com/gpuwrap/gpuwrap/internal/version"
 )
 
@@ -51,10 +54,16 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	state, now := c.current(), time.Now()
 	out := output{metrics, map[string]bool{}}
 	c.collectHealth(out, state, now)
+	powered := map[string]bool{} // by card
 	for _, g := range state.GPUs {
 		if c.NoDCGM || !state.fresh(g, now) {
 			continue
 		}
+		// An AMD card's partitions have no label in common by which a sum could count its power once.
+		if g.Device.Sharing == record.SharedPartition && powered[g.Device.Card()] {
+			g.Reading = g.withoutPower()
+		}
+		powered[g.Device.Card()] = true
 		holders := g.Holders
 		if len(holders) == 0 {
 			holders = []Holder{{}}
@@ -88,6 +97,7 @@ func (c collector) collectHealth(out output, state *State, now time.Time) {
 		labels := c.labelsOf(g)
 		out.add("gpuagent_gpu_up", gauge, "1 if the GPU has a fresh reading.", flag(state.fresh(g, now)), labels)
 		out.add("gpuagent_sample_age_seconds", gauge, "Time since the GPU's last reading.", age(g.At), labels)
+		collectThresholds(out, g, labels)
 		if _, watched := lastXid(g.Reading); watched {
 			out.add("gpuagent_xid_errors_total", counter, "Xid errors since the agent started.", float64(g.Xids), labels)
 		}
@@ -113,13 +123,35 @@ func (c collector) labelsOf(g GPU) prometheus.Labels {
 		labels["pci_bus_id"] = strings.ToUpper(fmt.Sprintf("%08s:%s", domain, rest))
 	}
 	if g.Device.UUID != card.UUID {
-		_, labels["GPU_I_PROFILE"], _ = strings.Cut(g.Device.Name, "MIG ")
+		labels["GPU_I_PROFILE"] = instanceProfile(g.Device.Name)
 		labels["GPU_I_ID"] = strconv.Itoa(g.Device.GPUInstance)
 	}
 	if c.HostLabel != "" {
 		labels[c.HostLabel] = c.Node
 	}
 	return labels
+}
+
+// collectThresholds gives alerts each card's own levels.
+func collectThresholds(out output, g GPU, labels prometheus.Labels) {
+	if celsius := g.Card.SlowdownTempC; celsius != nil {
+		const help = "The temperature at which the card slows itself."
+		out.add("gpuagent_slowdown_temperature_celsius", gauge, help, *celsius, labels)
+	}
+	watts := series.WorkingW(&g.Device.GPU, series.UsualLimitW(&g.Device.GPU), math.NaN())
+	if !math.IsInf(watts, 1) {
+		const help = "The most that the card draws while it does no work."
+		out.add("gpuagent_resting_power_watts", gauge, help, watts, labels)
+	}
+}
+
+// instanceProfile is the GPU instance's profile: 3g.40gb, for a compute instance named "... MIG 1c.3g.40gb" too.
+func instanceProfile(name string) string {
+	_, profile, _ := strings.Cut(name, "MIG ")
+	if _, whole, isPart := strings.Cut(profile, "c."); isPart {
+		return whole
+	}
+	return profile
 }
 
 // output leaves out empty labels, and repeated series: the compute instances of one GPU instance have the same labels.

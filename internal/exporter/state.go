@@ -3,6 +3,7 @@ package exporter
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
@@ -40,6 +41,13 @@ type Reading struct {
 	Extras  gpu.Extras
 	LastXid int
 	Xids    int
+}
+
+func (r Reading) withoutPower() Reading {
+	r.Values, r.Extras = maps.Clone(r.Values), maps.Clone(r.Extras)
+	delete(r.Values, record.Power)
+	delete(r.Extras, gpu.EnergyTotalMJ)
+	return r
 }
 
 // Holder is a container or a Slurm job that has a GPU.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/suspects"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 const (
@@ -23,6 +24,7 @@ const (
 // Update is news from a Feed, with one field set.
 type Update struct {
 	Cards    []gpu.Device // not nil when the driver has listed them
+	ListedAt record.Time  // with Cards: when the driver was asked
 	Sample   *Sample
 	Fault    error // why there are no readings
 	Released *bool
@@ -97,8 +99,19 @@ func (f *Feed) Resume(ctx context.Context) error {
 	})
 }
 
-// Relist opens the driver afresh, to find slices that were made since it was opened.
+// Relist has the GPUs listed now, and not only within some seconds.
 func (f *Feed) Relist(ctx context.Context) error {
+	return f.order(ctx, func() error {
+		if f.reader == nil { // the next one starts with a listing
+			return nil
+		}
+		_, err := io.WriteString(f.reader.stdin, "list\n")
+		return err
+	})
+}
+
+// Reopen opens the driver afresh, for what an open one does not list.
+func (f *Feed) Reopen(ctx context.Context) error {
 	return f.order(ctx, func() error {
 		if f.released {
 			return nil
@@ -155,8 +168,8 @@ func (f *Feed) relay(m message) {
 	switch {
 	case m.Asking != nil:
 		f.reader.asking = m.Asking
-	case m.Cards != nil:
-		f.tell(Update{Cards: devicesOf(*m.Cards)})
+	case m.Listing != nil:
+		f.tell(Update{Cards: devicesOf(m.Listing.Cards), ListedAt: m.Listing.AskedAt})
 	case m.Sample != nil:
 		if len(m.Sample.Readings) > 0 {
 			f.retry = firstRetry
@@ -211,7 +224,7 @@ func (f *Feed) stop() error {
 // process is a running reader.
 type process struct {
 	command   *exec.Cmd
-	stdin     io.Closer
+	stdin     io.WriteCloser
 	messages  chan message // closed when the process is gone
 	exit      error        // set by then
 	asking    *int

@@ -21,7 +21,8 @@ const messagesFD = 3
 // Now is the machine's monotonic clock, in which all times in this package are. A clock.Anchor converts them.
 func Now() record.Time { return record.Time(clock.MonotonicUS()) }
 
-// plan is all that the reader is told. It ends when its stdin does.
+// plan is the first line that the reader is told.
+// Each later line on its stdin asks for a listing, and it ends when its stdin does.
 type plan struct {
 	Interval time.Duration
 	Shunned  map[int]suspects.Shun // not nil once a reader has crashed
@@ -29,10 +30,15 @@ type plan struct {
 
 // message comes from the reader, with one field set.
 type message struct {
-	Cards  *[]card `json:",omitempty"`
-	Sample *Sample `json:",omitempty"`
-	Fault  string  `json:",omitempty"`
-	Asking *int    `json:",omitempty"`
+	Listing *listing `json:",omitempty"`
+	Sample  *Sample  `json:",omitempty"`
+	Fault   string   `json:",omitempty"`
+	Asking  *int     `json:",omitempty"`
+}
+
+type listing struct {
+	Cards   []card
+	AskedAt record.Time
 }
 
 // Sample is one tick.
@@ -66,13 +72,16 @@ type card struct {
 	record.GPU
 	Problem                      string
 	GPUInstance, ComputeInstance int
+	PlatformID                   string
+	Placement                    *gpu.Placement
 	Slices                       []card
 }
 
 func cardsOf(devices []gpu.Device) []card {
 	cards := make([]card, len(devices))
 	for i, d := range devices {
-		cards[i] = card{GPU: d.GPU, GPUInstance: d.GPUInstance, ComputeInstance: d.ComputeInstance, Slices: cardsOf(d.Slices)}
+		cards[i] = card{GPU: d.GPU, GPUInstance: d.GPUInstance, ComputeInstance: d.ComputeInstance,
+			PlatformID: d.PlatformID, Placement: d.Placement, Slices: cardsOf(d.Slices)}
 		if d.Err != nil {
 			cards[i].Problem = d.Err.Error()
 		}
@@ -83,7 +92,8 @@ func cardsOf(devices []gpu.Device) []card {
 func devicesOf(cards []card) []gpu.Device {
 	devices := make([]gpu.Device, len(cards))
 	for i, c := range cards {
-		devices[i] = gpu.Device{GPU: c.GPU, GPUInstance: c.GPUInstance, ComputeInstance: c.ComputeInstance, Slices: devicesOf(c.Slices)}
+		devices[i] = gpu.Device{GPU: c.GPU, GPUInstance: c.GPUInstance, ComputeInstance: c.ComputeInstance,
+			PlatformID: c.PlatformID, Placement: c.Placement, Slices: devicesOf(c.Slices)}
 		if c.Problem != "" {
 			devices[i].Err = errors.New(c.Problem)
 		}

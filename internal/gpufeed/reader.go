@@ -1,9 +1,9 @@
 package gpufeed
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"os"
 	"os/signal"
@@ -23,6 +23,9 @@ import (
 // shutdownPatience is how long the driver gets to close, since killing a client of it has frozen GPUs.
 const shutdownPatience = 2 * time.Second
 
+// listPeriod is how soon a MIG slice that was made or removed is noticed, if no pod asks for it.
+const listPeriod = 3 * time.Second
+
 // exportedTotals are the sensors' running counters, which the sampler turns into amounts.
 var exportedTotals = map[record.Metric]struct {
 	extra gpu.Extra
@@ -34,7 +37,9 @@ type reader struct {
 	around  nvml.Around
 	driver  gpu.Driver
 	sampler *sampler.Sampler
-	taps    []*tap // by position in the sampler
+	taps    map[int]*tap // by position in the sampler
+	added   int          // positions are not reused
+	relist  chan struct{}
 
 	sending sync.Mutex
 	encoder *json.Encoder
@@ -43,8 +48,10 @@ type reader struct {
 // Main is the reader process.
 func Main() error {
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP) // the agent ends it, in good order
-	r := &reader{encoder: json.NewEncoder(os.NewFile(messagesFD, "agent"))}
-	if json.NewDecoder(os.Stdin).Decode(&r.plan) != nil || r.Interval <= 0 {
+	r := &reader{encoder: json.NewEncoder(os.NewFile(messagesFD, "agent")),
+		taps: map[int]*tap{}, relist: make(chan struct{}, 1)}
+	orders := bufio.NewScanner(os.Stdin)
+	if !orders.Scan() || json.Unmarshal(orders.Bytes(), &r.plan) != nil || r.Interval <= 0 {
 		return errors.New(Argument + " is for gpuagent's own use")
 	}
 	if r.Shunned != nil {
@@ -59,7 +66,12 @@ func Main() error {
 	}()
 	late := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
+		for orders.Scan() {
+			select {
+			case r.relist <- struct{}{}:
+			default:
+			}
+		}
 		close(stop)
 		time.Sleep(shutdownPatience)
 		close(late)
@@ -82,6 +94,7 @@ func (r *reader) run(stop <-chan struct{}) (err error) {
 		return err
 	}
 	defer r.driver.Close()
+	askedAt := Now()
 	cards, err := r.driver.Devices()
 	if err != nil {
 		return err
@@ -89,13 +102,13 @@ func (r *reader) run(stop <-chan struct{}) (err error) {
 		return errors.New("the driver lists no GPUs")
 	}
 	r.sampler = sampler.New(r.Interval, Now)
-	r.adopt(cards)
-	listings := make(chan []gpu.Device)
-	go r.retryFailedCards(cards, listings)
+	r.adopt(cards, askedAt)
+	listings := make(chan driverListing)
+	go r.keepListing(cards, listings, stop)
 	for grid, tick := Now(), time.NewTimer(0); ; {
 		select {
-		case cards := <-listings:
-			r.adopt(cards)
+		case listed := <-listings:
+			r.adopt(listed.cards, listed.askedAt)
 		case <-tick.C:
 			r.send(message{Sample: r.sample()})
 			tick.Reset(sampler.Next(grid, Now(), r.Interval))
@@ -105,26 +118,58 @@ func (r *reader) run(stop <-chan struct{}) (err error) {
 	}
 }
 
-func (r *reader) retryFailedCards(cards []gpu.Device, listings chan<- []gpu.Device) {
-	for delay := firstRetry; slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }); delay = min(2*delay, longestRetry) {
-		time.Sleep(delay)
-		if again, err := r.driver.Devices(); err == nil {
+type driverListing struct {
+	cards   []gpu.Device
+	askedAt record.Time
+}
+
+// keepListing runs beside the ticks, since the driver may block. It tries a card that failed sooner at first.
+func (r *reader) keepListing(cards []gpu.Device, listings chan<- driverListing, stop <-chan struct{}) {
+	for retry := firstRetry; ; retry = min(2*retry, listPeriod) {
+		delay := listPeriod
+		if slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }) {
+			delay = retry
+		}
+		select {
+		case <-time.After(delay):
+		case <-r.relist:
+		case <-stop:
+			return
+		}
+		askedAt := Now()
+		again, err := r.driver.Devices()
+		if err == nil && len(again) > 0 {
 			cards = again
-			listings <- cards
+			listings <- driverListing{cards, askedAt}
 		}
 	}
 }
 
-func (r *reader) adopt(cards []gpu.Device) {
-	r.send(message{Cards: new(cardsOf(cards))})
+// adopt samples what is new in a listing, and no longer what is gone.
+func (r *reader) adopt(cards []gpu.Device, askedAt record.Time) {
+	r.send(message{Listing: &listing{cardsOf(cards), askedAt}})
+	gone := map[string]int{}
+	for position, t := range r.taps {
+		// A card that does not answer may still have its slices.
+		if !slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil && card.Index == t.index }) {
+			gone[t.uuid] = position
+		}
+	}
 	for _, card := range cards {
 		for _, device := range card.Parts() {
-			if device.Err == nil && !slices.ContainsFunc(r.taps, func(t *tap) bool { return t.uuid == device.UUID }) {
-				t := &tap{uuid: device.UUID, card: device.Card(), bySensor: map[string]gpu.Extras{}}
-				r.sampler.Add(len(r.taps), r.tapped(device, t))
-				r.taps = append(r.taps, t)
+			_, sampled := gone[device.UUID]
+			delete(gone, device.UUID)
+			if device.Err == nil && !sampled {
+				t := &tap{uuid: device.UUID, card: device.Card(), index: device.Index, bySensor: map[string]gpu.Extras{}}
+				r.sampler.Add(r.added, r.tapped(device, t))
+				r.taps[r.added] = t
+				r.added++
 			}
 		}
+	}
+	for _, position := range gone {
+		r.sampler.Remove(position)
+		delete(r.taps, position)
 	}
 }
 
@@ -134,6 +179,9 @@ func (r *reader) sample() *Sample {
 	for _, row := range taken.Tick.Rows {
 		t := r.taps[row.GPU]
 		reading := Reading{UUID: t.uuid, Card: t.card, Duration: row.Duration, EnergyMethod: row.EnergyMethod, Values: map[record.Metric]float64{}, Extras: t.extras()}
+		if row.EnergyMethod == record.EnergyIntegrated { // the sampler does not believe the counter
+			delete(reading.Extras, gpu.EnergyTotalMJ)
+		}
 		for metric := range record.MetricCount {
 			if value, known := row.Values.Get(metric); known {
 				reading.Values[metric] = value
@@ -150,6 +198,7 @@ func (r *reader) sample() *Sample {
 // tap collects a device's extras as the sampler reads its sensors.
 type tap struct {
 	uuid, card string
+	index      int
 	mutex      sync.Mutex
 	bySensor   map[string]gpu.Extras
 }
@@ -174,11 +223,12 @@ func (t *tap) extras() gpu.Extras {
 func (r *reader) tapped(device gpu.Device, t *tap) gpu.Device {
 	device.Sensors = slices.Clone(device.Sensors)
 	for i, sensor := range device.Sensors {
+		var steady [record.MetricCount]gpu.SteadyTotal
 		device.Sensors[i].Read = func(reading *gpu.Reading) error {
 			err, extras := sensor.Read(reading), gpu.Extras{}
 			for _, total := range reading.Totals {
 				if exported, is := exportedTotals[total.Metric]; is && err == nil {
-					extras[exported.extra] = total.Value * exported.scale
+					extras[exported.extra] = steady[total.Metric].Next(total, device.GPU, time.Now()) * exported.scale
 				}
 			}
 			t.set(sensor.Name, extras)

@@ -60,6 +60,7 @@ type Report struct {
 
 // GPU is an element of a report's gpus.
 type GPU struct {
+	Name               string   `json:"name"`
 	UUID               string   `json:"uuid"`
 	Index              int      `json:"index"`
 	Node               string   `json:"node"`

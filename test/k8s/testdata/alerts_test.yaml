@@ -11,6 +11,12 @@ tests:
       - {series: 'DCGM_FI_DEV_GPU_UTIL{Hostname="n1", gpu="3"}', values: 0x40}
       - {series: 'DCGM_FI_DEV_GPU_UTIL{Hostname="n1", gpu="4", namespace="ml", pod="bursty"}', values: 0x20 90 0x20}
       - {series: 'DCGM_FI_DEV_GPU_UTIL{Hostname="n1", gpu="5", namespace="ml", pod="unknown"}', values: 0x10 stale}
+      - {series: 'DCGM_FI_DEV_GPU_UTIL{Hostname="n1", gpu="6", UUID="f", namespace="ml", pod="stuck"}', values: 0x40}
+      - {series: 'DCGM_FI_DEV_POWER_USAGE{Hostname="n1", gpu="6", UUID="f", pod="stuck"}', values: 600x40}
+      - {series: 'gpuagent_resting_power_watts{Hostname="n1", gpu="6", UUID="f"}', values: 214x40}
+      - {series: 'DCGM_FI_DEV_GPU_UTIL{Hostname="n1", gpu="7", UUID="g", hpc_job="9"}', values: 0x40}
+      - {series: 'DCGM_FI_DEV_POWER_USAGE{Hostname="n1", gpu="7", UUID="g", hpc_job="9"}', values: 120x40}
+      - {series: 'gpuagent_resting_power_watts{Hostname="n1", gpu="7", UUID="g"}', values: 214x40}
     alert_rule_test:
       - {eval_time: 29m, alertname: GPUIdle}
       - eval_time: 35m
@@ -22,6 +28,8 @@ tests:
             exp_annotations: {summary: Job 4711 has held GPU 1 of n1 idle for 30 minutes.}
           - exp_labels: {severity: info, Hostname: n1, gpu: "2", GPU_I_ID: "1", namespace: ml, pod: slice}
             exp_annotations: {summary: Pod ml/slice has held GPU 2 of n1 idle for 30 minutes.}
+          - exp_labels: {severity: info, Hostname: n1, gpu: "7", UUID: g, hpc_job: "9"}
+            exp_annotations: {summary: Job 9 has held GPU 7 of n1 idle for 30 minutes.}
 
   - name: a hot card alerts once, whoever holds it
     interval: 1m
@@ -29,6 +37,10 @@ tests:
       - {series: 'DCGM_FI_DEV_GPU_TEMP{Hostname="n1", gpu="0", UUID="a", pod="first"}', values: 90x3 stale}
       - {series: 'DCGM_FI_DEV_GPU_TEMP{Hostname="n1", gpu="0", UUID="a", pod="second"}', values: _x3 91x7}
       - {series: 'DCGM_FI_DEV_GPU_TEMP{Hostname="n1", gpu="1", UUID="b"}', values: 70x4 90x2 70x4}
+      - {series: 'DCGM_FI_DEV_GPU_TEMP{Hostname="n1", gpu="2", UUID="junction"}', values: 92x10}
+      - {series: 'gpuagent_slowdown_temperature_celsius{Hostname="n1", gpu="2", UUID="junction"}', values: 100x10}
+      - {series: 'DCGM_FI_DEV_GPU_TEMP{Hostname="n1", gpu="3", UUID="low"}', values: 82x10}
+      - {series: 'gpuagent_slowdown_temperature_celsius{Hostname="n1", gpu="3", UUID="low"}', values: 83x10}
     alert_rule_test:
       - {eval_time: 4m, alertname: GPUHot}
       - eval_time: 7m
@@ -36,6 +48,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, Hostname: n1, gpu: "0", UUID: a}
             exp_annotations: {summary: GPU 0 of n1 is at 91 °C. Check the node's cooling.}
+          - exp_labels: {severity: warning, Hostname: n1, gpu: "3", UUID: low}
+            exp_annotations: {summary: GPU 3 of n1 is at 82 °C. Check the node's cooling.}
 
   - name: an Xid alerts for a while, and again if it recurs, but not for a new pod
     interval: 1m

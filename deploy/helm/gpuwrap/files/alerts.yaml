@@ -4,9 +4,11 @@ groups:
     rules:
       - alert: GPUIdle
         # A MIG slice has no utilization, so its engine's activity stands in.
+        # Utilization can stick at 0, which working power shows.
         expr: |
           (DCGM_FI_DEV_GPU_UTIL{pod!=""} or DCGM_FI_DEV_GPU_UTIL{hpc_job!=""}
             or 100 * DCGM_FI_PROF_GR_ENGINE_ACTIVE{pod!="", GPU_I_ID!=""} or 100 * DCGM_FI_PROF_GR_ENGINE_ACTIVE{hpc_job!="", GPU_I_ID!=""}) < 5
+          unless on (UUID) (max by (UUID) (DCGM_FI_DEV_POWER_USAGE) > max by (UUID) (gpuagent_resting_power_watts))
         for: 30m
         labels: {severity: info}
         annotations:
@@ -14,7 +16,11 @@ groups:
             {{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}Job {{ $labels.hpc_job }}{{ end }}
             has held GPU {{ $labels.gpu }} of {{ $labels.Hostname }} idle for 30 minutes.
       - alert: GPUHot
-        expr: max by (Hostname, gpu, UUID) (DCGM_FI_DEV_GPU_TEMP) > 85
+        # Within 2 °C of where the card slows itself; or above 85 °C, if that is not known.
+        expr: |
+          max by (Hostname, gpu, UUID) (DCGM_FI_DEV_GPU_TEMP) > on (Hostname, gpu, UUID) (
+            max by (Hostname, gpu, UUID) (gpuagent_slowdown_temperature_celsius) - 2
+            or max by (Hostname, gpu, UUID) (DCGM_FI_DEV_GPU_TEMP) * 0 + 85)
         for: 5m
         labels: {severity: warning}
         annotations:
