@@ -11,9 +11,11 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/dataset"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/render"
+	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -76,7 +78,7 @@ func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
 	for range mostRescans {
 		catalog.Reset()
 		err = work(catalog)
-		if damage, ok := errors.AsType[*query.DamageError](err); ok {
+		if damage, ok := errors.AsType[*dataset.DamageError](err); ok {
 			catalog.Skip = append(catalog.Skip, damage.Problems...)
 		} else if !errors.Is(err, store.ErrChanged) {
 			break
@@ -89,12 +91,24 @@ func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
 	return err
 }
 
+// withReader is withCatalog for work that needs DuckDB.
+func withReader(c *cli.Context, work func(*runs.Catalog, *report.Reader) error) error {
+	return withCatalog(c, func(catalog *runs.Catalog) error {
+		reader, err := report.Open(c.Context, query.DefaultLimits())
+		if err != nil {
+			return err
+		}
+		defer reader.Close()
+		return work(catalog, reader)
+	})
+}
+
 // withRun opens the run that the command names, or the latest.
-func withRun(c *cli.Context, work func(*runs.Run, *query.DB) error) error {
+func withRun(c *cli.Context, work func(*runs.Run, *report.Reader) error) error {
 	if c.NArg() > 1 {
 		return cmdline.Usagef("%s takes one run; to see several, use: gpureport compare RUN RUN...", c.Command.Name)
 	}
-	return withCatalog(c, func(catalog *runs.Catalog) error {
+	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
 		find := func() (*runs.Run, error) {
 			defer readingStore(c).End()
 			return catalog.Latest()
@@ -106,7 +120,7 @@ func withRun(c *cli.Context, work func(*runs.Run, *query.DB) error) error {
 		if err != nil {
 			return err
 		}
-		return withDB(c, []*runs.Run{run}, func(db *query.DB) error { return work(run, db) })
+		return work(run, reader)
 	})
 }
 
@@ -124,11 +138,11 @@ func selectRuns(c *cli.Context, catalog *runs.Catalog, filter runs.Filter) []*ru
 	return catalog.Select(filter)
 }
 
-func withDB(c *cli.Context, selected []*runs.Run, work func(*query.DB) error) error {
-	db, err := query.Open(c.Context, selected)
+func summarize(ctx context.Context, selected []*runs.Run) ([]report.Summary, error) {
+	reader, err := report.Open(ctx, query.DefaultLimits())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer db.Close()
-	return work(db)
+	defer reader.Close()
+	return reader.Summaries(selected)
 }

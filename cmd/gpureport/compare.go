@@ -11,7 +11,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
@@ -43,21 +42,17 @@ func compare(c *cli.Context) error {
 		return err
 	}
 	limits := loadSite(c).Thresholds
-	return withCatalog(c, func(catalog *runs.Catalog) error {
+	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
 		picked, err := comparedRuns(c, catalog)
 		if err != nil {
 			return err
 		}
 		results := make([]*report.Run, len(picked))
 		for i, run := range picked {
-			err := withDB(c, []*runs.Run{run}, func(db *query.DB) (err error) {
-				results[i], err = report.Build(db, run, 0, limits)
-				return err
-			})
+			results[i], err = reader.Run(run, 0, limits)
 			if err != nil {
 				return err
 			}
-			results[i].Series = nil // or many runs would fill memory
 		}
 		comparison, err := options.Compare(results)
 		if err != nil {

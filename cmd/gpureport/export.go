@@ -11,8 +11,8 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/progress"
-	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/render"
+	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/table"
 )
@@ -41,12 +41,15 @@ func export(c *cli.Context) error {
 	} else if format == "parquet" && terminal {
 		return cmdline.Usagef("Parquet is not for a terminal; give -o FILE")
 	}
-	return withRun(c, func(run *runs.Run, db *query.DB) error {
+	return withRun(c, func(run *runs.Run, reader *report.Reader) error {
+		if err := reader.Select([]*runs.Run{run}, runs.NeedRows); err != nil {
+			return err
+		}
 		return writeWhole(path, func(out io.Writer) error {
 			if format == "parquet" {
-				return db.WriteParquet(out, c.Bool("raw"))
+				return reader.WriteParquet(out, c.Bool("raw"))
 			}
-			samples, count, err := db.Samples(c.Bool("raw"))
+			samples, count, err := reader.Samples(c.Bool("raw"))
 			if err != nil {
 				return err
 			}

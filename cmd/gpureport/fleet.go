@@ -14,7 +14,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/sacct"
-	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 func fleetFlags() []cli.Flag {
@@ -42,10 +41,10 @@ func fleet(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return withCatalog(c, func(catalog *runs.Catalog) error {
+	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
 		task := readingStore(c)
-		all := catalog.Entries(store.Summaries, store.Usage)
-		result, err := report.BuildFleet(c.Context, catalog, all, options)
+		all := entriesForFleet(catalog, options)
+		result, err := reader.Fleet(all, options)
 		switch task.End(); {
 		case err != nil:
 			return err
@@ -56,6 +55,13 @@ func fleet(c *cli.Context) error {
 		}
 		return render.Fleet(out, result)
 	})
+}
+
+// entriesForFleet lists all runs, and reads the picked ones whose stored losses rest on other thresholds.
+func entriesForFleet(catalog *runs.Catalog, options report.FleetOptions) []*runs.Entry {
+	all := catalog.Entries()
+	catalog.Refresh(options.Filter.Pick(all), report.BasisOf(options.Site.Thresholds))
+	return all
 }
 
 func fleetOptions(c *cli.Context) (options report.FleetOptions, err error) {

@@ -8,11 +8,9 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/htmlreport"
-	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 func htmlCommand() *cli.Command {
@@ -61,8 +59,8 @@ func html(c *cli.Context) error {
 
 func runPage(c *cli.Context) (page *htmlreport.Page, err error) {
 	limits := loadSite(c).Thresholds
-	err = withRun(c, func(run *runs.Run, db *query.DB) error {
-		charted, err := htmlreport.Chart(db, run, limits, 1)
+	err = withRun(c, func(run *runs.Run, reader *report.Reader) error {
+		charted, err := htmlreport.Chart(reader, run, limits, 1)
 		if err == nil {
 			page = htmlreport.ForRun(charted)
 		}
@@ -77,17 +75,14 @@ func comparisonPage(c *cli.Context) (page *htmlreport.Page, err error) {
 		return nil, err
 	}
 	limits := loadSite(c).Thresholds
-	err = withCatalog(c, func(catalog *runs.Catalog) error {
+	err = withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
 		picked, err := comparedRuns(c, catalog)
 		if err != nil {
 			return err
 		}
 		charted := make([]*htmlreport.Charted, len(picked))
 		for i, run := range picked {
-			err := withDB(c, []*runs.Run{run}, func(db *query.DB) (err error) {
-				charted[i], err = htmlreport.Chart(db, run, limits, len(picked))
-				return err
-			})
+			charted[i], err = htmlreport.Chart(reader, run, limits, len(picked))
 			if err != nil {
 				return err
 			}
@@ -106,13 +101,13 @@ func fleetPage(c *cli.Context) (page *htmlreport.Page, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = withCatalog(c, func(catalog *runs.Catalog) error {
+	err = withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
 		defer readingStore(c).End()
-		all := catalog.Entries(store.Summaries, store.Usage)
+		all := entriesForFleet(catalog, options)
 		if len(all) == 0 {
 			return &runs.EmptyError{Dirs: catalog.Dirs}
 		}
-		result, err := report.BuildFleet(c.Context, catalog, all, options)
+		result, err := reader.Fleet(all, options)
 		if err == nil {
 			page = htmlreport.ForFleet(result)
 		}

@@ -17,7 +17,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/ingest"
 	"github.com/gpuwrap/gpuwrap/internal/render"
-	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
@@ -110,7 +109,7 @@ func importLogs(c *cli.Context) error {
 			cmdline.Tell("gpureport", stored.Name+": added to the logs that the run has already")
 		}
 	}
-	summaries, err := report.Summaries(c.Context, imported)
+	summaries, err := summarize(c.Context, imported)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 func filterFlags() []cli.Flag {
@@ -61,12 +60,12 @@ func list(c *cli.Context) error {
 	if c.NArg() > 0 {
 		return cmdline.Usagef("list takes no run; to filter by name, use --name %q", c.Args().First())
 	}
-	return withCatalog(c, func(catalog *runs.Catalog) error {
+	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
 		task := readingStore(c)
-		all := catalog.Entries(store.Summaries)
+		all := catalog.Entries()
 		picked := filter.Pick(all)
 		slices.Reverse(picked)
-		listing, err := report.List(c.Context, picked)
+		listing, err := reader.List(picked)
 		switch task.End(); {
 		case err != nil:
 			return err
@@ -75,6 +74,6 @@ func list(c *cli.Context) error {
 		case len(picked) == 0:
 			cmdline.Tell("gpureport", "no run passes the filters")
 		}
-		return render.Listing(out, listing)
+		return render.List(out, listing)
 	})
 }

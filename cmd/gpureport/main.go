@@ -51,7 +51,7 @@ func conclude(ctx context.Context, err error) (status int) {
 }
 
 func listCandidates(ctx context.Context, candidates []*runs.Run) {
-	summaries, err := report.Summaries(ctx, candidates[max(0, len(candidates)-mostCandidates):])
+	summaries, err := summarize(ctx, candidates[max(0, len(candidates)-mostCandidates):])
 	if err != nil {
 		return
 	}

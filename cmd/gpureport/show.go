@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
@@ -48,10 +47,10 @@ func show(c *cli.Context) error {
 		buckets = render.TimelineBuckets
 	}
 	limits := loadSite(c).Thresholds
-	return withRun(c, func(run *runs.Run, db *query.DB) error {
-		build := func() (*report.Run, error) { return report.Build(db, run, buckets, limits) }
+	return withRun(c, func(run *runs.Run, reader *report.Reader) error {
+		build := func() (*report.Run, error) { return reader.Run(run, buckets, limits) }
 		if c.Bool("no-findings") || out.Format == render.CSV { // which has none
-			build = func() (*report.Run, error) { return report.Figures(db, run) }
+			build = func() (*report.Run, error) { return reader.RunFigures(run) }
 		}
 		result, err := build()
 		if err != nil {
@@ -69,8 +68,8 @@ func ranksCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return withRun(c, func(run *runs.Run, db *query.DB) error {
-				ranks, _, err := report.Ranks(db, []*runs.Run{run})
+			return withRun(c, func(run *runs.Run, reader *report.Reader) error {
+				ranks, _, err := reader.Ranks([]*runs.Run{run})
 				if err != nil {
 					return err
 				}

@@ -11,7 +11,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
@@ -49,24 +48,29 @@ func runSQL(c *cli.Context) error {
 	if c.NArg() != 1 || strings.TrimSpace(statement) == "" {
 		return cmdline.Usagef("give one query, in quotes: gpureport sql 'SELECT run_id, energy_j FROM runs'")
 	}
-	return withCatalog(c, func(catalog *runs.Catalog) error {
-		selected := selectRuns(c, catalog, filter)
-		return withDB(c, selected, func(db *query.DB) error {
-			var ranks []report.Rank
-			var summaries []report.Summary
-			if needsSummaries.MatchString(statement) {
-				if ranks, summaries, err = report.Ranks(db, selected); err != nil {
-					return err
-				}
-			}
-			if err := errors.Join(db.CreateTable("ranks", table.Of(ranks)), db.CreateTable("runs", table.Of(summaries))); err != nil {
-				return err
-			}
-			result, err := db.Query(statement)
-			if err != nil {
-				return err
-			}
-			return render.Result(out, result)
-		})
+	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
+		if err := createViews(reader, selectRuns(c, catalog, filter), needsSummaries.MatchString(statement)); err != nil {
+			return err
+		}
+		result, err := reader.Query(statement)
+		if err != nil {
+			return err
+		}
+		return render.Result(out, result)
 	})
+}
+
+func createViews(reader *report.Reader, selected []*runs.Run, withSummaries bool) (err error) {
+	var ranks []report.Rank
+	var summaries []report.Summary
+	if withSummaries {
+		ranks, summaries, err = reader.Ranks(selected)
+	} else {
+		err = reader.Select(selected, runs.NeedRows)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		reader.UseAllFiles(), reader.CreateTable("ranks", table.Of(ranks)), reader.CreateTable("runs", table.Of(summaries)))
 }

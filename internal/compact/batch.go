@@ -7,8 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/query"
-	"github.com/gpuwrap/gpuwrap/internal/report"
+	"github.com/gpuwrap/gpuwrap/internal/dataset"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -23,7 +22,6 @@ type family struct {
 	expired int
 	// expiredFiles has the store.SegmentKey of each file of those that are not kept.
 	expiredFiles map[string]bool
-	entries      []*runs.Entry
 }
 
 func (c *compactor) compactBatch(dirs []*store.Loose) error {
@@ -49,7 +47,10 @@ func (c *compactor) compactBatch(dirs []*store.Loose) error {
 	for _, f := range families {
 		c.count(f)
 	}
-	return nil
+	if c.DryRun || len(families) == 0 {
+		return nil
+	}
+	return c.summarize(families)
 }
 
 // read leaves out the directories that must stay as they are.
@@ -142,13 +143,15 @@ func (c *compactor) digest(families []*family) ([]*family, error) {
 	for _, f := range families {
 		selected = append(selected, f.runs...)
 	}
-	entries, err := report.Digest(c.ctx, selected, c.Thresholds)
-	_, damaged := errors.AsType[*query.DamageError](err)
+	reader, err := c.openReader()
+	if err != nil {
+		return nil, err
+	}
+	digest, err := reader.Digest(selected, c.Thresholds)
+	_, damaged := errors.AsType[*dataset.DamageError](err)
 	switch {
 	case err == nil:
-		for _, f := range families {
-			f.entries, entries = entries[:len(f.runs)], entries[len(f.runs):]
-		}
+		c.fresh.Add(digest)
 		return families, nil
 	case !damaged && !errors.Is(err, store.ErrChanged):
 		return nil, err

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/report"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
@@ -33,7 +31,7 @@ const (
 type Options struct {
 	// DeleteBefore, unless it is zero, is the cut-off for Delete. A dry run of User takes those runs for gone.
 	DeleteBefore time.Time
-	// CountOnly makes Delete only count. Unlike a dry run it first mends the index, so that the count is complete.
+	// CountOnly makes Delete only count. Unlike a dry run it first mends the manifest, so that the count is complete.
 	CountOnly bool
 	// Keep names run directories from which nothing is deleted.
 	Keep       []string
@@ -77,7 +75,11 @@ type compactor struct {
 	result Result
 	// done and total count directories.
 	done, total int
-	db          *query.DB
+	reader      *report.Reader // nil until rows are read
+	// fresh has the rows that the summaries do not have yet.
+	fresh report.Digest
+	// summaries has the months whose files can be built on.
+	summaries map[string]*store.SummaryFiles
 }
 
 // User compacts one user's directory. The result is of what was committed, even after an error.
@@ -119,8 +121,8 @@ func pass(ctx context.Context, userDir string, options Options) (Result, error) 
 	if store.IsNoRoom(err) && !options.DeleteBefore.IsZero() {
 		c.shelf.RemoveStaleSummaries() // they may list deleted runs
 	}
-	if c.db != nil {
-		c.db.Close()
+	if c.reader != nil {
+		c.reader.Close()
 	}
 	return c.result, err
 }
@@ -156,10 +158,10 @@ func (c *compactor) survey() (dirs []*store.Loose, err error) {
 	if err != nil {
 		return nil, err
 	}
-	basis := report.BasisOf(c.Thresholds)
+	c.checkSummaries()
 	for name, packed := range c.shelf.Runs {
-		entries := runs.AppendEntries(nil, name, packed.Digests)
-		if len(entries) == 0 || slices.ContainsFunc(entries, func(e runs.Entry) bool { return !basis.Holds(&e) || c.expired(name, e.Span) }) {
+		isExpired := func(run store.Outline) bool { return c.expired(name, run.Span) }
+		if !packed.Summarized || slices.ContainsFunc(packed.Runs, isExpired) {
 			names = append(names, name)
 		}
 	}
@@ -211,31 +213,23 @@ func (c *compactor) skip(name string, why error) {
 	c.Warn(fmt.Sprintf("left %s as it is: %v", filepath.Join(c.shelf.Path(), name), why))
 }
 
-// finish writes the summaries of the months that changed. The index remembers those until they are written.
+// finish rewrites the packs and summaries that still have deleted runs.
 func (c *compactor) finish() error {
 	if err := c.repack(nil); err != nil {
 		return err
 	}
-	stale := c.shelf.Stale()
-	if len(stale) == 0 {
+	if len(c.shelf.Stale()) == 0 {
 		return nil
 	}
 	if err := c.shelf.Commit(); err != nil {
 		return err
 	}
-	byMonth := map[string][]runs.Entry{}
-	for _, name := range slices.Sorted(maps.Keys(c.shelf.Runs)) {
-		for _, entry := range runs.AppendEntries(nil, name, c.shelf.Runs[name].Digests) {
-			if month := store.MonthOf(store.DateDir(entry.Span.From)); slices.Contains(stale, month) {
-				byMonth[month] = append(byMonth[month], entry)
-			}
-		}
+	return c.summarize(nil)
+}
+
+func (c *compactor) openReader() (_ *report.Reader, err error) {
+	if c.reader == nil {
+		c.reader, err = report.Open(c.ctx, query.Limits{Threads: c.Threads, Memory: c.Memory})
 	}
-	for i, month := range stale {
-		c.Progress("writing summaries", i, len(stale))
-		if err := cmp.Or(c.ctx.Err(), c.writeSummaries(month, byMonth[month])); err != nil {
-			return errors.Join(err, c.shelf.Commit())
-		}
-	}
-	return c.shelf.Commit()
+	return c.reader, err
 }

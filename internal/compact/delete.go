@@ -17,9 +17,9 @@ const deleteDirs = 500
 // deletion is what is to go from one user's directory.
 type deletion struct {
 	*compactor
-	loose        []*store.Loose
-	keys         []string // of all the files, loose or packed
-	indexChanged bool
+	loose           []*store.Loose
+	keys            []string // of all the files, loose or packed
+	manifestChanged bool
 }
 
 // Delete removes one user's runs that ended before options.DeleteBefore. It needs no room on the disk.
@@ -58,14 +58,14 @@ func (d *deletion) choose() error {
 	if err != nil {
 		return err
 	}
-	var indexed []string
+	var unsettled []string
 	for _, name := range slices.Sorted(maps.Keys(d.shelf.Runs)) {
 		_, isLoose := slices.BinarySearch(names, name)
-		if !isLoose && !d.chooseByIndex(d.shelf.Runs[name]) {
-			indexed = append(indexed, name)
+		if !isLoose && !d.chooseByManifest(d.shelf.Runs[name]) {
+			unsettled = append(unsettled, name)
 		}
 	}
-	names = append(names, indexed...)
+	names = append(names, unsettled...)
 	for from := 0; from < len(names); from += deleteDirs {
 		d.Progress("looking for old runs", from, len(names))
 		if err := d.ctx.Err(); err != nil {
@@ -84,9 +84,9 @@ func (d *deletion) choose() error {
 	return nil
 }
 
-// chooseByIndex reports whether the index alone settles a directory's fate.
-func (d *deletion) chooseByIndex(packed *store.Packed) bool {
-	entries, old := runs.AppendEntries(nil, packed.Name, packed.Digests), 0
+// chooseByManifest reports whether the manifest alone settles a directory's fate.
+func (d *deletion) chooseByManifest(packed *store.Packed) bool {
+	entries, old := packed.Runs, 0
 	for _, entry := range entries {
 		if d.expired(packed.Name, entry.Span) {
 			old++
@@ -120,9 +120,9 @@ func (d *deletion) chooseFiles(f *family) {
 	}
 }
 
-// dropPacked leaves the entry without digests, so that readers and the next compaction read what remains.
+// dropPacked leaves the entry without its runs, so that readers and the next compaction read what remains.
 func (d *deletion) dropPacked(packed *store.Packed, goes func(name string) bool) {
-	left := &store.Packed{Name: packed.Name, Newest: packed.Newest}
+	left := store.NewPacked(packed.Name, packed.Newest, nil)
 	for _, file := range packed.Files {
 		if goes(file.Name) {
 			d.keys = append(d.keys, store.SegmentKey(packed.Name, file.Name))
@@ -133,11 +133,8 @@ func (d *deletion) dropPacked(packed *store.Packed, goes func(name string) bool)
 	if len(left.Files) == len(packed.Files) {
 		return
 	}
-	for _, entry := range runs.AppendEntries(nil, packed.Name, packed.Digests) {
-		d.shelf.MarkStale(store.DateDir(entry.Span.From))
-	}
 	d.shelf.Put(left)
-	d.indexChanged = true
+	d.manifestChanged = true
 }
 
 func (d *deletion) remove() error {
@@ -147,7 +144,7 @@ func (d *deletion) remove() error {
 			return err
 		}
 	}
-	if !d.indexChanged {
+	if !d.manifestChanged {
 		return nil
 	}
 	return d.shelf.CommitDeletion()

@@ -2,18 +2,15 @@ package compact
 
 import (
 	"cmp"
-	"io"
 	"maps"
 	"path"
 	"slices"
 
-	"github.com/gpuwrap/gpuwrap/internal/query"
-	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-// arrival is a file that is to go into a pack, and its place in the index.
+// arrival is a file that is to go into a pack, and its place in the manifest.
 type arrival struct {
 	run string
 	// A loose file has a recording, and one that moves from another pack has none.
@@ -22,12 +19,12 @@ type arrival struct {
 	slot      **store.PackedFile
 }
 
-// store packs the families' loose files, commits the index, and only then removes them.
+// store packs the families' loose files, commits the manifest, and only then removes them.
 func (c *compactor) store(families []*family) error {
 	if c.shelf.Audience == nil {
 		return nil
 	}
-	if len(c.shelf.Packs()) == 0 { // readers take packs with no index for damage
+	if len(c.shelf.Packs()) == 0 { // readers take packs with no manifest for damage
 		if err := c.shelf.Commit(); err != nil {
 			return err
 		}
@@ -37,11 +34,6 @@ func (c *compactor) store(families []*family) error {
 		packed[i] = c.describe(f, arrivals)
 	}
 	for _, p := range packed {
-		if old := c.shelf.Runs[p.Name]; old != nil {
-			for _, entry := range runs.AppendEntries(nil, old.Name, old.Digests) {
-				c.shelf.MarkStale(store.DateDir(entry.Span.From))
-			}
-		}
 		c.shelf.Put(p)
 	}
 	if err := c.repack(arrivals); err != nil {
@@ -59,11 +51,11 @@ func (c *compactor) store(families []*family) error {
 	return nil
 }
 
-// describe makes a family's entry in the index. Its files that are not yet in a pack stay nil, and are noted by day.
+// describe makes a family's entry in the manifest. Its files that are not yet in a pack stay nil, and are noted by day.
 func (c *compactor) describe(f *family, arrivals map[string][]arrival) *store.Packed {
-	p, count := &store.Packed{Name: f.Name, Digests: runs.EncodeEntries(f.entries)}, 0
-	p.SetKeys(runs.Keys(f.runs))
+	p, count := store.NewPacked(f.Name, 0, nil), 0
 	for _, run := range f.runs {
+		p.Runs = append(p.Runs, runs.OutlineOf(run))
 		for _, m := range run.Members {
 			count += len(m.Files)
 		}
@@ -134,22 +126,4 @@ func (c *compactor) pack(day string, files []arrival, step func()) error {
 		}
 	}
 	return packer.Finish()
-}
-
-func (c *compactor) writeSummaries(month string, entries []runs.Entry) (err error) {
-	if len(entries) == 0 {
-		return c.shelf.WriteSummaries(month, map[string]func(io.Writer) error{"runs": nil, "usage": nil})
-	}
-	if c.db == nil {
-		if c.db, err = query.Open(c.ctx, nil); err != nil {
-			return err
-		}
-		if err := c.db.SetLimits(c.Threads, c.Memory); err != nil {
-			return err
-		}
-	}
-	return c.shelf.WriteSummaries(month, map[string]func(io.Writer) error{
-		"runs":  func(out io.Writer) error { return c.db.WriteTable(out, report.RunsTable(entries)) },
-		"usage": func(out io.Writer) error { return c.db.WriteTable(out, report.UsageTable(entries)) },
-	})
 }

@@ -86,15 +86,14 @@ type heatRow struct {
 	Busy  *float64 `json:"busy"`
 }
 
-// Chart reports on the one run that db was opened on, for a page of so many runs.
-func Chart(db *query.DB, run *runs.Run, limits diagnose.Thresholds, among int) (*Charted, error) {
-	result, err := report.Build(db, run, 0, limits)
+// Chart reports on a run, for a page of so many runs.
+func Chart(reader *report.Reader, run *runs.Run, limits diagnose.Thresholds, among int) (*Charted, error) {
+	result, err := reader.Run(run, 0, limits)
 	if err != nil {
 		return nil, err
 	}
-	result.Series = nil // or many runs would fill memory
 	among = min(among, mostCharted)
-	all, err := db.Envelope(run, timelineBuckets/among)
+	all, err := reader.Envelope(timelineBuckets / among)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +110,7 @@ func Chart(db *query.DB, run *runs.Run, limits diagnose.Thresholds, among int) (
 		}
 	}
 	buckets, coarsening := heatResolution(all.Len, len(result.GPUs), len(mapped), heatBytes/among)
-	each, err := db.GPUEnvelopes(run, buckets)
+	each, err := reader.GPUEnvelopes(buckets)
 	if err != nil {
 		return nil, err
 	}

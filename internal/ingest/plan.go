@@ -45,11 +45,13 @@ func digestOf(parts ...string) string {
 func storedImports(dir, user string) []*store.Recording {
 	userDir := filepath.Join(dir, store.SafeName(user))
 	names, _, _ := store.LooseRuns(userDir, "")
-	index, _ := store.OpenIndex(userDir)
-	defer index.Close()
-	packed, _ := index.Names()
+	manifest, _ := store.OpenManifest(userDir)
+	packed, _ := manifest.Outlines()
+	for _, dir := range packed {
+		names = append(names, dir.Name)
+	}
 	var runDirs []string
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(names, packed...)))) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if strings.HasPrefix(name, runPrefix) {
 			runDirs = append(runDirs, filepath.Join(userDir, name))
 		}

@@ -44,14 +44,13 @@ type peak struct {
 	at    record.Time
 }
 
-// Activity is the GPU's utilization or, on a MIG slice, its SM activity; or a video engine's use, if that is higher.
+// Activity is that of the last row.
 func (c *Card) Activity() (pct float64, known bool) {
-	if pct, known = c.Values.Get(record.GPUUtil); !known {
-		pct, known = c.Values.Get(record.SMActive)
+	pct = c.Values.Activity()
+	if !series.Known(pct) {
+		return 0, false
 	}
-	encoder, _ := c.Values.Get(record.EncoderUtil)
-	decoder, _ := c.Values.Get(record.DecoderUtil)
-	return max(pct, encoder, decoder), known
+	return pct, true
 }
 
 // Stuck reports whether utilization reads 0 on a GPU that works, given the time between readings.
@@ -61,12 +60,7 @@ func (c *Card) Stuck(interval time.Duration) bool {
 
 // works reports whether any sensor but utilization shows work in the last row.
 func (c *Card) works(gpu *record.GPU) bool {
-	get := func(metric record.Metric) float64 {
-		if value, known := c.Values.Get(metric); known {
-			return value
-		}
-		return math.NaN()
-	}
+	get := c.Values.First
 	if c.workingW == 0 && c.Values.Has(record.Power) {
 		limit := get(record.PowerLimit)
 		if gpu.DefaultPowerLimitW != nil || !(limit > 0) {

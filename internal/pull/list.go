@@ -38,7 +38,7 @@ func (e entry) place() (user, run, name string) {
 // list finds the source's data files, in order. A journal whose sealed file is there too is left out.
 func (p *puller) list() ([]entry, error) {
 	found, misplaced := []entry{{path: "."}}, ""
-	var indexes []string
+	var manifests []string
 	for depth := range fileDepth + 1 {
 		entries, err := p.readDirs(found)
 		if err != nil {
@@ -48,14 +48,14 @@ func (p *puller) list() ([]entry, error) {
 			if depth < fileDepth && e.Mode().IsRegular() && store.IsDataFile(e.path) {
 				misplaced = e.path
 			}
-			if depth == runDepth && e.Name() == store.IndexName && e.Mode().IsRegular() {
-				indexes = append(indexes, e.path)
+			if depth == runDepth && store.IsManifest(e.Name()) && e.Mode().IsRegular() {
+				manifests = append(manifests, e.path)
 			}
 			return !p.belongs(e, depth)
 		})
 	}
-	// Only now: whatever a compaction there has removed, it had put in the index before.
-	found, err := p.addPacked(found, indexes)
+	// Only now: whatever a compaction there has removed, it had put in the manifest before.
+	found, err := p.addPacked(found, manifests)
 	if err != nil {
 		return nil, err
 	}

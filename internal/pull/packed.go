@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"path"
 	"path/filepath"
 	"slices"
@@ -13,16 +14,16 @@ import (
 )
 
 // addPacked lists a source's compacted files as they were before, so that each is copied once however often it is repacked.
-func (p *puller) addPacked(found []entry, indexes []string) ([]entry, error) {
-	if len(indexes) == 0 {
+func (p *puller) addPacked(found []entry, manifests []string) ([]entry, error) {
+	if len(manifests) == 0 {
 		return found, nil
 	}
 	loose := map[string]int64{}
 	for _, e := range found {
 		loose[e.path] = e.Size()
 	}
-	for _, name := range indexes {
-		all, err := p.readIndex(name)
+	for _, name := range manifests {
+		all, err := p.readManifest(path.Dir(name))
 		switch {
 		case errors.Is(err, ErrDisconnected):
 			return nil, err
@@ -45,13 +46,21 @@ func (p *puller) addPacked(found []entry, indexes []string) ([]entry, error) {
 	return found, nil
 }
 
-func (p *puller) readIndex(name string) ([]*store.Packed, error) {
-	file, err := p.source.Open(name)
+func (p *puller) readManifest(user string) ([]*store.Packed, error) {
+	manifest, err := store.ReadManifest(func(name string) (io.ReadCloser, error) {
+		file, err := p.source.Open(path.Join(user, name))
+		if err != nil {
+			return nil, err
+		}
+		return struct {
+			io.Reader
+			io.Closer
+		}{io.NewSectionReader(file, 0, math.MaxInt64), file}, nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	return store.AllPacked(file)
+	return manifest.All()
 }
 
 type packedFile struct {
@@ -101,9 +110,8 @@ type compactedHere struct {
 func (c *compactedHere) has(user, run string, theirs entry) bool {
 	if c.files == nil || c.user != user {
 		c.user, c.files = user, map[string]*store.PackedFile{}
-		index, _ := store.OpenIndex(filepath.Join(c.dir, store.SafeName(user)))
-		all, _ := index.All() // without it files are copied again, and still count once
-		index.Close()
+		manifest, _ := store.OpenManifest(filepath.Join(c.dir, store.SafeName(user)))
+		all, _ := manifest.All() // without it files are copied again, and still count once
 		for _, packed := range all {
 			for _, file := range packed.Files {
 				c.files[path.Join(packed.Name, file.Name)] = file

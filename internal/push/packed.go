@@ -3,6 +3,7 @@ package push
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -15,9 +16,9 @@ import (
 
 // addPacked lists a user's compacted files as they were before, so that compaction changes nothing at the destination.
 func (s *pass) addPacked(user string, runs []runDir) []runDir {
-	key := path.Join(user, store.IndexName)
-	all, err := s.readIndex(key)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+	key := path.Join(user, store.ManifestName)
+	all, err := s.readManifest(user)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		s.fail(key, err)
 	}
 	positions := map[string]int{}
@@ -40,13 +41,14 @@ func (s *pass) addPacked(user string, runs []runDir) []runDir {
 	return runs
 }
 
-func (s *pass) readIndex(key string) ([]*store.Packed, error) {
-	file, err := s.root.OpenFile(key, os.O_RDONLY|unix.O_NONBLOCK, 0)
+func (s *pass) readManifest(user string) ([]*store.Packed, error) {
+	manifest, err := store.ReadManifest(func(name string) (io.ReadCloser, error) {
+		return s.root.OpenFile(path.Join(user, name), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	return store.AllPacked(file)
+	return manifest.All()
 }
 
 func (s *pass) sendPacked(ctx context.Context, key string, packed *store.PackedFile) error {

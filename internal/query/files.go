@@ -3,166 +3,137 @@ package query
 import (
 	"errors"
 	"fmt"
-	"maps"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
+	"syscall"
 
 	"github.com/duckdb/duckdb-go/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/dataset"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/store"
+	"github.com/gpuwrap/gpuwrap/internal/table"
 )
 
-// source is a file of the store, and the Parquet that DuckDB reads for it.
-type source struct {
-	original, readable string
-	// packed are the files in it, if it is a whole pack.
-	packed []*store.File
-}
-
-// DamageError lists files whose footers are sound but whose rows cannot be read.
-type DamageError struct{ Problems []store.Problem }
-
-func (e *DamageError) Error() string { return e.Problems[0].String() }
-
-// isPlainPath is false for a path that DuckDB would take as a glob, or reject.
-func isPlainPath(path string) bool {
-	return utf8.ValidString(path) && !strings.ContainsAny(path, `*?[]{}\`)
-}
-
-func (db *DB) gatherFiles(selected []*runs.Run) error {
-	packs := wholePacks(selected)
-	for _, path := range slices.Sorted(maps.Keys(packs)) {
-		readable, err := db.linkTo(path)
-		if err != nil {
+// Load replaces the runs that the views and figures are of.
+func (db *DB) Load(data *dataset.Dataset) error {
+	db.data, db.files, db.tracks = data, nil, nil
+	for _, file := range data.Files {
+		if _, err := db.addFile(file); err != nil {
 			return err
 		}
-		db.files = append(db.files, source{path, readable, packs[path]})
 	}
-	for _, run := range selected {
-		for _, m := range run.Members {
-			for _, file := range m.Files {
-				if len(file.Totals.GPUs) == 0 || file.Packed != nil && packs[file.PackPath()] != nil {
-					continue // it has no rows, or they are there already
-				}
-				readable, err := db.readablePath(m.Stored, file)
-				if err != nil {
-					return err
-				}
-				db.files = append(db.files, source{original: file.Path, readable: readable})
-			}
-		}
-	}
-	return nil
+	return errors.Join(
+		db.CreateTable("internal.recordings", table.Of(data.Recordings)),
+		db.CreateTable("internal.shares", table.Of(data.Shares)),
+		db.CreateTable("internal.windows", table.Of(data.Windows)))
 }
 
-func (db *DB) readablePath(recording *store.Recording, file *store.File) (string, error) {
-	if file.Verbatim() && file.Packed == nil {
-		return db.linkTo(file.Path)
-	}
-	standIn := db.standIn()
-	out, err := os.Create(standIn)
+// addFile gives the path for DuckDB: a link, where it would take the file's own as a glob.
+func (db *DB) addFile(file dataset.File) (string, error) {
+	path, err := filepath.Abs(file.Path)
 	if err != nil {
 		return "", err
 	}
-	return standIn, errors.Join(recording.Snapshot(file, out), out.Close())
-}
-
-func (db *DB) standIn() string {
-	return filepath.Join(db.temp, fmt.Sprintf("%d.parquet", len(db.files)))
-}
-
-func (db *DB) linkTo(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil || isPlainPath(path) {
-		return path, err
+	file.Path = path
+	if !isPlainPath(path) {
+		file.Path = filepath.Join(db.temp, fmt.Sprintf("link-%d.parquet", len(db.files)))
+		_ = os.Remove(file.Path) // the last dataset's
+		err = os.Symlink(path, file.Path)
 	}
-	return db.standIn(), os.Symlink(path, db.standIn())
+	db.files = append(db.files, file)
+	return file.Path, err
 }
 
-// filesView has every column of today's schema, even over no files or older ones.
-func (db *DB) filesView() string {
-	var columns, paths []string
+// parquetFiles is read_parquet.sql's parameter.
+type parquetFiles struct {
+	Paths   []string
+	Columns []table.Column
+}
+
+func sampleFiles(paths ...string) parquetFiles {
+	files := parquetFiles{Paths: paths}
 	for _, column := range record.Columns() {
-		columns = append(columns, fmt.Sprintf(`NULL::%s AS "%s"`, column.Type, column.Name))
+		files.Columns = append(files.Columns, table.Column{Name: column.Name, Type: string(column.Type)})
 	}
-	view := "CREATE VIEW internal.files AS (SELECT " + strings.Join(columns, ", ") + " LIMIT 0)"
-	for _, file := range db.files {
-		paths = append(paths, literal(file.readable))
-	}
-	if len(paths) > 0 {
-		view += " UNION ALL BY NAME FROM read_parquet([" + strings.Join(paths, ", ") + "], union_by_name = true, hive_partitioning = false)"
-	}
-	return view + ";\n"
+	return files
 }
+
+// useFiles puts the views over the files of the recordings that are wanted. Opening the rest would be wasted.
+func (db *DB) useFiles(wanted func(recording int) bool) error {
+	var paths []string
+	for _, file := range db.files {
+		if slices.ContainsFunc(file.Recordings, wanted) {
+			paths = append(paths, file.Path)
+		}
+	}
+	return db.exec(statement("views", sampleFiles(paths...)))
+}
+
+// UseAllFiles makes the views samples and gpu_samples, over all that was loaded.
+func (db *DB) UseAllFiles() error { return db.useFiles(func(int) bool { return true }) }
 
 // explain looks for the files behind a failed query, since one damaged file fails them all.
 func (db *DB) explain(err error) error {
-	if err == nil || db.ctx.Err() != nil {
+	cause, fromDuckDB := errors.AsType[*duckdb.Error](err)
+	if !fromDuckDB || db.ctx.Err() != nil {
 		return err
 	}
-	if cause, ok := errors.AsType[*duckdb.Error](err); ok && cause.Type == duckdb.ErrorTypeOutOfMemory {
+	switch cause.Type {
+	case duckdb.ErrorTypeOutOfMemory:
 		first, _, _ := strings.Cut(cause.Msg, "\n") // the rest is advice for DuckDB's own shell
-		return fmt.Errorf("%s\nAsk for fewer runs, or raise the limit, as in %s=8GB. What DuckDB spills needs room in TMPDIR.", first, MemoryVariable)
-	} else if ok && (cause.Type == duckdb.ErrorTypeParser || cause.Type == duckdb.ErrorTypeCatalog || cause.Type == duckdb.ErrorTypeBinder) {
+		return fmt.Errorf("%s\nAsk for fewer runs, or raise the limit, as in %s=8GB. "+
+			"What DuckDB spills needs room in TMPDIR.", first, MemoryVariable)
+	case duckdb.ErrorTypeParser, duckdb.ErrorTypeCatalog:
 		return err
+	default:
+		return db.blameFiles(err)
 	}
-	if slices.ContainsFunc(db.files, func(file source) bool { _, err := os.Stat(file.readable); return store.IsGone(err) }) {
-		return store.ErrChanged
+}
+
+// blameFiles returns err if every file can be read.
+func (db *DB) blameFiles(err error) error {
+	if slices.ContainsFunc(db.files, isGone) {
+		return dataset.ErrChanged
 	}
-	var damage DamageError
+	var damage dataset.DamageError
 	for _, file := range db.files {
-		if !db.isDamaged(file.readable) {
-			continue
-		} else if _, err := os.Stat(file.readable); store.IsGone(err) {
-			return store.ErrChanged
-		} else if file.packed != nil {
-			damage.Problems = append(damage.Problems, db.damageIn(file.packed)...)
-		} else {
-			damage.Problems = append(damage.Problems, store.Problem{Path: file.original, Err: errors.New("its rows cannot be read")})
+		if len(file.Recordings) == 0 {
+			continue // summaries
+		}
+		fault := db.faultOf(file)
+		if fault != nil && isGone(file) {
+			return dataset.ErrChanged
+		}
+		if fault != nil {
+			damage.Problems = append(damage.Problems, dataset.Problem{Path: file.StorePath, Err: fault})
 		}
 	}
-	if len(damage.Problems) > 0 {
+	if len(damage.Problems) > 0 && db.sql.PingContext(db.ctx) == nil {
 		return &damage
 	}
 	return err
 }
 
-func (db *DB) isDamaged(path string) bool {
-	return db.exec(fmt.Sprintf("SELECT max(COLUMNS(*)), sum(hash(COLUMNS(*))) FROM read_parquet(%s, hive_partitioning = false)", literal(path))) != nil && db.exec("SELECT 1") == nil
+func isGone(file dataset.File) bool {
+	_, err := os.Stat(file.Path)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESTALE)
 }
 
-type recordingRow struct {
-	RecordingID string `json:"recording_id"`
-	RunID       string `json:"run_id"`
-	// ElapsedShift takes the recording's times to the run's elapsed time, which leaves out waits between attempts.
-	ElapsedShift int64 `json:"elapsed_shift_us"`
-}
-
-type windowRow struct {
-	RecordingID string `json:"recording_id"`
-	UUID        string `json:"uuid"`
-	From        int64  `json:"from_us"`
-	To          int64  `json:"to_us"`
-	OwnsCard    bool   `json:"owns_card"`
-}
-
-func describe(selected []*runs.Run) (recordings []recordingRow, windows []windowRow) {
-	for _, run := range selected {
-		for _, attempt := range run.Attempts() {
-			for _, m := range attempt.Members {
-				recordings = append(recordings, recordingRow{m.RecordingID, run.ID, int64(m.Shift-attempt.Span.From) + attempt.Elapsed.Microseconds()})
-			}
-		}
-		for _, share := range run.Shares() {
-			for _, w := range share.Windows {
-				windows = append(windows, windowRow{share.Member.RecordingID, share.GPU().UUID, int64(w.From), int64(w.To), w.OwnsCard})
-			}
-		}
+func (db *DB) faultOf(file dataset.File) error {
+	var rows, usable int64
+	var digest string
+	probe := db.sql.QueryRowContext(db.ctx, statement("check_file", sampleFiles(file.Path)))
+	switch err := probe.Scan(&rows, &usable, &digest); {
+	case err != nil:
+		return errors.New("its rows cannot be read")
+	case rows != file.Rows:
+		return fmt.Errorf("it has %d rows, where its footer counts %d", rows, file.Rows)
+	case usable != rows:
+		return errors.New("some of its rows have no time, length or GPU that its footer knows")
+	default:
+		return nil
 	}
-	return recordings, windows
 }

@@ -27,13 +27,21 @@ const (
 // threads follows the process's CPU affinity and quota, as GOMAXPROCS does.
 func threads() int { return min(runtime.GOMAXPROCS(0), mostThreads) }
 
-// duckDBLimits leaves half of what the process may have to the rest of it, and to the user's other work.
-func duckDBLimits(root fs.FS) (threadCount int, memory string) {
-	if memory = os.Getenv(MemoryVariable); memory != "" {
-		return threads(), memory
+// Limits are what DuckDB may take. Memory is spelled as in 500MB.
+type Limits struct {
+	Threads int
+	Memory  string
+}
+
+// DefaultLimits leaves half of what the process may have to the rest of it, and to the user's other work.
+func DefaultLimits() Limits { return limitsUnder(os.DirFS("/")) }
+
+func limitsUnder(root fs.FS) Limits {
+	if memory := os.Getenv(MemoryVariable); memory != "" {
+		return Limits{threads(), memory}
 	}
 	bytes := max(leastMemory, min(mostMemory, cgroupMemory(root)/2))
-	return max(1, min(threads(), int(bytes/memoryPerThread))), fmt.Sprintf("%.0fMB", bytes/1e6)
+	return Limits{max(1, min(threads(), int(bytes/memoryPerThread))), fmt.Sprintf("%.0fMB", bytes/1e6)}
 }
 
 // cgroupMemory is the lowest limit on the process's cgroup or one above it. A login node's is on the user's slice,

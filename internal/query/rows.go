@@ -17,9 +17,6 @@ import (
 
 // Query runs a user's SQL. The result must be read before the next query.
 func (db *DB) Query(text string) (table.Table, error) {
-	if err := db.start(); err != nil {
-		return table.Table{}, err
-	}
 	defer db.querying().End()
 	return db.fetch(text)
 }

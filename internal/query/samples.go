@@ -14,7 +14,7 @@ const pageRows = 1 << 15
 
 // sortSamples writes the rows to a temporary file, in order of time: each GPU once or, if raw, as every rank recorded them.
 func (db *DB) sortSamples(raw bool, options string) (path string, count int64, err error) {
-	if err := db.start(); err != nil {
+	if err := db.UseAllFiles(); err != nil {
 		return "", 0, err
 	}
 	defer db.querying().End()
@@ -66,6 +66,10 @@ func (db *DB) WriteParquet(out io.Writer, raw bool) error {
 	if err != nil {
 		return err
 	}
+	return copyFile(out, path)
+}
+
+func copyFile(out io.Writer, path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err

@@ -2,23 +2,24 @@ package report
 
 import (
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 // Fleet is what many runs held, wasted and cost within a period. docs/fleet.md describes it.
 type Fleet struct {
-	FormatVersion int          `json:"format_version"`
-	Since         record.Time  `json:"since"`
-	Until         record.Time  `json:"until"`
-	By            string       `json:"by"`
-	Currency      *string      `json:"currency"`
-	Total         FleetUsage   `json:"total"`
-	Groups        []FleetGroup `json:"groups"`     // the most wasted first
-	WorstRuns     []FleetRun   `json:"worst_runs"` // likewise
-	Trend         []FleetBin   `json:"trend"`
-	Cards         []FleetCard  `json:"cards"`
-	Accounting    *Accounting  `json:"accounting"` // nil without sacct's output
-	Notes         []string     `json:"notes"`
+	FormatVersion int               `json:"format_version"`
+	Since         record.Time       `json:"since"`
+	Until         record.Time       `json:"until"`
+	By            string            `json:"by"`
+	Currency      *string           `json:"currency"`
+	Total         FleetUsage        `json:"total"`
+	Groups        []FleetGroup      `json:"groups"`     // the most wasted first
+	WorstRuns     []FleetRun        `json:"worst_runs"` // likewise
+	Trend         []FleetBin        `json:"trend"`
+	Cards         []FleetCard       `json:"cards"`
+	Accounting    *query.Accounting `json:"accounting"` // nil without sacct's output
+	Notes         []string          `json:"notes"`
 }
 
 // FleetUsage is some GPU time. Time in which several runs held a GPU is divided equally among them.
@@ -72,13 +73,4 @@ type FleetCard struct {
 	Kinds       []diagnose.Kind `json:"kinds"`
 	Hardware    bool            `json:"hardware"` // whether the card itself reported a fault or a slowdown
 	Detail      string          `json:"detail"`   // from the latest of them
-}
-
-// Accounting sets what was recorded against what Slurm allocated in the period.
-type Accounting struct {
-	JobCount             int      `json:"job_count"`
-	UnrecordedJobCount   int      `json:"unrecorded_job_count"`
-	AllocatedGPUSeconds  float64  `json:"allocated_gpu_seconds"`
-	UnmeasuredGPUSeconds float64  `json:"unmeasured_gpu_seconds"`
-	UnmeasuredPct        *float64 `json:"unmeasured_pct"`
 }

@@ -13,8 +13,6 @@ type Grouping string
 // ByNode divides a run among its nodes. Every other grouping keeps a run whole.
 const ByNode Grouping = "node"
 
-const byUser, byCard Grouping = "user", "card"
-
 var groupKeys = map[Grouping]func(*Summary) *string{
 	"user":         func(s *Summary) *string { return orNil(s.User) },
 	"account":      func(s *Summary) *string { return s.Account },

@@ -5,7 +5,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 // Usage is what some GPU time came to.
@@ -51,23 +50,10 @@ type Summary struct {
 	Command      []string          `json:"command"`
 }
 
-// Activity is what only the rows can tell.
-type Activity struct {
-	PowerW          *float64 `json:"power_w"`
-	PowerPeakW      *float64 `json:"power_peak_w"`
-	PowerLimitW     *float64 `json:"power_limit_w"`
-	EnergyMethod    *string  `json:"energy_method"`
-	SMActivePct     *float64 `json:"sm_active_pct"`
-	TensorActivePct *float64 `json:"tensor_active_pct"`
-	MemTotalMiB     *float64 `json:"mem_total_mib"`
-	JobMemPeakMiB   *float64 `json:"job_mem_used_peak_mib"`
-	TempPeakC       *float64 `json:"temp_peak_c"`
-}
-
 // Run is a run in full. Power and the host's figures are per GPU and per rank.
 type Run struct {
 	Summary
-	Activity
+	query.Activity
 	query.Host
 	Verdict     Verdict   `json:"verdict" table:"-"`
 	Steady      *Steady   `json:"steady" table:"-"`
@@ -78,8 +64,6 @@ type Run struct {
 	Events      []Event   `json:"events" table:"-"`
 	Notes       []string  `json:"notes" table:"-"`
 	Findings    []Finding `json:"findings" table:"-"`
-	// Series has the readings of each attempt.
-	Series []*series.Series `json:"-"`
 }
 
 // Attempt is one try of a job that was requeued or restarted.
@@ -100,7 +84,7 @@ type GPU struct {
 	GPUUtilPct     *float64 `json:"gpu_util_pct"`
 	MemUsedPeakMiB *float64 `json:"mem_used_peak_mib"`
 	EnergyJ        *float64 `json:"energy_j"`
-	Activity
+	query.Activity
 	GPUSeconds         float64  `json:"gpu_seconds"`
 	MeasuredGPUSeconds float64  `json:"measured_gpu_seconds"`
 	Name               string   `json:"name"`
@@ -121,12 +105,16 @@ type GPU struct {
 
 // Phase is all the time between marks of one name. Before the first mark there is no name.
 type Phase struct {
-	Name      *string `json:"name"`
-	Count     int     `json:"count"`
-	DurationS float64 `json:"duration_s"`
-	query.Phase
-	Work     *float64 `json:"work"`
-	WorkPerS *float64 `json:"work_per_s"`
+	Name               *string  `json:"name"`
+	Count              int      `json:"count"`
+	DurationS          float64  `json:"duration_s"`
+	MeasuredGPUSeconds float64  `json:"measured_gpu_seconds"`
+	GPUUtilPct         *float64 `json:"gpu_util_pct"`
+	SMActivePct        *float64 `json:"sm_active_pct"`
+	PowerW             *float64 `json:"power_w"`
+	EnergyJ            *float64 `json:"energy_j"`
+	Work               *float64 `json:"work"`
+	WorkPerS           *float64 `json:"work_per_s"`
 }
 
 // Event is something that happened to a recording.
@@ -181,4 +169,11 @@ func orNil[T comparable](value T) *T {
 		return nil
 	}
 	return &value
+}
+
+func orZero[T any](value *T) (zero T) {
+	if value == nil {
+		return zero
+	}
+	return *value
 }

@@ -5,26 +5,29 @@ import (
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/query"
-	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
-// Ranks lists the recordings of the runs that db was opened on, and sums up those runs.
-func Ranks(db *query.DB, selected []*runs.Run) (ranks []Rank, summaries []Summary, err error) {
-	readings, err := db.Read(selected, query.Wanted{Shares: true, Hosts: true})
+// Ranks selects some runs, lists their recordings, and sums them up.
+func (r *Reader) Ranks(selected []*runs.Run) (ranks []Rank, summaries []Summary, err error) {
+	figures, err := r.figures(selected, runs.NeedRows, query.OfRun, query.OfRecording, query.SeenBy)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, run := range selected {
-		l := newLedger(run, readings.Shares)
+	hosts, err := r.Hosts()
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, run := range selected {
+		l := newLedger(i, run, figures)
 		summary, _ := l.summary()
-		ranks, summaries = append(ranks, l.ranks(readings.Hosts)...), append(summaries, summary)
+		ranks, summaries = append(ranks, l.ranks(hosts)...), append(summaries, summary)
 	}
 	return ranks, summaries, nil
 }
 
-func (l ledger) ranks(hosts map[string]query.Host) (ranks []Rank) {
+func (l ledger) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
 	shares, overlapped := map[*runs.Member][]runs.Share{}, map[string]bool{}
 	for _, share := range l.shares {
 		shares[share.Member] = append(shares[share.Member], share)
@@ -34,24 +37,25 @@ func (l ledger) ranks(hosts map[string]query.Host) (ranks []Rank) {
 		rank := Rank{RunID: l.run.ID, RecordingID: m.RecordingID, Attempt: m.Attempt, StepID: orNil(m.StepID), TaskRank: m.TaskRank,
 			WorldSize: orNil(m.WorldSize), Node: m.Node, PodName: orNil(m.PodName), Source: m.Source, State: m.State,
 			StartedAt: m.Span().From, DurationS: m.Span().Duration().Seconds(), IntervalS: m.IntervalS, GPUCount: len(shares[m]), GPUs: []string{},
-			Host: hosts[m.RecordingID], ChoiceReason: m.Choice.Reason, ChoiceUncertain: m.Choice.Uncertain, Command: m.Command}
+			Host: hosts[l.part(query.OfRecording, m.RecordingID)], ChoiceReason: m.Choice.Reason, ChoiceUncertain: m.Choice.Uncertain, Command: m.Command}
 		if m.End != nil {
 			rank.ExitCode = m.End.ExitCode
 		}
-		var seen record.Sums
 		for _, share := range shares[m] {
-			seen.Add(share.Totals().Sums)
-			rank.GPUs, rank.GPUSeconds = append(rank.GPUs, share.GPU().UUID), rank.GPUSeconds+share.Held.Seconds()
-			rank.EnergyJ, rank.SharesGPUs = record.AddKnown(rank.EnergyJ, l.figures(share).EnergyJ), rank.SharesGPUs || overlapped[share.GPU().Card()]
+			rank.GPUs = append(rank.GPUs, share.GPU().UUID)
+			rank.GPUSeconds += share.Held.Seconds()
+			rank.SharesGPUs = rank.SharesGPUs || overlapped[share.GPU().Card()]
 		}
-		rank.Samples, rank.GPUUtilPct, rank.MemUsedPeakMiB, rank.SeenEnergyJ = seen.Samples, seen.UtilPct(), seen.MemUsedPeakMiB, seen.EnergyJ
+		seen := l.of(query.SeenBy, m.RecordingID)
+		rank.Samples, rank.GPUUtilPct, rank.MemUsedPeakMiB = seen.Samples, seen.GPUUtilPct, seen.MemUsedPeakMiB
+		rank.EnergyJ, rank.SeenEnergyJ = l.of(query.OfRecording, m.RecordingID).EnergyJ, seen.EnergyJ
 		if rank.EnergyJ == nil && rank.SeenEnergyJ != nil {
 			rank.EnergyJ = new(0.0) // known, and all of it another rank's
 		}
 		ranks = append(ranks, rank)
 	}
 	slices.SortStableFunc(ranks, func(a, b Rank) int {
-		return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), text.CompareNaturally(*cmp.Or(a.StepID, new("")), *cmp.Or(b.StepID, new(""))), cmp.Compare(a.TaskRank, b.TaskRank))
+		return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), text.CompareNaturally(orZero(a.StepID), orZero(b.StepID)), cmp.Compare(a.TaskRank, b.TaskRank))
 	})
 	return ranks
 }

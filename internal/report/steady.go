@@ -2,7 +2,6 @@ package report
 
 import (
 	"github.com/gpuwrap/gpuwrap/internal/query"
-	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
@@ -17,43 +16,26 @@ type Steady struct {
 	EnergyJ        *float64 `json:"energy_j"`
 }
 
-type steadyState struct {
-	Steady
-	util, sm, power query.Mean
-}
-
-func (s *steadyState) add(readings *series.Series, from, to int) {
-	end := readings.Time(from)
-	for _, t := range readings.Tracks {
-		end = max(end, min(readings.Time(to), t.Spans[len(t.Spans)-1].To))
-		for b := from; b < to; b++ {
-			s.GPUSeconds += float64(t.Held[b])
-			take := func(m *query.Mean, signal series.Signal) {
-				if value := t.Values[signal].At(b); series.Known(value) {
-					m.Seconds, m.Weighted = m.Seconds+float64(t.Measured[b]), m.Weighted+value*float64(t.Measured[b])
-				}
-			}
-			if t.ParentUUID == "" { // a slice's Util is its SM activity
-				take(&s.util, series.Util)
-			}
-			take(&s.sm, series.SMActive)
-			take(&s.power, series.Power)
-			if joules := t.Values[series.Energy].At(b); series.Known(joules) {
-				s.EnergyJ = record.AddKnown(s.EnergyJ, &joules)
-			}
-			if used := t.Values[series.MemUsed].At(b); series.Known(used) {
-				s.MemUsedPeakMiB = record.MaxKnown(s.MemUsedPeakMiB, &used)
+// steady sums up some buckets of the attempts that were scanned last. It is nil for a run that did no work.
+func (r *Reader) steady(attempts []*series.Series, ranges []query.Buckets) (*Steady, error) {
+	var steady Steady
+	for _, buckets := range ranges {
+		s := attempts[buckets.Attempt]
+		start := s.Time(buckets.From)
+		end := start
+		for _, track := range s.Tracks {
+			end = max(end, min(s.Time(buckets.To), track.Spans[len(track.Spans)-1].To))
+			for b := buckets.From; b < buckets.To; b++ {
+				steady.GPUSeconds += float64(track.Held[b])
 			}
 		}
+		steady.DurationS += end.Sub(start).Seconds()
 	}
-	s.DurationS += end.Sub(readings.Time(from)).Seconds()
-}
-
-// figures is nil for a run that did no work.
-func (s *steadyState) figures() *Steady {
-	if s.DurationS <= 0 {
-		return nil
+	if steady.DurationS <= 0 {
+		return nil, nil
 	}
-	s.GPUUtilPct, s.SMActivePct, s.PowerW = s.util.Value(), s.sm.Value(), s.power.Value()
-	return &s.Steady
+	f, err := r.FiguresIn(ranges)
+	steady.GPUUtilPct, steady.SMActivePct, steady.MemUsedPeakMiB = f.GPUUtilPct, f.SMActivePct, f.MemUsedPeakMiB
+	steady.PowerW, steady.EnergyJ = f.PowerW, f.EnergyJ
+	return &steady, err
 }

@@ -5,66 +5,27 @@ import (
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/series"
-	"github.com/gpuwrap/gpuwrap/internal/wire"
 )
 
 // Cutting a stretch anywhere misplaces at most this share of the GPU's time in the attempt, or so many seconds if that
 // is less. One interval is always allowed, since the readings are no finer.
 const evenShare, evenSeconds = 0.002, 30
 
-// The places in amounts.
+// The quantities of a curve.
 const (
 	measuredS = iota
 	utilS     // time with a reading of utilization
 	utilPctS  // utilization × time
 	energyJ
-	firstLoss // then one for each of diagnose.Kinds
+	energyReadings
+	firstLoss // then one for each of the track's losses
 )
 
-const mostKinds = 16
-
-// amounts add up over time.
-type amounts [firstLoss + mostKinds]float64
-
-// stretch is some time for which a run held a GPU, and over which what it used is as good as even.
-type stretch struct {
-	record.Span
-	amounts
-	// used is how many of the amounts may be other than 0.
-	used        int
-	knowsEnergy bool
-}
-
-func (s *stretch) encode(w *wire.Writer) {
-	w.Span(s.Span)
-	w.Bool(s.knowsEnergy)
-	var present int64
-	for i, amount := range s.amounts {
-		if amount != 0 {
-			present |= 1 << i
-		}
-	}
-	w.Int(present)
-	for _, amount := range s.amounts {
-		if amount != 0 {
-			w.Float(amount)
-		}
-	}
-}
-
-func (s *stretch) decode(r *wire.Reader) {
-	s.Span, s.knowsEnergy = r.Span(), r.Bool()
-	for present := r.Int(); present > 0 && s.used < len(s.amounts); present, s.used = present>>1, s.used+1 {
-		if present&1 != 0 {
-			s.amounts[s.used] = r.Float()
-		}
-	}
-}
-
 type kindLoss struct {
-	place   int // in amounts
+	kind    diagnose.Kind
 	seconds []float32
 }
 
@@ -72,7 +33,7 @@ func lossesByTrack(findings []Finding) map[*series.Track][]kindLoss {
 	losses := map[*series.Track][]kindLoss{}
 	for _, finding := range findings {
 		for _, loss := range finding.Losses {
-			losses[loss.Track] = append(losses[loss.Track], kindLoss{firstLoss + slices.Index(diagnose.Kinds, finding.Kind), loss.Seconds})
+			losses[loss.Track] = append(losses[loss.Track], kindLoss{finding.Kind, loss.Seconds})
 		}
 	}
 	return losses
@@ -80,74 +41,95 @@ func lossesByTrack(findings []Finding) map[*series.Track][]kindLoss {
 
 // curve is what a GPU had used by each of some moments.
 type curve struct {
-	at       []record.Time
-	totals   []amounts
-	energies []int // how many buckets had a reading
-	// scale turns each of the amounts that vary into seconds.
+	at     []record.Time
+	totals [][]float64 // by moment, and then quantity
+	// scale turns each quantity into seconds.
 	scale     []float64
 	tolerance float64
 }
 
-// stretchesOf keeps a track's totals exactly, and its course over time to within the tolerance.
-func stretchesOf(s *series.Series, track *series.Track, losses []kindLoss) (stretches []stretch) {
+// appendStretches divides a track into stretches over which its use is as good as even, each a copy of row.
+// They keep its totals exactly, and its course over time to within the tolerance.
+func appendStretches(rows []UsageRow, row UsageRow, s *series.Series, track *series.Track,
+	amounts []query.Amounts, losses []kindLoss) []UsageRow {
+	held := make([]float64, s.Len)
 	for _, span := range track.Spans {
-		if c := curveOf(s, track, losses, span); len(c.at) > 1 {
-			stretches = c.divide(stretches, 0, len(c.at)-1)
-		}
+		s.Overlap(span, func(b int, seconds float64) { held[b] += seconds })
 	}
-	return stretches
+	for _, span := range track.Spans {
+		c := &curve{at: []record.Time{span.From}, totals: [][]float64{make([]float64, firstLoss+len(losses))}}
+		s.Overlap(span, func(b int, seconds float64) {
+			c.extend(min(span.To, s.Time(b+1)), seconds/held[b], amounts[b], losses, b)
+		})
+		if len(c.at) == 1 {
+			continue
+		}
+		c.setScale(s.Interval.Seconds(), span.Duration().Seconds())
+		c.divide(0, len(c.at)-1, func(from, to int) { rows = append(rows, c.stretch(row, losses, from, to)) })
+	}
+	return rows
 }
 
-// curveOf takes what a bucket has as even over its time.
-func curveOf(s *series.Series, track *series.Track, losses []kindLoss, span record.Span) *curve {
-	points := int(span.Duration()/s.Step) + 3
-	c := &curve{at: append(make([]record.Time, 0, points), span.From), totals: make([]amounts, 1, points), energies: make([]int, 1, points), scale: []float64{1, 1, 0.01, 0}}
-	var total amounts
-	energies := 0
-	s.Overlap(span, func(b int, seconds float64) {
-		share := seconds / float64(track.Held[b])
-		measured := share * float64(track.Measured[b])
-		total[measuredS] += measured
-		if util := track.Values[series.Util].At(b); series.Known(util) {
-			total[utilS], total[utilPctS] = total[utilS]+measured, total[utilPctS]+util*measured
-		}
-		if joules := share * track.Values[series.Energy].At(b); series.Known(joules) {
-			total[energyJ], energies = total[energyJ]+joules, energies+1
-		}
-		for _, loss := range losses {
-			total[loss.place] += share * float64(loss.seconds[b])
-		}
-		c.at, c.totals, c.energies = append(c.at, min(span.To, s.Time(b+1))), append(c.totals, total), append(c.energies, energies)
-	})
+// extend takes a share of a bucket, which is taken to be even over its time.
+func (c *curve) extend(to record.Time, share float64, amounts query.Amounts, losses []kindLoss, bucket int) {
+	total := slices.Clone(c.totals[len(c.totals)-1])
+	total[measuredS] += share * amounts.MeasuredS
+	total[utilS] += share * amounts.UtilS
+	total[utilPctS] += share * amounts.UtilPctS
+	if amounts.HasEnergy {
+		total[energyJ] += share * amounts.EnergyJ
+		total[energyReadings]++
+	}
+	for i, loss := range losses {
+		total[firstLoss+i] += share * float64(loss.seconds[bucket])
+	}
+	c.at, c.totals = append(c.at, to), append(c.totals, total)
+}
+
+func (c *curve) setScale(interval, seconds float64) {
+	total := c.totals[len(c.totals)-1]
+	c.scale = slices.Repeat([]float64{1}, len(total))
+	c.scale[utilPctS], c.scale[energyJ], c.scale[energyReadings] = 0.01, 0, 0
 	if total[energyJ] > 0 {
-		c.scale[energyJ] = span.Duration().Seconds() / total[energyJ]
+		c.scale[energyJ] = seconds / total[energyJ]
 	}
-	for _, loss := range losses {
-		for len(c.scale) <= loss.place {
-			c.scale = append(c.scale, 1)
-		}
-	}
-	c.tolerance = max(s.Interval.Seconds(), min(evenSeconds, evenShare*span.Duration().Seconds()))
-	return c
+	c.tolerance = max(interval, min(evenSeconds, evenShare*seconds))
 }
 
-// divide splits at the point that lies furthest from a straight line, until none is beyond the tolerance.
-func (c *curve) divide(stretches []stretch, from, to int) []stretch {
-	s := stretch{Span: record.Span{From: c.at[from], To: c.at[to]}, knowsEnergy: c.energies[to] > c.energies[from]}
-	for i := range c.scale {
-		s.amounts[i] = c.totals[to][i] - c.totals[from][i]
-	}
+// divide splits at the moment that lies furthest from a straight line, until none is beyond the tolerance.
+func (c *curve) divide(from, to int, even func(from, to int)) {
 	furthest, distance := 0, c.tolerance
+	first, last := c.totals[from], c.totals[to]
 	for point := from + 1; point < to; point++ {
-		along := float64(c.at[point]-s.From) / float64(s.To-s.From)
+		along := float64(c.at[point]-c.at[from]) / float64(c.at[to]-c.at[from])
 		for i, scale := range c.scale {
-			if off := math.Abs(c.totals[point][i]-c.totals[from][i]-along*s.amounts[i]) * scale; off > distance {
+			off := math.Abs(c.totals[point][i]-first[i]-along*(last[i]-first[i])) * scale
+			if off > distance {
 				furthest, distance = point, off
 			}
 		}
 	}
 	if furthest == 0 {
-		return append(stretches, s)
+		even(from, to)
+		return
 	}
-	return c.divide(c.divide(stretches, from, furthest), furthest, to)
+	c.divide(from, furthest, even)
+	c.divide(furthest, to, even)
+}
+
+func (c *curve) stretch(row UsageRow, losses []kindLoss, from, to int) UsageRow {
+	used := func(quantity int) *float64 { return new(c.totals[to][quantity] - c.totals[from][quantity]) }
+	row.From, row.To = c.at[from], c.at[to]
+	row.MeasuredGPUSeconds, row.UtilS, row.UtilPctS = used(measuredS), used(utilS), used(utilPctS)
+	if *used(energyReadings) > 0 {
+		row.EnergyJ = used(energyJ)
+	}
+	row.LostGPUSeconds, row.LostByKind = new(0.0), map[diagnose.Kind]float64{}
+	for i, loss := range losses {
+		if seconds := *used(firstLoss + i); seconds != 0 {
+			row.LostByKind[loss.kind] += seconds
+			*row.LostGPUSeconds += seconds
+		}
+	}
+	return row
 }

@@ -1,58 +1,34 @@
 package report
 
 import (
-	"context"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 )
 
-// ledger is a run's shares with their figures.
+// ledger is a run with its shares and figures.
 type ledger struct {
+	number  int // in the dataset
 	run     *runs.Run
 	shares  []runs.Share
 	ignored map[string]bool
-	scanned map[query.ShareKey]query.Figures
+	figures figureSet
 }
 
-func newLedger(run *runs.Run, scanned map[query.ShareKey]query.Figures) ledger {
-	return ledger{run, run.Shares(), run.Ignored(), scanned}
+func newLedger(number int, run *runs.Run, figures figureSet) ledger {
+	return ledger{number, run, run.Shares(), run.Ignored(), figures}
 }
 
-func (l ledger) figures(share runs.Share) query.Figures {
-	figures, scanned := l.scanned[query.ShareKey{RecordingID: share.Member.RecordingID, UUID: share.GPU().UUID}]
-	if !scanned && share.Whole {
-		figures.Sums = share.Totals().Sums
-	}
-	return figures
+func (l ledger) part(level query.Level, name string) query.Part {
+	return query.Part{Run: l.number, Level: level, Name: name}
 }
 
-// Summaries reads rows only for the runs in which recordings overlap, or a GPU has only a lone poll.
-func Summaries(ctx context.Context, selected []*runs.Run) ([]Summary, error) {
-	overlapping := slices.DeleteFunc(slices.Clone(selected), func(run *runs.Run) bool {
-		return !slices.ContainsFunc(run.Shares(), func(share runs.Share) bool {
-			return !share.Whole && len(share.Windows) > 0 || share.Totals().Samples > 0 && share.Totals().MeasuredS == 0
-		})
-	})
-	var scanned map[query.ShareKey]query.Figures
-	if len(overlapping) > 0 {
-		db, err := query.Open(ctx, overlapping)
-		if err != nil {
-			return nil, err
-		}
-		defer db.Close()
-		if scanned, err = db.Shares(); err != nil {
-			return nil, err
-		}
-	}
-	summaries := make([]Summary, len(selected))
-	for i, run := range selected {
-		summaries[i], _ = newLedger(run, scanned).summary()
-	}
-	return summaries, nil
+func (l ledger) of(level query.Level, name string) query.Figures {
+	return l.figures[l.part(level, name)]
 }
 
 func (l ledger) summary() (Summary, []Attempt) {
@@ -98,7 +74,13 @@ func (l ledger) usage(attempt runs.Attempt) Usage {
 		RankCount: coverage.Ranks, WorldSize: orNil(coverage.WorldSize), NodeCount: coverage.Nodes,
 		RecordedGPUCount: coverage.GPUs, AllocatedGPUCount: orNil(coverage.JobGPUs)}
 	u.State, u.ExitCode = attempt.Outcome()
-	held := l.addUp(&u, func(share runs.Share) bool { return share.Member.Attempt == attempt.Number })
+	u.take(l.of(query.OfAttempt, strconv.Itoa(attempt.Number)))
+	held := 0.0
+	for _, share := range l.shares {
+		if share.Member.Attempt == attempt.Number {
+			held += share.Held.Seconds()
+		}
+	}
 	// With no GPUs on record, there were none only if a driver said so.
 	if coverage.GPUs > 0 || !slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool { return !m.Choice.Settled }) {
 		u.GPUCount, u.GPUSeconds = new(runs.MostHeld(attempt.Members, l.ignored)), &held
@@ -106,17 +88,9 @@ func (l ledger) usage(attempt runs.Attempt) Usage {
 	return u
 }
 
-// addUp fills in the figures of some shares, and returns the seconds held.
-func (l ledger) addUp(u *Usage, wanted func(runs.Share) bool) (held float64) {
-	var sums record.Sums
-	for _, share := range l.shares {
-		if wanted(share) {
-			sums.Add(l.figures(share).Sums)
-			held += share.Held.Seconds()
-		}
-	}
-	u.MeasuredGPUSeconds, u.GPUUtilPct, u.EnergyJ, u.MemUsedPeakMiB = sums.MeasuredS, sums.UtilPct(), sums.EnergyJ, sums.MemUsedPeakMiB
-	return held
+func (u *Usage) take(f query.Figures) {
+	u.MeasuredGPUSeconds, u.GPUUtilPct = f.MeasuredS, f.GPUUtilPct
+	u.EnergyJ, u.MemUsedPeakMiB = f.EnergyJ, f.MemUsedPeakMiB
 }
 
 // total has the last attempt's outcome, the widest attempt's size, and all attempts' time.
@@ -131,6 +105,6 @@ func (l ledger) total(attempts []Attempt) Usage {
 			u.GPUCount, u.RecordedGPUCount, u.AllocatedGPUCount, u.NodeCount = attempt.GPUCount, attempt.RecordedGPUCount, attempt.AllocatedGPUCount, attempt.NodeCount
 		}
 	}
-	l.addUp(&u, func(runs.Share) bool { return true })
+	u.take(l.of(query.OfRun, ""))
 	return u
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"context"
 	"fmt"
 	"hash/fnv"
 	"slices"
@@ -11,265 +10,188 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/series"
-	"github.com/gpuwrap/gpuwrap/internal/wire"
 )
 
-// usageRevision must go up when the rules, or the encoding here, change. Compacted runs are then read again.
-const usageRevision = 2
+// rulesRevision must go up when the rules change. fleet then reads compacted runs again, until the next compact.
+const rulesRevision = 2
 
 // One scan takes at most this many buckets and recordings, unless a single run has more.
 const batchCells, batchRecordings = 1 << 18, 1000
 
-// runUsage is all that fleet needs of a run. It depends on no other run and no period, so compaction can keep it.
-type runUsage struct {
-	// holdings come from footers, and the rest from rows.
-	holdings []holding
-	attempts []attemptUsage
+// The kinds of UsageRow.
+const (
+	heldStretch    = "held"
+	poweredStretch = "powered"
+)
 
-	spans     []record.Span // these three hold the elements of the lists above, and are used again by decode
-	tracks    []trackUsage
-	stretches []stretch
+// UsageRow is a row of the table that fleet adds up. docs/compact.md describes it, for other engines.
+type UsageRow struct {
+	User               string                    `json:"user"`
+	RunID              string                    `json:"run_id"`
+	Kind               string                    `json:"kind"`
+	CardUUID           string                    `json:"card_uuid"`
+	From               record.Time               `json:"started_at"`
+	To                 record.Time               `json:"ended_at"`
+	UUID               *string                   `json:"uuid"`
+	Node               *string                   `json:"node"`
+	Name               *string                   `json:"name"`
+	MeasuredGPUSeconds *float64                  `json:"measured_gpu_seconds"`
+	UtilS              *float64                  `json:"util_s"`
+	UtilPctS           *float64                  `json:"util_pct_s"`
+	EnergyJ            *float64                  `json:"energy_j"`
+	LostGPUSeconds     *float64                  `json:"lost_gpu_seconds"`
+	LostByKind         map[diagnose.Kind]float64 `json:"lost_by_kind"`
+	Index              *int                      `json:"index"`
+	ReadsEnergy        *bool                     `json:"reads_energy"`
+	FlagKinds          []diagnose.Kind           `json:"flag_kinds"`
+	FlagDetail         *string                   `json:"flag_detail"`
+	FlagHardware       *bool                     `json:"flag_hardware"`
 }
 
-// holding is one GPU over the whole run. Of a card's slices, only the first has the time in which its energy was read.
-type holding struct {
-	uuid, card              string
-	held, powered, measured []record.Span
-}
-
-type attemptUsage struct {
-	span   record.Span
-	tracks []trackUsage
-	flags  []flag
-}
-
-// trackUsage is one GPU in one attempt.
-type trackUsage struct {
-	holding    int
-	name, node string
-	number     int
-	hasEnergy  bool
-	stretches  []stretch
-}
-
-// flag is a finding against a card.
-type flag struct {
-	kind     diagnose.Kind
-	track    int
-	detail   string
-	hardware bool
-}
-
-// Basis tells whether the usage in an index was worked out as it would be now.
-type Basis string
-
-// BasisOf is for some thresholds.
-func BasisOf(limits diagnose.Thresholds) Basis {
+// BasisOf is the same wherever usage would be worked out in the same way.
+func BasisOf(limits diagnose.Thresholds) string {
 	hash := fnv.New64a()
-	_, _ = fmt.Fprint(hash, usageRevision, limits, diagnose.Kinds, query.Fine)
-	return Basis(hash.Sum(nil))
+	_, _ = fmt.Fprint(hash, rulesRevision, limits, diagnose.Kinds, query.Fine)
+	return fmt.Sprintf("%016x", hash.Sum64())
 }
 
-// Holds is false for an entry with no usage.
-func (b Basis) Holds(entry *runs.Entry) bool {
-	return len(entry.Usage) >= len(b) && entry.Usage[:len(b)] == string(b)
-}
-
-// readUsage reads the runs' rows as show does, and gives each one's usage, encoded.
-func readUsage(ctx context.Context, selected []*runs.Run, limits diagnose.Thresholds) (all []string, err error) {
-	basis := BasisOf(limits)
-	for from, to := 0, 0; from < len(selected); from = to {
-		for cells, recordings := 0, 0; to < len(selected) && cells < batchCells && recordings < batchRecordings; to++ {
-			cells, recordings = cells+cellsOf(selected[to]), recordings+len(selected[to].Members)
+// Digest reads some runs' rows as show does.
+func (r *Reader) Digest(selected []*runs.Run, limits diagnose.Thresholds) (digest Digest, err error) {
+	digest.Summaries, err = r.Summaries(selected)
+	for len(selected) > 0 && err == nil {
+		count := 0
+		for cells, recordings := 0, 0; count < len(selected) && cells < batchCells && recordings < batchRecordings; count++ {
+			cells += cellsOf(selected[count])
+			recordings += len(selected[count].Members)
 		}
-		db, err := query.Open(ctx, selected[from:to])
-		if err != nil {
-			return nil, err
-		}
-		readings, err := db.Series(selected[from:to], query.Fine)
-		if db.Close(); err != nil {
-			return nil, err
-		}
-		for i, run := range selected[from:to] {
-			all = append(all, usageOf(run, readings[i], limits).encode(basis))
-		}
+		digest.Usage, err = r.appendUsage(digest.Usage, selected[:count], limits)
+		selected = selected[count:]
 	}
-	return all, nil
+	return digest, err
 }
 
 func cellsOf(run *runs.Run) (cells int) {
+	seconds := run.Span().Duration().Seconds()
 	for _, m := range run.Members {
-		cells += len(m.GPUs) * min(query.Fine.Buckets, int(run.Span().Duration().Seconds()/max(m.IntervalS, 0.001)))
+		cells += len(m.GPUs) * min(query.Fine.Buckets, int(seconds/max(m.IntervalS, 0.001)))
 	}
 	return min(cells, query.Fine.Cells)
 }
 
-// usageOf leaves out the attempts if there are no readings.
-func usageOf(run *runs.Run, readings []*series.Series, limits diagnose.Thresholds) *runUsage {
-	u, positions := &runUsage{}, map[string]int{}
-	held, measured, powered := spansOf(run, heldSpans), spansOf(run, measuredSpans), spansOf(run, poweredSpans)
-	for _, m := range run.Members {
-		for _, gpu := range m.GPUs {
-			if _, seen := positions[gpu.UUID]; !seen && held[gpu.UUID] != nil {
-				positions[gpu.UUID] = len(u.holdings)
-				u.holdings = append(u.holdings, holding{gpu.UUID, gpu.Card(), held[gpu.UUID], powered[gpu.Card()], measured[gpu.UUID]})
-				delete(powered, gpu.Card())
+// Series gives, for each run, a series for each attempt.
+func (r *Reader) Series(selected []*runs.Run) ([][]*series.Series, error) {
+	if err := r.Select(selected, runs.NeedRows); err != nil {
+		return nil, err
+	}
+	return r.ScanSeries(query.Fine, false)
+}
+
+func (r *Reader) appendUsage(rows []UsageRow, selected []*runs.Run, limits diagnose.Thresholds) ([]UsageRow, error) {
+	readings, err := r.Series(selected)
+	if err != nil {
+		return nil, err
+	}
+	amounts, err := r.Amounts()
+	if err != nil {
+		return nil, err
+	}
+	for i, run := range selected {
+		rows = append(rows, poweredRows(run)...)
+		for position, attempt := range run.Attempts() {
+			s := readings[i][position]
+			findings := Examine(run, attempt, s, limits).Findings
+			losses, flags := lossesByTrack(findings), flagsByUUID(findings)
+			for _, track := range s.Tracks {
+				row := heldRow(run, track.GPU)
+				row.ReadsEnergy = new(slices.ContainsFunc(amounts[track], func(a query.Amounts) bool { return a.HasEnergy }))
+				flags[track.UUID].describe(&row)
+				rows = appendStretches(rows, row, s, track, amounts[track], losses[track])
 			}
 		}
 	}
-	for i, attempt := range run.Attempts()[:len(readings)] {
-		findings := Examine(run, attempt, readings[i], limits).Findings
-		a, losses, byUUID := attemptUsage{span: attempt.Span}, lossesByTrack(findings), map[string]int{}
-		for at, track := range readings[i].Tracks {
-			byUUID[track.UUID] = at
-			a.tracks = append(a.tracks, trackUsage{positions[track.UUID], track.Name, track.Node, track.Number, track.Values[series.Energy] != nil,
-				stretchesOf(readings[i], track, losses[track])})
+	return rows, nil
+}
+
+func heldRow(run *runs.Run, gpu series.GPU) UsageRow {
+	return UsageRow{
+		User: run.First().User, RunID: run.ID, Kind: heldStretch, CardUUID: gpu.Card(),
+		UUID: &gpu.UUID, Node: orNil(gpu.Node), Name: orNil(gpu.Name), Index: &gpu.Number,
+	}
+}
+
+// poweredRows are by card, since each run on a slice reads the whole card's energy.
+func poweredRows(run *runs.Run) (rows []UsageRow) {
+	byCard := map[string][]record.Span{}
+	for _, share := range run.Shares() {
+		if share.Totals().EnergyJ != nil {
+			byCard[share.GPU().Card()] = append(byCard[share.GPU().Card()], share.Measured()...)
 		}
-		// The kinds come in order of how much they tell, so that a card's detail is the most telling.
-		for _, kind := range []diagnose.Kind{diagnose.Imbalance, diagnose.Throttled, diagnose.HardwareError} {
-			if at := slices.IndexFunc(findings, func(finding Finding) bool { return finding.Kind == kind }); at >= 0 {
-				for _, evidence := range findings[at].Evidence {
-					if track, held := byUUID[evidence.UUID]; held {
-						a.flags = append(a.flags, flag{kind, track, evidence.Detail, evidence.Hardware})
-					}
-				}
+	}
+	for card, spans := range byCard {
+		for _, span := range series.Merge(spans) {
+			rows = append(rows, UsageRow{
+				User: run.First().User, RunID: run.ID, Kind: poweredStretch, CardUUID: card, From: span.From, To: span.To,
+			})
+		}
+	}
+	return rows
+}
+
+// outlineUsage says from footers alone when a run held and measured its GPUs. It suits one that was not picked.
+func outlineUsage(run *runs.Run) []UsageRow {
+	rows := poweredRows(run)
+	gpus, held, measured := map[string]record.GPU{}, map[string][]record.Span{}, map[string][]record.Span{}
+	for _, share := range run.Shares() {
+		uuid := share.GPU().UUID
+		gpus[uuid] = *share.GPU()
+		held[uuid] = append(held[uuid], share.Member.Span())
+		measured[uuid] = append(measured[uuid], share.Measured()...)
+	}
+	for uuid, gpu := range gpus {
+		read := series.Merge(measured[uuid])
+		for _, span := range series.Merge(held[uuid]) {
+			row := heldRow(run, series.GPU{GPU: gpu})
+			row.From, row.To, row.MeasuredGPUSeconds = span.From, span.To, new(0.0)
+			for _, part := range read {
+				*row.MeasuredGPUSeconds += common(part, span).Duration().Seconds()
 			}
-		}
-		u.attempts = append(u.attempts, a)
-	}
-	return u
-}
-
-// spanPicker gives some of a recording's time on a GPU, on the run's timeline, and what to file it under.
-type spanPicker func(m *runs.Member, position int) (key string, spans []record.Span)
-
-func heldSpans(m *runs.Member, position int) (string, []record.Span) {
-	return m.GPUs[position].UUID, []record.Span{m.Span()}
-}
-
-func measuredSpans(m *runs.Member, position int) (key string, spans []record.Span) {
-	for _, span := range m.Totals.GPU(position).Spans {
-		spans = append(spans, record.Span{From: span.From + m.Shift, To: span.To + m.Shift})
-	}
-	return m.GPUs[position].UUID, spans
-}
-
-// poweredSpans are filed by card, since each run on a slice reads the whole card's energy.
-func poweredSpans(m *runs.Member, position int) (card string, spans []record.Span) {
-	if m.Totals.GPU(position).EnergyJ != nil {
-		_, spans = measuredSpans(m, position)
-	}
-	return m.GPUs[position].Card(), spans
-}
-
-func spansOf(run *runs.Run, pick spanPicker) map[string][]record.Span {
-	all, ignored := map[string][]record.Span{}, run.Ignored()
-	for _, m := range run.Members {
-		for position, gpu := range m.GPUs {
-			if key, spans := pick(m, position); !ignored[gpu.UUID] {
-				all[key] = append(all[key], spans...)
-			}
+			rows = append(rows, row)
 		}
 	}
-	for key, spans := range all {
-		all[key] = series.Merge(spans)
+	return rows
+}
+
+func common(a, b record.Span) record.Span {
+	return record.Span{From: max(a.From, b.From), To: max(a.From, b.From, min(a.To, b.To))}
+}
+
+// flags are the findings against a card in one attempt.
+type flags struct {
+	kinds    []diagnose.Kind
+	detail   string
+	hardware bool
+}
+
+// flagKinds come in order of how much they tell, so that a card's detail is the most telling.
+var flagKinds = []diagnose.Kind{diagnose.Imbalance, diagnose.Throttled, diagnose.HardwareError}
+
+func flagsByUUID(findings []Finding) map[string]flags {
+	all := map[string]flags{}
+	for _, kind := range flagKinds {
+		at := slices.IndexFunc(findings, func(finding Finding) bool { return finding.Kind == kind })
+		if at < 0 {
+			continue
+		}
+		for _, evidence := range findings[at].Evidence {
+			before := all[evidence.UUID]
+			all[evidence.UUID] = flags{append(before.kinds, kind), evidence.Detail, before.hardware || evidence.Hardware}
+		}
 	}
 	return all
 }
 
-func (u *runUsage) encode(basis Basis) string {
-	var holdings wire.Writer
-	for _, h := range u.holdings {
-		holdings.Text(h.uuid)
-		if holdings.Bool(h.card != h.uuid) {
-			holdings.Text(h.card)
-		}
-		for _, spans := range [][]record.Span{h.held, h.powered, h.measured} {
-			holdings.Count(len(spans))
-			for _, span := range spans {
-				holdings.Span(span)
-			}
-		}
-	}
-	w := wire.Writer(basis)
-	w.Text(string(holdings))
-	for _, a := range u.attempts {
-		w.Span(a.span)
-		w.Count(len(a.tracks))
-		for i, t := range a.tracks {
-			w.Int(int64(t.holding))
-			if w.Bool(i == 0 || t.name != a.tracks[i-1].name || t.node != a.tracks[i-1].node) {
-				w.Text(t.name)
-				w.Text(t.node)
-			}
-			w.Int(int64(t.number))
-			w.Bool(t.hasEnergy)
-			w.Count(len(t.stretches))
-			for _, s := range t.stretches {
-				s.encode(&w)
-			}
-		}
-		w.Count(len(a.flags))
-		for _, f := range a.flags {
-			w.Text(string(f.kind))
-			w.Int(int64(f.track))
-			w.Text(f.detail)
-			w.Bool(f.hardware)
-		}
-	}
-	return string(w)
-}
-
-const basisBytes = 8
-
-func (u *runUsage) decodeHoldings(encoded string) {
-	outer := wire.NewReader(encoded[min(basisBytes, len(encoded)):])
-	u.holdings, u.spans = u.holdings[:0], u.spans[:0]
-	for r := wire.NewReader(outer.Text()); r.More(); {
-		h := holding{uuid: r.Text()}
-		if h.card = h.uuid; r.Bool() {
-			h.card = r.Text()
-		}
-		h.held, h.powered, h.measured = u.decodeSpans(&r), u.decodeSpans(&r), u.decodeSpans(&r)
-		u.holdings = append(u.holdings, h)
-	}
-}
-
-func (u *runUsage) decodeSpans(r *wire.Reader) []record.Span {
-	first := len(u.spans)
-	for range r.Count() {
-		u.spans = append(u.spans, r.Span())
-	}
-	return u.spans[first:]
-}
-
-// decodeAttempts drops what does not fit so many holdings.
-func (u *runUsage) decodeAttempts(encoded string, holdings int) {
-	r := wire.NewReader(encoded[min(basisBytes, len(encoded)):])
-	u.attempts, u.tracks, u.stretches = u.attempts[:0], u.tracks[:0], u.stretches[:0]
-	for r.Text(); r.More(); {
-		a, firstTrack := attemptUsage{span: r.Span()}, len(u.tracks)
-		var t trackUsage
-		for range r.Count() {
-			if t.holding = int(r.Int()); r.Bool() {
-				t.name, t.node = r.Text(), r.Text()
-			}
-			t.number, t.hasEnergy = int(r.Int()), r.Bool()
-			first := len(u.stretches)
-			for range r.Count() {
-				u.stretches = append(u.stretches, stretch{})
-				u.stretches[len(u.stretches)-1].decode(&r)
-			}
-			if t.stretches = u.stretches[first:]; t.holding >= 0 && t.holding < holdings {
-				u.tracks = append(u.tracks, t)
-			}
-		}
-		a.tracks = u.tracks[firstTrack:]
-		for range r.Count() {
-			if f := (flag{diagnose.Kind(r.Text()), int(r.Int()), r.Text(), r.Bool()}); f.track >= 0 && f.track < len(a.tracks) {
-				a.flags = append(a.flags, f)
-			}
-		}
-		u.attempts = append(u.attempts, a)
+func (f flags) describe(row *UsageRow) {
+	if len(f.kinds) > 0 {
+		row.FlagKinds, row.FlagDetail, row.FlagHardware = f.kinds, &f.detail, &f.hardware
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/series"
@@ -72,18 +73,17 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 	return diagnose.Examine(s, job, limits)
 }
 
-// judge fills in the verdict, the findings and the steady state from r.Series.
-func (r *Run) judge(run *runs.Run, limits diagnose.Thresholds) {
-	var steady steadyState
+// judge fills in the verdict and the findings from each attempt's series, and returns the steady state.
+func (r *Run) judge(run *runs.Run, readings []*series.Series, limits diagnose.Thresholds) (steady []query.Buckets) {
 	attempts := run.Attempts()
 	for i, attempt := range attempts {
-		result := Examine(run, attempt, r.Series[i], limits)
+		result := Examine(run, attempt, readings[i], limits)
 		v := &r.Attempts[i].Verdict
 		v.Spent, v.Judged, v.UnmeasuredGPUSeconds = result.Spent, result.Judged, unmeasured(attempt, r.Attempts[i].Usage)
 		for _, finding := range result.Findings {
 			v.LostGPUSeconds += *cmp.Or(finding.LostGPUSeconds, new(0.0))
 		}
-		reason, inferred := endReason(attempt, r.Series[i], i < len(attempts)-1)
+		reason, inferred := endReason(attempt, readings[i], i < len(attempts)-1)
 		v.EndReason, v.EndReasonInferred = orNil(reason), inferred && reason != ""
 		r.Verdict.add(*v)
 		r.Findings = append(r.Findings, result.Findings...)
@@ -92,10 +92,10 @@ func (r *Run) judge(run *runs.Run, limits diagnose.Thresholds) {
 				r.Notes = append(r.Notes, note.Text)
 			}
 		}
-		steady.add(r.Series[i], result.SteadyFrom, result.SteadyTo)
+		steady = append(steady, query.Buckets{Attempt: i, From: result.SteadyFrom, To: result.SteadyTo})
 	}
 	diagnose.Rank(r.Findings)
-	r.Steady = steady.figures()
+	return steady
 }
 
 // add takes in a later attempt.

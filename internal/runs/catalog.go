@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -70,7 +71,7 @@ func (c *Catalog) hasUserDir(userDir string) bool {
 	return found
 }
 
-// note keeps a problem with a user's directory or index. That other users keep their runs private is no fault.
+// note keeps a problem with a user's directory or manifest. That other users keep their runs private is no fault.
 func (c *Catalog) note(userDir, path string, err error) {
 	if err != nil && (!errors.Is(err, fs.ErrPermission) || filepath.Base(userDir) == store.SafeName(c.User)) {
 		c.listing = append(c.listing, store.Problem{Path: path, Err: err})
@@ -98,14 +99,11 @@ func (c *Catalog) loose(suffix string, userDirs ...string) (places []place, hasP
 	return places, hasPacks
 }
 
-// packed asks a user's index, if there is one.
-func (c *Catalog) packed(userDir string, ask func(*store.Index) ([]*store.Packed, error)) (found []*store.Packed) {
-	index, err := store.OpenIndex(userDir)
-	if index != nil {
-		defer index.Close()
-		found, err = ask(index)
-	}
-	c.note(userDir, filepath.Join(userDir, store.IndexName), err)
+// packed asks a user's manifest.
+func (c *Catalog) packed(userDir string, ask func(*store.Manifest) ([]*store.Packed, error)) []*store.Packed {
+	manifest, err := store.OpenManifest(userDir)
+	found, askErr := ask(manifest)
+	c.note(userDir, filepath.Join(userDir, store.ManifestName), cmp.Or(err, askErr))
 	return found
 }
 

@@ -3,7 +3,6 @@ package runs
 import (
 	"errors"
 	"path"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 // Filter picks runs. An empty field picks all.
@@ -26,35 +26,47 @@ type Filter struct {
 
 // Apply keeps the order.
 func (f Filter) Apply(all []*Run) []*Run {
-	return slices.DeleteFunc(slices.Clone(all), func(run *Run) bool { return !f.picks(new(OutlineOf(run))) })
+	picks := f.compile()
+	return slices.DeleteFunc(slices.Clone(all), func(run *Run) bool { return !picks(new(OutlineOf(run))) })
 }
 
 // Pick is Apply for a listing.
 func (f Filter) Pick(all []*Entry) []*Entry {
-	if reflect.ValueOf(f).IsZero() {
-		return slices.Clone(all)
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(entry *Entry) bool { return !f.picks(&entry.Outline) })
+	picks := f.compile()
+	return slices.DeleteFunc(slices.Clone(all), func(entry *Entry) bool { return !picks(&entry.Outline) })
 }
 
-func (f Filter) picks(o *Outline) bool {
+// compile lets a name or a label be given as it was typed, or as it was stored with its secrets masked.
+func (f Filter) compile() func(*store.Outline) bool {
+	var labels []func([2]string) bool
 	for _, label := range f.Labels {
-		key, wanted, withValue := strings.Cut(label, "=")
-		if !o.has(labelTag, func(t tag) bool { return t.text == key && (!withValue || t.value == wanted) }) {
-			return false
-		}
+		key, value, withValue := strings.Cut(label, "=")
+		maskedKey, maskedValue := record.MaskLabel(key, value)
+		labels = append(labels, func(stored [2]string) bool {
+			return stored[0] == maskedKey && (!withValue || stored[1] == value || stored[1] == maskedValue)
+		})
 	}
-	return (f.User == "" || o.User == f.User) &&
-		(len(f.States) == 0 || slices.Contains(f.States, o.State)) &&
-		(f.Since.IsZero() || o.State == record.Running || !o.Span.To.UTC().Before(f.Since)) &&
-		(f.Until.IsZero() || o.Span.From.UTC().Before(f.Until)) &&
-		(f.Name == "" || o.has(nameTag, func(t tag) bool { return f.names(t.text) })) &&
-		(f.Array == "" || o.has(arrayTag, func(t tag) bool { return t.text == f.Array }))
+	maskedName := record.MaskName(f.Name)
+	isNamed := func(name string) bool { return name == f.Name || name == maskedName || matchesGlob(f.Name, name) }
+	return func(o *store.Outline) bool {
+		for _, holds := range labels {
+			if !slices.ContainsFunc(o.Labels, holds) {
+				return false
+			}
+		}
+		return (f.User == "" || o.User == f.User) &&
+			(len(f.States) == 0 || slices.Contains(f.States, o.State)) &&
+			(f.Since.IsZero() || o.State == record.Running || !o.To.UTC().Before(f.Since)) &&
+			(f.Until.IsZero() || o.From.UTC().Before(f.Until)) &&
+			(f.Name == "" || slices.ContainsFunc(o.Names, isNamed)) &&
+			(f.Array == "" || slices.Contains(o.Arrays, f.Array))
+	}
 }
 
-func (f Filter) names(name string) bool {
-	globbed, _ := path.Match(strings.ReplaceAll(f.Name, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
-	return name != "" && (name == f.Name || globbed)
+// matchesGlob takes a slash as any other character.
+func matchesGlob(glob, name string) bool {
+	matches, _ := path.Match(strings.ReplaceAll(glob, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
+	return matches
 }
 
 var daysOrWeeks = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)([dw])$`)

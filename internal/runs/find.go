@@ -20,6 +20,7 @@ var (
 // Find takes a run id, a job id, an array element or a name, in that order of preference.
 // A run id may follow its user and a slash.
 func (c *Catalog) Find(name string) (*Run, error) {
+	name = record.MaskName(name) // as it was stored
 	matching := func(all []*Run) []*Run { return match(all, name) }
 	found := c.gather(c.withID(name), matching)
 	if len(found) == 0 && digits.MatchString(name) { // a Slurm run's directory ends in its job id
@@ -55,20 +56,22 @@ func (c *Catalog) withID(name string) (places []place) {
 	names := slices.Compact([]string{store.SafeName(id), store.SafeName(reuseSuffix.ReplaceAllString(id, ""))})
 	for _, userDir := range c.userDirs() {
 		for _, run := range names {
-			_, err := os.Stat(filepath.Join(userDir, run))
-			if err == nil || len(c.packed(userDir, func(index *store.Index) ([]*store.Packed, error) { return index.Named(run) })) > 0 {
+			if _, err := os.Stat(filepath.Join(userDir, run)); err == nil {
 				places = append(places, place{filepath.Base(userDir), run})
 			}
+		}
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) { return m.Named(names...) }) {
+			places = append(places, place{filepath.Base(userDir), p.Name})
 		}
 	}
 	return places
 }
 
-// called gives the directories with a suffix that may hold a run of some name. Only an index can rule any out.
+// called gives the directories with a suffix that may hold a run of some name. Only a manifest can rule any out.
 func (c *Catalog) called(name, suffix string) (places []place) {
 	places, _ = c.loose(suffix, c.userDirs()...)
 	for _, userDir := range c.userDirs() {
-		for _, p := range c.packed(userDir, func(index *store.Index) ([]*store.Packed, error) { return index.Lookup(name) }) {
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) { return m.Mentioning(name) }) {
 			if strings.HasSuffix(p.Name, suffix) {
 				places = append(places, place{filepath.Base(userDir), p.Name})
 			}
@@ -94,7 +97,7 @@ func (c *Catalog) Latest() (*Run, error) {
 	return all[len(all)-1], nil
 }
 
-// newestPacked allows for the latest runs in an index having begun earlier by what another store has of them.
+// newestPacked allows for the latest runs in a manifest having begun earlier by what another store has of them.
 const newestPacked = 16
 
 // latestIn reads runs from the newest back, until none of the rest can have begun later.
@@ -111,7 +114,7 @@ func (c *Catalog) latestIn(userDirs []string, wanted func(*Run) bool) (latest *R
 				candidates = append(candidates, candidate{p, record.TimeOf(info.ModTime().Add(store.WorstSkew))})
 			}
 		}
-		for _, p := range c.packed(userDir, func(index *store.Index) ([]*store.Packed, error) { return index.Newest(newestPacked) }) {
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) { return m.Newest(newestPacked) }) {
 			candidates = append(candidates, candidate{place{filepath.Base(userDir), p.Name}, p.Newest})
 		}
 	}

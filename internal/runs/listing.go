@@ -1,100 +1,100 @@
 package runs
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gpuwrap/gpuwrap/internal/dataset"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
 const parallelUsers = 8
 
-// shelved is what one user's index lists.
-type shelved struct {
+// compacted is what one user's manifest lists.
+type compacted struct {
 	user    string
 	entries []Entry
-	// unread are the directories that compaction has yet to work out the runs of.
+	// unread are the directories whose runs are in no summaries that can be used.
 	unread []place
 	err    error
 }
 
-// Entries lists every run, oldest first. Of a compacted run it reads only the outline, and the parts that are asked for.
-func (c *Catalog) Entries(parts ...store.Part) []*Entry {
+// Entries lists every run, oldest first. Of a compacted run it reads only the outline.
+func (c *Catalog) Entries() []*Entry {
 	c.showsAll = true
 	userDirs := c.userDirs()
 	slow, hasPacks := c.loose("", userDirs...)
-	// Only now: whatever compaction has removed, it had put in the index before.
-	indexes := make([]shelved, len(userDirs))
-	var room store.Room
+	// Only now: whatever compaction has removed, it had put in the manifest before.
+	manifests := make([]compacted, len(userDirs))
 	var group errgroup.Group
 	group.SetLimit(parallelUsers)
 	for i, userDir := range userDirs {
 		group.Go(func() error {
-			// On NFS, an index that is replaced is gone even for those who have it open.
-			if indexes[i] = readShelved(userDir, hasPacks[i], parts, &room); errors.Is(indexes[i].err, store.ErrChanged) {
-				indexes[i] = readShelved(userDir, hasPacks[i], parts, &room)
+			manifests[i] = readCompacted(userDir, hasPacks[i])
+			// On NFS, a file that is replaced is gone even for those who have it open.
+			if errors.Is(manifests[i].err, store.ErrChanged) {
+				manifests[i] = readCompacted(userDir, hasPacks[i])
 			}
 			return nil
 		})
 	}
 	_ = group.Wait()
-	for i, index := range indexes {
-		c.note(userDirs[i], filepath.Join(userDirs[i], store.IndexName), index.err)
-		slow = append(slow, index.unread...)
+	for i, manifest := range manifests {
+		c.note(userDirs[i], filepath.Join(userDirs[i], store.ManifestName), manifest.err)
+		slow = append(slow, manifest.unread...)
 	}
-	return c.join(indexes, append(slow, inSeveralStores(indexes)...))
+	return c.join(manifests, append(slow, inSeveralStores(manifests)...))
 }
 
-func readShelved(userDir string, hasPacks bool, parts []store.Part, room *store.Room) shelved {
-	s := shelved{user: filepath.Base(userDir)}
-	index, err := store.OpenIndex(userDir)
-	if index == nil {
-		if s.err = err; err == nil && hasPacks {
-			s.err = store.ErrBadIndex
-		}
-		return s
+func readCompacted(userDir string, hasPacks bool) compacted {
+	found := compacted{user: filepath.Base(userDir)}
+	manifest, err := store.OpenManifest(userDir)
+	if err == nil && hasPacks && !manifest.Exists() {
+		err = store.ErrBadManifest
 	}
-	defer index.Close()
-	index.Room = room
-	names, err := index.Names()
-	var texts [len(store.Packed{}.Digests)][]string
-	for _, part := range append(slices.Clip(parts), store.Outlines) {
-		if err == nil {
-			texts[part], err = index.Part(part)
+	dirs, decodeErr := manifest.Outlines()
+	found.err = cmp.Or(err, decodeErr)
+	summaries := manifest.Summaries(userDir, dataset.SummaryRevision)
+	found.entries = make([]Entry, 0, len(dirs))
+	for _, dir := range dirs {
+		usable := dir.Summarized
+		for _, outline := range dir.Runs {
+			entry := Entry{Outline: outline, Summaries: summaries[outline.Month()], dir: dir.Name}
+			found.entries = append(found.entries, entry)
+			usable = usable && entry.Summaries != nil
 		}
-	}
-	if s.err = err; err != nil {
-		return s
-	}
-	s.entries = make([]Entry, 0, len(names))
-	for i, name := range names {
-		var digests [len(texts)]string
-		for part := range texts {
-			if texts[part] != nil {
-				digests[part] = texts[part][i]
-			}
-		}
-		if s.entries = AppendEntries(s.entries, name, digests); digests[store.Outlines] == "" {
-			s.unread = append(s.unread, place{s.user, name})
+		if !usable {
+			found.unread = append(found.unread, place{found.user, dir.Name})
 		}
 	}
-	return s
+	return found
+}
+
+// Refresh reads those of some runs whose summaries' losses rest on other rules or thresholds than basis.
+func (c *Catalog) Refresh(entries []*Entry, basis string) {
+	stale := slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool {
+		return e.Run != nil || e.Summaries.Basis == basis
+	})
+	for i, run := range c.Load(stale) {
+		stale[i].Run = run
+	}
 }
 
 // inSeveralStores finds the runs of which each of two stores knows a part, as when a hook and a wrapper both recorded.
-func inSeveralStores(indexes []shelved) (places []place) {
-	byUser := groupBy(slices.DeleteFunc(slices.Clone(indexes), func(s shelved) bool { return len(s.entries) == 0 }), func(s shelved) string { return s.user })
-	for _, same := range slices.DeleteFunc(byUser, func(same []shelved) bool { return len(same) == 1 }) {
+func inSeveralStores(manifests []compacted) (places []place) {
+	byUser := groupBy(slices.DeleteFunc(slices.Clone(manifests), func(s compacted) bool { return len(s.entries) == 0 }), func(s compacted) string { return s.user })
+	for _, same := range slices.DeleteFunc(byUser, func(same []compacted) bool { return len(same) == 1 }) {
 		first := map[string]int{}
-		for i, index := range same {
-			for _, entry := range index.entries {
+		for i, manifest := range same {
+			for _, entry := range manifest.entries {
 				if at, seen := first[entry.dir]; !seen {
 					first[entry.dir] = i
 				} else if at != i {
-					places = append(places, place{index.user, entry.dir})
+					places = append(places, place{manifest.user, entry.dir})
 				}
 			}
 		}
@@ -102,11 +102,11 @@ func inSeveralStores(indexes []shelved) (places []place) {
 	return places
 }
 
-// join reads the runs in some places afresh, and takes the rest from the indexes.
-func (c *Catalog) join(indexes []shelved, slow []place) []*Entry {
+// join reads the runs in some places afresh, and takes the rest from the manifests.
+func (c *Catalog) join(manifests []compacted, slow []place) []*Entry {
 	afresh, count := map[place]bool{}, 0
-	for _, index := range indexes {
-		count += len(index.entries)
+	for _, manifest := range manifests {
+		count += len(manifest.entries)
 	}
 	read := c.scan(slow)
 	for _, p := range slow {
@@ -114,7 +114,7 @@ func (c *Catalog) join(indexes []shelved, slow []place) []*Entry {
 	}
 	all := entriesOf(read)
 	if count > 0 {
-		if more := slices.DeleteFunc(alsoAfresh(all, indexes), func(p place) bool { return afresh[p] }); len(more) > 0 {
+		if more := slices.DeleteFunc(alsoAfresh(all, manifests), func(p place) bool { return afresh[p] }); len(more) > 0 {
 			for _, p := range more {
 				afresh[p] = true
 			}
@@ -122,14 +122,14 @@ func (c *Catalog) join(indexes []shelved, slow []place) []*Entry {
 		}
 	}
 	all = slices.Grow(all, count)
-	for _, index := range indexes {
-		for i := range index.entries {
-			if entry := &index.entries[i]; len(afresh) == 0 || !afresh[place{index.user, entry.dir}] {
+	for _, manifest := range manifests {
+		for i := range manifest.entries {
+			if entry := &manifest.entries[i]; len(afresh) == 0 || !afresh[place{manifest.user, entry.dir}] {
 				all = append(all, entry)
 			}
 		}
 	}
-	sortEntries(all)
+	slices.SortFunc(all, func(a, b *Entry) int { return compareOutlines(&a.Outline, &b.Outline) })
 	return all
 }
 
@@ -141,17 +141,17 @@ func entriesOf(read []*Run) []*Entry {
 	return entries
 }
 
-// alsoAfresh gives the places whose runs may be more than any one index knows.
-func alsoAfresh(read []*Entry, indexes []shelved) []place {
+// alsoAfresh gives the places whose runs may be more than any one manifest knows.
+func alsoAfresh(read []*Entry, manifests []compacted) []place {
 	home := func(m *Member) place { return place{store.SafeName(m.Stored.User), store.SafeName(m.Stored.RunID)} }
-	places := linkedPlaces(func(visit func(place, *Outline)) {
+	places := linkedPlaces(func(visit func(place, *store.Outline)) {
 		for _, entry := range read {
 			visit(home(entry.Run.First()), &entry.Outline)
 		}
-		for _, index := range indexes {
-			for i := range index.entries {
-				if entry := &index.entries[i]; entry.inPods {
-					visit(place{index.user, entry.dir}, &entry.Outline)
+		for _, manifest := range manifests {
+			for i := range manifest.entries {
+				if entry := &manifest.entries[i]; len(entry.Links) > 0 {
+					visit(place{manifest.user, entry.dir}, &entry.Outline)
 				}
 			}
 		}
@@ -161,27 +161,4 @@ func alsoAfresh(read []*Entry, indexes []shelved) []place {
 		places = append(places, home(entry.Run.First()))
 	}
 	return places
-}
-
-// sortEntries keeps the starts together while it sorts, which spares it a miss of the cache at each comparison.
-func sortEntries(all []*Entry) {
-	type keyed struct {
-		start int64
-		entry *Entry
-	}
-	keys := make([]keyed, len(all))
-	for i, entry := range all {
-		keys[i] = keyed{int64(entry.Span.From), entry}
-	}
-	slices.SortFunc(keys, func(a, b keyed) int {
-		if a.start < b.start {
-			return -1
-		} else if a.start > b.start {
-			return 1
-		}
-		return compareOutlines(&a.entry.Outline, &b.entry.Outline)
-	})
-	for i, key := range keys {
-		all[i] = key.entry
-	}
 }

@@ -78,27 +78,13 @@ func match(all []*Run, name string) (found []*Run) {
 	return found
 }
 
-// Keys lists all that some runs may be called, and their links, for the index.
-func Keys(all []*Run) (keys []string) {
-	for _, run := range all {
-		for _, m := range run.Members {
-			keys = append(keys, slices.Concat(aliases(run, m)[1:]...)...)
-			for _, l := range linksOf(m) {
-				keys = append(keys, string(l))
-			}
-		}
-	}
-	slices.Sort(keys)
-	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return key == "" })
-}
-
 // nearest ranks by spelling, and then by recency.
 func nearest(all []*Entry, name string) []*Entry {
 	name = strings.ToLower(name[:min(len(name), 100)])
 	distances := make(map[*Entry]int, len(all))
 	for _, entry := range all {
 		distance := len(name)
-		for _, alias := range entry.aliases() {
+		for _, alias := range append([]string{entry.ID, entry.User + "/" + entry.ID}, entry.Aliases...) {
 			if alias = strings.ToLower(alias[:min(len(alias), 100)]); strings.Contains(alias, name) {
 				distance = 0
 			} else if len(alias)-len(name) < distance {

@@ -25,6 +25,9 @@ func (s Share) GPU() *record.GPU { return &s.Member.GPUs[s.Position] }
 // Totals are those of all the recording's rows for the GPU, owned or not.
 func (s Share) Totals() *record.GPUTotals { return s.Member.Totals.GPU(s.Position) }
 
+// Measured is when the recording has rows for the GPU, on the run's timeline.
+func (s Share) Measured() []record.Span { return spans(s.Totals().Spans).shifted(s.Member.Shift) }
+
 // Window is time in which a share's rows count, on the recording's own clock.
 type Window struct {
 	record.Span
@@ -49,6 +52,20 @@ func (r *Run) Ignored() map[string]bool {
 		}
 	}
 	return ignored
+}
+
+// IgnoredShares has each ignored GPU once, from the first recording that saw it.
+func (r *Run) IgnoredShares() (shares []Share) {
+	unseen := r.Ignored()
+	for _, m := range r.Members {
+		for position, gpu := range m.GPUs {
+			if unseen[gpu.UUID] {
+				delete(unseen, gpu.UUID)
+				shares = append(shares, Share{Member: m, Position: position})
+			}
+		}
+	}
+	return shares
 }
 
 // Shares counts each GPU once. The recording that began first owns its time, and later ones fill the gaps.

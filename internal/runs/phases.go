@@ -11,16 +11,20 @@ import (
 // Phases gives a recording's phases on the run's timeline, the first from the recording's start.
 // Often only one rank marks, so a recording with no phases of its own follows leader, which may be nil.
 func (m *Member) Phases(leader *Member) []record.Phase {
-	source := m
-	if !m.marksPhases() && leader != nil {
-		source = leader
-	}
+	source := m.phaseSource(leader)
 	phases := []record.Phase{{StartedAt: min(m.Span().From, source.Span().From)}}
 	for _, phase := range source.Totals.Phases {
 		phase.StartedAt += source.Shift
 		phases = record.AppendPhases(phases, phase)
 	}
 	return phases
+}
+
+func (m *Member) phaseSource(leader *Member) *Member {
+	if !m.marksPhases() && leader != nil {
+		return leader
+	}
+	return m
 }
 
 func (m *Member) marksPhases() bool {

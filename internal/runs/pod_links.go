@@ -1,7 +1,6 @@
 package runs
 
 import (
-	"encoding/binary"
 	"hash/fnv"
 	"path/filepath"
 	"slices"
@@ -17,30 +16,23 @@ import (
 // So each recording has links, and joinPods joins two only if one seeks a link that the other offers.
 // Two that match need not be joined: they are just read together.
 
-// link is its side, and then a hash. It is stored.
-type link string
-
+// A link is its side, and then a hash. It is stored.
 const (
-	offered = "\x01"
-	sought  = "\x02"
-	// mostLinkDays guards against a clock that jumped by decades.
-	mostLinkDays = 1000
+	offered = "+"
+	sought  = "?"
+	// maxLinkDays guards against a clock that jumped by decades.
+	maxLinkDays = 1000
 )
 
-func (l link) isSought() bool { return strings.HasPrefix(string(l), sought) }
-
-// hash is the same on both sides.
-func (l link) hash() string { return string(l[min(1, len(l)):]) }
-
-func (l link) counterpart() string {
-	if l.isSought() {
-		return offered + l.hash()
+func counterpart(link string) string {
+	if hash, isSought := strings.CutPrefix(link, sought); isSought {
+		return offered + hash
 	}
-	return sought + l.hash()
+	return sought + strings.TrimPrefix(link, offered)
 }
 
 // linksOf follows indexPods and anchorOf, and goes by the facts as they were stored.
-func linksOf(member *Member) (links []link) {
+func linksOf(member *Member) (links []string) {
 	m := &Member{Recording: member.Stored}
 	if !inPod(m) {
 		return nil
@@ -48,14 +40,14 @@ func linksOf(member *Member) (links []link) {
 	always := func(side, name string) {
 		if hash := fnv.New64a(); name != "" {
 			_, _ = hash.Write([]byte(name))
-			links = append(links, link(binary.LittleEndian.AppendUint64([]byte(side), hash.Sum64())))
+			links = append(links, side+strconv.FormatUint(hash.Sum64(), 36))
 		}
 	}
 	// Names and GPUs are used again, so they hold only for the days that the pod ran.
 	meanwhile := func(side string, names ...string) {
 		dayOf := func(moment record.Time) int64 { return int64(moment) / (24 * time.Hour).Microseconds() }
 		first, last := dayOf(m.Span().From.Add(-podLag)), dayOf(m.Span().To.Add(podLag))
-		for day := max(first, last-mostLinkDays); day <= last; day++ {
+		for day := max(first, last-maxLinkDays); day <= last; day++ {
 			for _, name := range names {
 				if name != "" {
 					always(side, name+"\x00"+strconv.FormatInt(day, 10))
@@ -79,49 +71,29 @@ func linksOf(member *Member) (links []link) {
 }
 
 // linkedPlaces finds the directories whose runs may have recordings in another.
-func linkedPlaces(entries func(visit func(place, *Outline))) (places []place) {
-	type seekers struct {
-		first  place
-		others []place
-		found  bool
-	}
-	byHash := map[string]*seekers{}
-	var spare []seekers
-	entries(func(p place, o *Outline) {
-		for t := range o.tagged(linkTag) {
-			if l := link(t.text); !l.isSought() {
-				continue
-			} else if s := byHash[l.hash()]; s != nil {
-				s.others = append(s.others, p)
-			} else {
-				if len(spare) == 0 {
-					spare = make([]seekers, 256)
-				}
-				spare[0].first, byHash[l.hash()], spare = p, &spare[0], spare[1:]
-			}
+func linkedPlaces(entries func(visit func(place, *store.Outline))) (places []place) {
+	byLink := map[string][]place{}
+	entries(func(p place, o *store.Outline) {
+		for _, link := range o.Links {
+			byLink[link] = append(byLink[link], p)
 		}
 	})
-	if len(byHash) == 0 {
-		return nil
-	}
-	entries(func(p place, o *Outline) {
-		for t := range o.tagged(linkTag) {
-			l := link(t.text)
-			s := byHash[l.hash()]
-			if l.isSought() || s == nil || s.first == p && !slices.ContainsFunc(s.others, func(other place) bool { return other != p }) {
-				continue
-			}
-			if places = append(places, p); !s.found {
-				s.found, places = true, append(append(places, s.first), s.others...)
-			}
+	for link, seekers := range byLink {
+		offerers := byLink[counterpart(link)]
+		if !strings.HasPrefix(link, sought) || len(offerers) == 0 {
+			continue
 		}
-	})
+		both := slices.Concat(seekers, offerers)
+		if slices.ContainsFunc(both, func(p place) bool { return p != both[0] }) {
+			places = append(places, both...)
+		}
+	}
 	return places
 }
 
 // gather reads some places, and gives the runs that pick wants, with all their recordings wherever those lie.
 func (c *Catalog) gather(places []place, pick func([]*Run) []*Run) []*Run {
-	read, asked := map[place]bool{}, map[link]bool{}
+	read, asked := map[place]bool{}, map[string]bool{}
 	all := c.scan(places)
 	for wanted := all; ; wanted = pick(all) {
 		for _, p := range places {
@@ -137,25 +109,38 @@ func (c *Catalog) gather(places []place, pick func([]*Run) []*Run) []*Run {
 }
 
 // relatives gives the places that may have more of some runs, by the links that have not been asked for yet.
-func (c *Catalog) relatives(of []*Run, asked map[link]bool) (places []place) {
-	var keys []string
+func (c *Catalog) relatives(of []*Run, asked map[string]bool) (places []place) {
+	wanted := map[string]bool{}
 	for _, run := range of {
 		for _, m := range run.Members {
-			for _, l := range linksOf(m) {
-				if !asked[l] {
-					asked[l], keys = true, append(keys, l.counterpart())
+			for _, link := range linksOf(m) {
+				if !asked[link] {
+					asked[link], wanted[counterpart(link)] = true, true
 				}
 			}
 		}
 	}
-	if len(keys) == 0 {
+	if len(wanted) == 0 {
 		return nil
 	}
+	isLinked := func(o store.Outline) bool {
+		return slices.ContainsFunc(o.Links, func(link string) bool { return wanted[link] })
+	}
+	withLinks := func(m *store.Manifest) ([]*store.Packed, error) { return m.Mentioning("links") }
 	for _, userDir := range c.userDirs() {
-		loose, _ := c.loose("", userDir)
-		places = append(places, slices.DeleteFunc(loose, func(p place) bool { return !strings.HasPrefix(p.run, string(record.Kubernetes)+"-") })...)
-		for _, p := range c.packed(userDir, func(index *store.Index) ([]*store.Packed, error) { return index.Lookup(keys...) }) {
-			places = append(places, place{filepath.Base(userDir), p.Name})
+		unknown, _ := c.loose("", userDir)
+		for _, packed := range c.packed(userDir, withLinks) {
+			p := place{filepath.Base(userDir), packed.Name}
+			if packed.Runs == nil {
+				unknown = append(unknown, p)
+			} else if slices.ContainsFunc(packed.Runs, isLinked) {
+				places = append(places, p)
+			}
+		}
+		for _, p := range unknown {
+			if strings.HasPrefix(p.run, string(record.Kubernetes)+"-") {
+				places = append(places, p)
+			}
 		}
 	}
 	return places

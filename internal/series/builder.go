@@ -1,7 +1,6 @@
 package series
 
 import (
-	"math"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -24,7 +23,7 @@ type growingTrack struct {
 	buckets  []bucket
 }
 
-type bucket [SignalCount]struct{ total, rows float32 }
+type bucket [SignalCount]struct{ total, weight float32 }
 
 // NewBuilder begins a series of at most so many buckets. Each takes under 200 bytes for each GPU.
 func NewBuilder(start record.Time, interval time.Duration, most int) *Builder {
@@ -58,20 +57,23 @@ func (b *Builder) Add(gpu GPU, at record.Time, row *record.Row) {
 	for len(t.buckets) <= position {
 		t.buckets = append(t.buckets, bucket{})
 	}
-	values := signalsOf(&row.Values)
-	values[Energy] *= span.Duration().Seconds() / row.Duration.Seconds()
-	for signal, value := range values {
+	for signal, info := range Signals {
+		value, weight := info.of(&row.Values), 1.0
+		if info.aggregate == mean {
+			weight = span.Duration().Seconds()
+		}
 		if Known(value) {
-			t.buckets[position].take(Signal(signal), float32(value), 1)
+			t.buckets[position].take(Signal(signal), float32(value*weight), float32(weight))
 		}
 	}
 }
 
-func (k *bucket) take(signal Signal, total, rows float32) {
-	if cell := &k[signal]; signal == MemUsed || signal == MemTotal {
-		cell.total, cell.rows = max(cell.total, total), max(cell.rows, rows)
+func (k *bucket) take(signal Signal, total, weight float32) {
+	cell := &k[signal]
+	if Signals[signal].IsPeak() {
+		cell.total, cell.weight = max(cell.total, total), max(cell.weight, weight)
 	} else {
-		cell.total, cell.rows = cell.total+total, cell.rows+rows
+		cell.total, cell.weight = cell.total+total, cell.weight+weight
 	}
 }
 
@@ -81,7 +83,7 @@ func (b *Builder) coarsen() {
 		merged := make([]bucket, (len(t.buckets)+1)/2)
 		for i := range t.buckets {
 			for signal, cell := range t.buckets[i] {
-				merged[i/2].take(Signal(signal), cell.total, cell.rows)
+				merged[i/2].take(Signal(signal), cell.total, cell.weight)
 			}
 		}
 		t.buckets = merged
@@ -98,11 +100,12 @@ func (b *Builder) Series() *Series {
 		t, filled := s.AddTrack(growing.gpu, []record.Span{{From: growing.measured[0].From, To: b.end}}, growing.measured), make([]bool, s.Len)
 		for position := range growing.buckets {
 			for signal, cell := range growing.buckets[position] {
-				if cell.rows == 0 {
+				if cell.weight == 0 {
 					continue
 				}
-				if filled[position] = true; !Signal(signal).IsSum() {
-					cell.total /= cell.rows
+				filled[position] = true
+				if !Signals[signal].IsSum() {
+					cell.total /= cell.weight
 				}
 				t.Set(Signal(signal), position, float64(cell.total))
 			}
@@ -110,41 +113,4 @@ func (b *Builder) Series() *Series {
 		t.Spread(filled)
 	}
 	return s
-}
-
-// signalsOf must agree with signals in package query.
-func signalsOf(v *record.Values) (signals [SignalCount]float64) {
-	first := func(metrics ...record.Metric) float64 {
-		for _, metric := range metrics {
-			if value, known := v.Get(metric); known {
-				return value
-			}
-		}
-		return math.NaN()
-	}
-	share := func(of float64, holds bool) float64 {
-		if holds {
-			return 1
-		}
-		return 0 * of // unknown stays unknown
-	}
-	encoder, _ := v.Get(record.EncoderUtil)
-	decoder, _ := v.Get(record.DecoderUtil)
-	util := max(first(record.GPUUtil, record.SMActive), encoder, decoder)
-	sm, sent, received := first(record.SMActive), first(record.PCIeTx, record.PCIeRx), first(record.PCIeRx, record.PCIeTx)
-	if sm == 0 && first(record.GPUUtil) >= LullPct {
-		sm = math.NaN()
-	}
-	mask, _ := v.Get(record.ClockEvents)
-	bits := func(wanted int64) float64 { return share(first(record.ClockEvents), int64(mask)&wanted != 0) }
-	return [SignalCount]float64{
-		Util: util, Idle: share(util, util < IdlePct), Lull: share(util, util < LullPct),
-		Power: first(record.Power), PowerLimit: first(record.PowerLimit), SMActive: sm,
-		Tensor: first(record.TensorActive), PCIe: max(sent, received),
-		MemUtil: first(record.MemUtil, record.DRAMActive), Link: first(record.NVLinkTx), Clock: first(record.SMClock), Temp: first(record.Temp),
-		PowerCap: bits(PowerCapBits), Thermal: bits(ThermalBits), Slowdown: bits(SlowdownBits),
-		CPU: first(record.JobCPU), Read: first(record.JobRead), Write: first(record.JobWrite),
-		MemUsed: first(record.MemUsed), MemTotal: first(record.MemTotal), Energy: first(record.Energy),
-		ECCErrors: first(record.ECCUncorrected), Remaps: first(record.RowsRemapped), Xids: first(record.XidErrors),
-	}
 }

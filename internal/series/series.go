@@ -11,54 +11,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// A reading below IdlePct is idle. One below LullPct is a lull, which is as good as idle on a GPU that is usually busy.
-const (
-	IdlePct = 5
-	LullPct = 25
-)
-
-// Bits of record.ClockEvents.
-const (
-	PowerCapBits = 0x4
-	ThermalBits  = 0x20 | 0x40
-	SlowdownBits = 0x8 | 0x80
-)
-
-// Signal is one thing that is known of a bucket. It is the mean of the bucket's rows unless it says otherwise.
-type Signal int
-
-// The signals, in the units of the metrics that they come from.
-const (
-	Util  Signal = iota // or SM activity on a MIG slice, or a video engine's use where that is higher
-	Idle                // share of rows with Util below IdlePct, from 0 to 1
-	Lull                // share of rows with Util below LullPct
-	Power               // unknown on all but one of a card's slices
-	PowerLimit
-	SMActive // unknown where it reads 0 on a busy card
-	Tensor
-	PCIe    // the greater of its two directions
-	MemUtil // or DRAM activity
-	Link    // NVLink traffic sent
-	Clock   // of the SMs
-	Temp
-	PowerCap  // share of rows with PowerCapBits
-	Thermal   // share of rows with ThermalBits
-	Slowdown  // share of rows with SlowdownBits
-	CPU       // of the job's processes
-	Read      // likewise
-	Write     // likewise
-	MemUsed   // the peak
-	MemTotal  // the peak
-	Energy    // the sum
-	ECCErrors // the sum of uncorrected errors
-	Remaps    // the sum
-	Xids      // the sum
-	SignalCount
-)
-
-// IsSum reports whether the signal is an amount that was used up in its bucket, and not a level.
-func (s Signal) IsSum() bool { return s >= Energy }
-
 // Series is some GPUs over one stretch of time, usually an attempt of a run.
 type Series struct {
 	Start record.Time
@@ -187,7 +139,7 @@ func (t *Track) Spread(filled []bool) {
 				source = from - 1
 			}
 			for signal, values := range t.Values {
-				if values != nil && !Signal(signal).IsSum() {
+				if values != nil && !Signals[signal].IsSum() {
 					values[b] = values[source]
 				}
 			}

@@ -12,7 +12,7 @@ import (
 )
 
 // Audience is who may read a file besides its owner, once they may enter the user's directory.
-// Only files with one audience may share a pack and an index.
+// Only files with one audience may share a pack and a manifest.
 type Audience struct {
 	mode fs.FileMode // the group's and others' right to read
 	gid  int         // -1 where it makes no difference

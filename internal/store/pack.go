@@ -44,7 +44,7 @@ func DateDir(start record.Time) string { return datePrefix + start.UTC().Format(
 // PackedFile is a sealed file within a pack.
 type PackedFile struct {
 	Name string `json:"name"`
-	Pack string `json:"-"` // below the user's directory
+	Pack string `json:"pack,omitempty"` // below the user's directory; a pack's own list leaves it out
 	// Siblings is how many files the pack has, with this one.
 	Siblings int `json:"-"`
 	// Its rows take BodyBytes from Offset, and its compressed footer the TailBytes after them. Size is the whole file's.
@@ -169,7 +169,7 @@ func (f *File) openStored() (*io.SectionReader, *os.File, error) {
 	return in, pack, nil
 }
 
-var errPackGone = errors.New("its pack is missing; gpureport compact will drop it from the index")
+var errPackGone = errors.New("its pack is missing; gpureport compact will drop it from the manifest")
 
 func readPacked(runDir string, packed *PackedFile) (*File, error) {
 	file := &File{Path: filepath.Join(runDir, packed.Name), Sealed: true, Packed: packed, modified: packed.Info().ModTime()}

@@ -33,7 +33,7 @@ var (
 	tailPacker     = sync.OnceValues(func() (*zstd.Encoder, error) { return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) })
 )
 
-// packContents is the value of packKey, from which a lost index is made again.
+// packContents is the value of packKey, from which a lost manifest is made again.
 type packContents struct {
 	FormatVersion int         `json:"format_version"`
 	Files         []packEntry `json:"files"`
@@ -44,7 +44,7 @@ type packEntry struct {
 	*PackedFile
 }
 
-// Packer writes one day's packs. The index knows nothing of them until the shelf is committed.
+// Packer writes one day's packs. The manifest knows nothing of them until the shelf is committed.
 type Packer struct {
 	shelf *Shelf
 	dir   *runDir

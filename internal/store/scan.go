@@ -81,7 +81,7 @@ func Scan(runDirs []string, now time.Time, skip ...string) Scanned {
 			scanned.Problems = append(scanned.Problems, Problem{Path: paths[i], Err: read.err})
 		}
 	}
-	// Only now: whatever compaction has removed from a directory, it had put in the index before.
+	// Only now: whatever compaction has removed from a directory, it had put in the manifest before.
 	packed, problems := scanPacked(runDirs, skip)
 	for _, file := range packed {
 		byRecording[file.RecordingID] = append(byRecording[file.RecordingID], file)

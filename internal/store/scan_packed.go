@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -18,13 +19,13 @@ func scanPacked(runDirs, skip []string) (files []*File, problems []Problem) {
 		byUser[filepath.Dir(runDir)] = append(byUser[filepath.Dir(runDir)], runDir)
 	}
 	for userDir, runDirs := range byUser {
-		found, failed := scanIndex(userDir, runDirs, skip)
+		found, failed := scanManifest(userDir, runDirs, skip)
 		for range mostRepacks {
 			if !slices.ContainsFunc(failed, func(p Problem) bool { return errors.Is(p.Err, errPackGone) || errors.Is(p.Err, ErrChanged) }) {
 				break
 			}
 			before := failed
-			if found, failed = scanIndex(userDir, runDirs, skip); slices.Equal(before, failed) {
+			if found, failed = scanManifest(userDir, runDirs, skip); slices.Equal(before, failed) {
 				break
 			}
 		}
@@ -33,26 +34,26 @@ func scanPacked(runDirs, skip []string) (files []*File, problems []Problem) {
 	return files, problems
 }
 
-func scanIndex(userDir string, runDirs, skip []string) (files []*File, problems []Problem) {
-	index, err := OpenIndex(userDir)
-	if err == nil {
-		defer index.Close()
+func scanManifest(userDir string, runDirs, skip []string) (files []*File, problems []Problem) {
+	names := make([]string, len(runDirs))
+	for i, runDir := range runDirs {
+		names[i] = filepath.Base(runDir)
 	}
+	manifest, err := OpenManifest(userDir)
+	entries, decodeErr := manifest.Named(names...)
+	err = cmp.Or(err, decodeErr)
 	var wanted []packEntry
-	for i := 0; index != nil && err == nil && i < len(runDirs); i++ {
-		var packed []*Packed
-		if packed, err = index.Named(filepath.Base(runDirs[i])); len(packed) == 0 {
-			continue
-		}
-		for _, file := range packed[0].Files {
-			if !slices.Contains(skip, filepath.Join(runDirs[i], file.Name)) {
-				wanted = append(wanted, packEntry{runDirs[i], file})
+	for _, packed := range entries {
+		runDir := filepath.Join(userDir, packed.Name)
+		for _, file := range packed.Files {
+			if !slices.Contains(skip, filepath.Join(runDir, file.Name)) {
+				wanted = append(wanted, packEntry{runDir, file})
 			}
 		}
 	}
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
 		for _, runDir := range runDirs { // any of them may have more files there
-			problems = append(problems, Problem{Path: filepath.Join(userDir, IndexName), Err: err, Run: runDir})
+			problems = append(problems, Problem{Path: filepath.Join(userDir, ManifestName), Err: err, Run: runDir})
 		}
 	}
 	for i, read := range inParallel(wanted, func(e packEntry) (*File, error) { return readPacked(e.Run, e.PackedFile) }) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,20 +24,20 @@ var ErrNoLocks = errors.New("its file system has no locks (on Lustre, mount with
 
 // Shelf is a user's directory, open for compaction. Recorders and readers take no notice of it.
 //
-// Every step leaves a sound store: packs are written first, then the index is replaced, and only then is anything removed.
+// Every step leaves a sound store: packs are written first, then the manifest is replaced, and only then is anything removed.
 // Whatever is in two places meanwhile counts once.
 type Shelf struct {
-	// Runs is the index by directory name. Changes last once they are committed.
+	// Runs is the manifest by directory name. Changes last once they are committed.
 	Runs map[string]*Packed
-	// Audience is that of the index. It may be set while there is none.
+	// Audience is that of the manifest. It may be set while there is none.
 	Audience *Audience
 	Problems []Problem
 
 	usual Audience
 	dir   *runDir
 	lock  *os.File
-	state indexState
-	// damaged is set if the index could not be read.
+	state manifestHeader
+	// damaged is set if the manifest could not be read.
 	damaged bool
 }
 
@@ -128,24 +129,26 @@ func (s *Shelf) Path() string { return s.dir.dir.Name() }
 func (s *Shelf) Packs() map[string]PackInfo { return s.state.Packs }
 
 func (s *Shelf) load() error {
-	index, err := OpenIndex(s.Path())
-	var all []*Packed
-	if err == nil {
-		defer index.Close()
-		all, s.state, err = index.load()
-	}
-	if err != nil && !errors.Is(err, ErrBadIndex) {
-		return fmt.Errorf("%s: %w", IndexName, withoutPath(err))
+	manifest, err := OpenManifest(s.Path())
+	all, decodeErr := manifest.All()
+	err = cmp.Or(err, decodeErr)
+	if err != nil && !errors.Is(err, ErrBadManifest) {
+		return fmt.Errorf("%s: %w", ManifestName, withoutPath(err))
 	}
 	s.damaged = err != nil
+	s.state = manifestHeader{Packs: map[string]PackInfo{}, Summaries: map[string]*SummaryFiles{}, Stale: map[string]bool{}}
+	if !s.damaged {
+		maps.Copy(s.state.Packs, manifest.header.Packs)
+		maps.Copy(s.state.Summaries, manifest.header.Summaries)
+		maps.Copy(s.state.Stale, manifest.header.Stale)
+		s.state.Obsolete = manifest.header.Obsolete
+	}
 	for _, p := range all {
 		s.Runs[p.Name] = p
 	}
-	if s.state.Packs == nil || s.state.Stale == nil {
-		s.state = indexState{Packs: map[string]PackInfo{}, Stale: map[string]bool{}}
-	}
 	s.usual = usualAudience(s.dir.dir)
-	s.takeAudienceOf(IndexName)
+	s.takeAudienceOf(index1Name)
+	s.takeAudienceOf(ManifestName)
 	return nil
 }
 
@@ -155,7 +158,7 @@ func (s *Shelf) takeAudienceOf(name string) {
 	}
 }
 
-// recover makes the index agree with the packs that there are. A pack that it does not know is taken in, and never removed unread.
+// recover makes the manifest agree with the packs that there are. A pack that it does not know is taken in, and never removed unread.
 func (s *Shelf) recover() error {
 	if err := s.removeObsolete(); err != nil {
 		return err
@@ -174,7 +177,7 @@ func (s *Shelf) recover() error {
 	}
 	for name, p := range s.Runs {
 		if left := slices.DeleteFunc(slices.Clone(p.Files), func(f *PackedFile) bool { return !packs[f.Pack] }); len(left) < len(p.Files) {
-			s.Put(&Packed{Name: name, Newest: p.Newest, Files: left, keys: p.keys})
+			s.Put(NewPacked(name, p.Newest, left))
 		}
 	}
 	for _, pack := range slices.Sorted(maps.Keys(packs)) {
@@ -202,10 +205,10 @@ func (s *Shelf) adopt(pack string) bool {
 	s.MarkStale(path.Dir(pack))
 	for _, entry := range entries {
 		if s.Runs[entry.Run] == nil {
-			s.Runs[entry.Run] = &Packed{Name: entry.Run}
+			s.Runs[entry.Run] = NewPacked(entry.Run, 0, nil)
 		}
 		p := s.Runs[entry.Run]
-		p.Files, p.Digests = append(p.Files, entry.PackedFile), [partNames]string{}
+		s.Runs[entry.Run] = NewPacked(p.Name, p.Newest, append(p.Files, entry.PackedFile))
 	}
 	return true
 }
@@ -240,6 +243,9 @@ func (s *Shelf) Put(p *Packed) {
 		for _, file := range old.Files {
 			s.MarkStale(path.Dir(file.Pack))
 		}
+		for _, run := range old.Runs {
+			s.MarkStale(DateDir(run.From))
+		}
 	}
 	if s.Runs[p.Name] = p; len(p.Files) == 0 {
 		delete(s.Runs, p.Name)
@@ -252,7 +258,7 @@ func (s *Shelf) MarkStale(dateDir string) { s.state.Stale[MonthOf(dateDir)] = tr
 // Stale lists those months.
 func (s *Shelf) Stale() []string { return slices.Sorted(maps.Keys(s.state.Stale)) }
 
-// FilesInUse counts, for each pack, the files that the index wants.
+// FilesInUse counts, for each pack, the files that the manifest wants.
 func (s *Shelf) FilesInUse() map[string]int {
 	used := map[string]int{}
 	for _, p := range s.Runs {
@@ -265,7 +271,7 @@ func (s *Shelf) FilesInUse() map[string]int {
 	return used
 }
 
-// Commit replaces the index, and then removes the packs that it no longer needs.
+// Commit replaces the manifest, and then removes the packs that it no longer needs.
 func (s *Shelf) Commit() error {
 	used := s.FilesInUse()
 	for pack := range s.state.Packs {
@@ -274,11 +280,21 @@ func (s *Shelf) Commit() error {
 			s.state.Obsolete = append(s.state.Obsolete, pack)
 		}
 	}
-	err := s.publish(s.dir, IndexName, func(out io.Writer) error { return writeIndex(out, slices.Collect(maps.Values(s.Runs)), s.state) })
-	if err != nil {
+	if err := s.publish(s.dir, ManifestName, s.writeManifest); err != nil {
 		return err
 	}
+	if err := unix.Unlinkat(int(s.dir.dir.Fd()), index1Name, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return &fs.PathError{Op: "remove", Path: s.dir.path(index1Name), Err: err}
+	}
 	return s.removeObsolete()
+}
+
+func (s *Shelf) writeManifest(out io.Writer) error {
+	encoded, err := encodeManifest(s.state, slices.Collect(maps.Values(s.Runs)))
+	if err == nil {
+		_, err = out.Write(encoded)
+	}
+	return err
 }
 
 func (s *Shelf) removeObsolete() error {
@@ -326,23 +342,4 @@ func (s *Shelf) enter(names ...string) (*runDir, error) {
 		dir = child
 	}
 	return &runDir{dir: dir, fileMode: 0o600}, nil
-}
-
-// WriteSummaries replaces a month's tables, which are given by name. Where a fill is nil, the table is removed.
-func (s *Shelf) WriteSummaries(month string, tables map[string]func(io.Writer) error) error {
-	dir, err := s.enter(summaryDir, month)
-	if err != nil {
-		return err
-	}
-	defer dir.close()
-	for name, fill := range tables {
-		if fill == nil {
-			dir.remove(name + parquetSuffix)
-		} else if err := s.publish(dir, name+parquetSuffix, fill); err != nil {
-			return err
-		}
-	}
-	s.dir.removeDir(path.Join(summaryDir, month))
-	delete(s.state.Stale, month)
-	return nil
 }

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -54,13 +52,13 @@ func (s *Shelf) NoteDeleted(keys []string) error {
 	return errors.Join(err, syncFile(list), list.Close())
 }
 
-// CommitDeletion is Commit for an index that has only lost files. It needs no room on the disk.
+// CommitDeletion is Commit for a manifest that has only lost files. It needs no room on the disk.
 func (s *Shelf) CommitDeletion() error {
 	err := s.Commit()
 	if !IsNoRoom(err) {
 		return err
 	}
-	// The packs go first. If we are killed now, the next writer drops their files from the index.
+	// The packs go first. If we are killed now, the next writer drops their files from the manifest.
 	if err := s.removeObsolete(); err != nil {
 		return err
 	}
@@ -69,35 +67,28 @@ func (s *Shelf) CommitDeletion() error {
 	if !IsNoRoom(err) {
 		return err
 	}
-	return s.overwriteIndex()
+	return s.overwriteManifest()
 }
 
-// overwriteIndex reuses the old index's blocks. Checksums tell a reader or a later writer that sees it half done.
-func (s *Shelf) overwriteIndex() error {
+// overwriteManifest reuses the old one's blocks. Its checksum tells a reader or a later writer that sees it half done.
+func (s *Shelf) overwriteManifest() error {
 	var encoded bytes.Buffer
-	if err := writeIndex(&encoded, slices.Collect(maps.Values(s.Runs)), s.state); err != nil {
+	if err := s.writeManifest(&encoded); err != nil {
 		return err
 	}
-	fd, err := unix.Openat(int(s.dir.dir.Fd()), IndexName, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err := s.dir.rename(index1Name, ManifestName); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	fd, err := unix.Openat(int(s.dir.dir.Fd()), ManifestName, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return &fs.PathError{Op: "open", Path: s.dir.path(IndexName), Err: err}
+		return &fs.PathError{Op: "open", Path: s.dir.path(ManifestName), Err: err}
 	}
-	index := os.NewFile(uintptr(fd), s.dir.path(IndexName))
-	_, err = index.Write(encoded.Bytes())
+	manifest := os.NewFile(uintptr(fd), s.dir.path(ManifestName))
+	_, err = manifest.Write(encoded.Bytes())
 	if err == nil {
-		err = index.Truncate(int64(encoded.Len()))
+		err = manifest.Truncate(int64(encoded.Len()))
 	}
-	return errors.Join(err, syncFile(index), index.Close())
-}
-
-// RemoveStaleSummaries is for when there is no room to write them again. They stay marked as to be written.
-func (s *Shelf) RemoveStaleSummaries() {
-	for _, month := range s.Stale() {
-		dir := path.Join(summaryDir, path.Base(month))
-		s.dir.remove(path.Join(dir, "runs"+parquetSuffix))
-		s.dir.remove(path.Join(dir, "usage"+parquetSuffix))
-		s.dir.removeDir(dir)
-	}
+	return errors.Join(err, syncFile(manifest), manifest.Close())
 }
 
 // IsNearlyAll reports whether deleting so many of a store's finished runs needs a confirmation.

@@ -145,7 +145,7 @@ func (s *Shelf) unpack(name string) error {
 			}
 		}
 	}
-	s.Put(&Packed{Name: name})
+	s.Put(NewPacked(name, 0, nil))
 	return nil
 }
 

@@ -129,3 +129,25 @@ func EscapeHazards(encoded string) string {
 	}
 	return out.String()
 }
+
+// isBare reports whether a text is printable ASCII with no quote, backslash or comma.
+func isBare(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' || c == ',' {
+			return false
+		}
+	}
+	return true
+}
+
+// csvField keeps text from being a spreadsheet's formula and, on a terminal, from being an escape sequence.
+func csvField(cell Cell, terminal bool) string {
+	field := Format(cell)
+	if _, isText := cell.(string); isText && startsFormula(field) {
+		field = "'" + field
+	}
+	if terminal {
+		return text.Printable(field)
+	}
+	return field
+}

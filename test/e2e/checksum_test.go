@@ -40,7 +40,7 @@ func TestDamageToAPackOrAnIndexGivesNoWrongFigureSilently(t *testing.T) {
 	compact(lab)
 	packs, _ := filepath.Glob(filepath.Join(lab.Store, "ada", "date=*", "*.parquet"))
 	reports := [][]string{{"gpureport", "list", "--format", "json"}, {"gpureport", "show", "1", "--format", "json"}}
-	for _, path := range []string{packs[0], filepath.Join(lab.Store, "ada", "_compacted.index")} {
+	for _, path := range []string{packs[0], filepath.Join(lab.Store, "ada", "_manifest.jsonl")} {
 		sound, err := os.ReadFile(path)
 		harness.Must(t, err)
 		for _, report := range reports {

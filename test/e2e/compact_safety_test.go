@@ -68,7 +68,7 @@ func TestReportsThatRaceCompactCountEachRowOnce(t *testing.T) {
 			opened = 0
 			racing.TraceOpens(racing.Store, func() {
 				if opened++; opened == held { // as compact would, but sooner
-					lab.Run("sh", "-c", "cd racing/ada && cp -a ../../after/ada/_compacted.index new && mv new _compacted.index && rm -r date=* slurm-* && cp -a ../../after/ada/date=* .")
+					lab.Run("sh", "-c", "cd racing/ada && cp -a ../../after/ada/_manifest.jsonl new && mv new _manifest.jsonl && rm -r date=* slurm-* && cp -a ../../after/ada/date=* .")
 				}
 			}, "sh", "-c", "exec gpureport "+report+" >out 2>&1")
 			if got := lab.Read("out"); got != want || held == 0 && opened < 5 {

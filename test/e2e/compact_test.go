@@ -107,7 +107,7 @@ func packedRows(lab *harness.Lab) (rows float64, packs int) {
 // leftovers lists what is neither a pack, a summary nor an index.
 func leftovers(lab *harness.Lab) (paths []string) {
 	_ = filepath.WalkDir(lab.Store, func(path string, entry fs.DirEntry, _ error) error {
-		kept := strings.HasSuffix(path, ".parquet") && strings.Contains(path, "=") || entry.Name() == "_compacted.index"
+		kept := strings.HasSuffix(path, ".parquet") && strings.Contains(path, "=") || entry.Name() == "_manifest.jsonl"
 		if !entry.IsDir() && !kept {
 			paths = append(paths, path)
 		}
@@ -271,10 +271,10 @@ func TestCompactLeavesDamageAndMendsItsIndex(t *testing.T) {
 	if left := leftovers(lab); len(left) != 3 || !slices.Contains(left, damaged) || !slices.Contains(left, notes) {
 		t.Errorf("left: %q", left)
 	}
-	index := filepath.Join(lab.Store, "ada", "_compacted.index")
+	index := filepath.Join(lab.Store, "ada", "_manifest.jsonl")
 	for name, harm := range map[string]func() error{"lost": func() error { return os.Remove(index) }, "cut short": func() error { return os.Truncate(index, 400) }} {
 		harness.Must(t, harm())
-		harness.Contains(t, lab.Run("gpureport", "list").Stderr, "_compacted.index", "gpureport compact makes it again")
+		harness.Contains(t, lab.Run("gpureport", "list").Stderr, "_manifest.jsonl", "gpureport compact makes it again")
 		harness.Contains(t, lab.Try("gpureport", "show", "3").Stderr, "gpureport compact makes it again")
 		compact(lab)
 		wantAnswers(lab, "after the index was "+name, before)

@@ -31,7 +31,7 @@ func TestAnAmbiguousAgeDeletesNothing(t *testing.T) {
 func TestDeletingNearlyAllNeedsAConfirmation(t *testing.T) {
 	lab := findingsLab(t, laterRun(1, 0), laterRun(2, 1)).With("TZ=UTC")
 	compact(lab)
-	lab.Run("rm", "store/ada/_compacted.index") // the count must not depend on it
+	lab.Run("rm", "store/ada/_manifest.jsonl") // the count must not depend on it
 	deleteAll := []string{"gpureport", "compact", "--delete-older-than", "2026-06-01"}
 	const cutOff = "ended before 2026-06-01 00:00:00 UTC"
 	harness.Contains(t, lab.Try(deleteAll...).String(), "status 1", "2 of 2 finished runs "+cutOff, "--yes")

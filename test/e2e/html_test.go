@@ -21,8 +21,11 @@ type htmlChart struct {
 	DurationS float64 `json:"duration_s"`
 	StepS     float64 `json:"step_s"`
 	Lines     map[string]struct{ Low, Mean, High []*float64 }
-	GPUs      []struct{ UUID string }
-	Phases    []struct {
+	GPUs      []struct {
+		UUID string
+		Busy any
+	}
+	Phases []struct {
 		Name string
 		From float64 `json:"from_s"`
 		To   float64 `json:"to_s"`

@@ -103,13 +103,14 @@ func examine(trials []trial) (map[string][]report.Finding, error) {
 		}
 	}
 	byRun := map[string][]report.Finding{}
+	reader, err := report.Open(context.Background(), query.DefaultLimits())
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
 	for batch := range slices.Chunk((&runs.Catalog{Dirs: []string{dir}}).All(), 30) {
-		db, err := query.Open(context.Background(), batch)
+		readings, err := reader.Series(batch)
 		if err != nil {
-			return nil, err
-		}
-		readings, err := db.Series(batch, query.Fine)
-		if db.Close(); err != nil {
 			return nil, err
 		}
 		for i, run := range batch {
