@@ -54,6 +54,8 @@ type Screen struct {
 	LimitW float64
 	// Found is what was left out, until the caller empties it.
 	Found []Impossible
+
+	totalMiB float64 // the highest so far, since the total may be the reading that is wrong
 }
 
 // Set stores a value if it is possible.
@@ -70,8 +72,10 @@ func (s *Screen) Compare(v *Values) {
 	limit, _ := v.Get(PowerLimit)
 	s.LimitW = max(s.LimitW, limit)
 	s.clearAbove(v, Power, MostWatts(s.LimitW))
-	if total, _ := v.Get(MemTotal); total > 0 {
-		s.clearAbove(v, MemUsed, total*1.01) // logs round
+	total, _ := v.Get(MemTotal)
+	s.totalMiB = max(s.totalMiB, total)
+	if s.totalMiB > 0 {
+		s.clearAbove(v, MemUsed, s.totalMiB*1.01) // logs round
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 )
 
 const metricsLoad = "\nphase all 9 util=85 mem_util=70 mem=5000 power=350.9 temp=72 pcie=8 nvlink=9000\n"
+const t4Load = "\nphase all 9 util=85 mem_util=70 mem=5000 power=65.9 temp=72 pcie=8\n"
 
 func metricsJSON(lab *harness.Lab, flags ...string) gpumetrics.Snapshot {
 	lab.T.Helper()
@@ -34,7 +35,7 @@ func metricsLoop(lab *harness.Lab, flags ...string) *harness.Process {
 
 func TestGPUMetricsFormats(t *testing.T) {
 	t.Parallel()
-	lab := harness.New(t, "cards 1 t4"+metricsLoad).With("SLURM_JOB_ID=9", "SLURM_PROCID=8", "SLURM_STEP_ID=0", "SLURMD_NODENAME=n1",
+	lab := harness.New(t, "cards 1 t4"+t4Load).With("SLURM_JOB_ID=9", "SLURM_PROCID=8", "SLURM_STEP_ID=0", "SLURMD_NODENAME=n1",
 		"SLURM_JOB_PARTITION=gpu", "CUDA_VISIBLE_DEVICES=0")
 	blur := strings.NewReplacer(" ", "", "\n", "")
 	varying := regexp.MustCompile(`GPU-[-0-9a-f]{36}|\d{4}-\d\d-\d\dT[0-9:.]+Z`)
@@ -47,15 +48,15 @@ func TestGPUMetricsFormats(t *testing.T) {
 
 GPU   Name                    Util%   Mem%    MemUsed   MemTotal   Temp  Power     PCIeTx     PCIeRx      NVLTx      NVLRx
 ---   ----------------------  -----  -----  ---------  ---------  -----  -----  ---------  ---------  ---------  ---------
-0     Simulated Tesla T4        85%    70%    5000MiB   15360MiB   72°C   350W   2048KB/s   8192KB/s          -          -
+0     Simulated Tesla T4        85%    70%    5000MiB   15360MiB   72°C    65W   2048KB/s   8192KB/s          -          -
 `},
 		{output("-format", "csv"), "orchestrator,node,job_id,task_rank,index,uuid,name," + readings + ",collected_at\n" +
-			"slurm,n1,9,8,0,X,Simulated Tesla T4,85,70,5000,15360,72,350,70,2048,8192,,,X\n"},
+			"slurm,n1,9,8,0,X,Simulated Tesla T4,85,70,5000,15360,72,65,70,2048,8192,,,X\n"},
 		{output("--format=csv", "--csv-layout=mig"), "orchestrator,node,job_id,task_rank,driver_version,index,uuid,name," + readings + ",is_mig_instance,parent_index,mig_profile\n" +
-			"slurm,n1,9,8,560.35.03,0,X,Simulated Tesla T4,85,70,5000,15360,72,350,70,2048,8192,,,false,,\n"},
+			"slurm,n1,9,8,560.35.03,0,X,Simulated Tesla T4,85,70,5000,15360,72,65,70,2048,8192,,,false,,\n"},
 		{blur.Replace(output("--format", "json")), `{"environment":{"orchestrator":"slurm","node":"n1","job_id":"9","task_rank":8,"partition":"gpu"},` +
 			`"driver_version":"560.35.03","collected_at":"X","devices":[{"Index":0,"UUID":"X","Name":"SimulatedTeslaT4","GPUUtilization":85,"MemoryUtilization":70,` +
-			`"MemoryUsedMiB":5000,"MemoryTotalMiB":15360,"TemperatureCelsius":72,"PowerDrawWatts":350,"PowerLimitWatts":70,"PCIeTxKBps":2048,"PCIeRxKBps":8192,` +
+			`"MemoryUsedMiB":5000,"MemoryTotalMiB":15360,"TemperatureCelsius":72,"PowerDrawWatts":65,"PowerLimitWatts":70,"PCIeTxKBps":2048,"PCIeRxKBps":8192,` +
 			`"NVLinkTxMBps":null,"NVLinkRxMBps":null,"IsMIGInstance":false,"ParentIndex":0,"MigProfile":""}]}`},
 	} {
 		if c[0] != c[1] {
@@ -197,7 +198,7 @@ func TestGPUMetricsLoopCarriesOnAfterAFailure(t *testing.T) {
 	for _, call := range []string{"Utilization", "MemoryInfo", "Power", "Energy", "Temperature", "Clock", "Pcie", "Field"} {
 		scenario += "\ncall " + call + " all error=999 to=4"
 	}
-	lab := harness.New(t, scenario+metricsLoad)
+	lab := harness.New(t, scenario+t4Load)
 	metricsLoop(lab, "--format", "json", "--interval", "100ms")
 	lab.Await("a reading", func() bool { return strings.Contains(lab.Read("out"), `"GPUUtilization": 85`) })
 	if said := lab.Read("err"); strings.Count(said, "collection failed") != 1 {

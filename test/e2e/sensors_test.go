@@ -35,10 +35,10 @@ func TestEachKindOfCard(t *testing.T) {
 			"pcie_rx_kbps": 409600, "pcie_tx_kbps": 102400, "nvlink_tx_mbps": 9000, "nvlink_rx_mbps": 4500, "sm_active_pct": 80, "sm_occupancy_pct": 40, "tensor_active_pct": 30,
 			"fp64_active_pct": 0, "fp32_active_pct": 8, "fp16_active_pct": 4, "dram_active_pct": 40, "sm_clock_mhz": 1500, "mem_clock_mhz": 2619, "clock_event_mask": 4,
 			"mem_temp_c": 66, "encoder_util_pct": 0, "decoder_util_pct": 9},
-		"a100":                       {"sm_active_pct": -1, "pcie_rx_kbps": 409600, "nvlink_tx_mbps": 9000, "nvlink_rx_mbps": 4500},
-		"b200\ncall Gpm all error=4": {"sm_active_pct": -1, "nvlink_tx_mbps": 9000, "nvlink_rx_mbps": 4500},
-		"t4":                         {"nvlink_tx_mbps": -1, "mem_temp_c": -1, "gpu_util_pct": 90},
-		"gb10":                       {"mem_used_mib": -1, "mem_total_mib": -1, "power_limit_w": -1, "power_w": 300},
+		"a100":                               {"sm_active_pct": -1, "pcie_rx_kbps": 409600, "nvlink_tx_mbps": 9000, "nvlink_rx_mbps": 4500},
+		"b200\ncall Gpm all error=4":         {"sm_active_pct": -1, "nvlink_tx_mbps": 9000, "nvlink_rx_mbps": 4500},
+		"t4\nphase all 1e9 util=90 power=60": {"nvlink_tx_mbps": -1, "mem_temp_c": -1, "gpu_util_pct": 90},
+		"gb10":                               {"mem_used_mib": -1, "mem_total_mib": -1, "power_limit_w": -1, "power_w": 300},
 	} {
 		t.Run(model[:2], func(t *testing.T) {
 			lab := newLab(t, "cards 1 "+model+"\n"+busyLoad)
