@@ -90,7 +90,11 @@ func checksum(name string) string {
 
 // MaskLabel returns a label as it is stored.
 func MaskLabel(key, value string) (safeKey, safeValue string) {
-	if secrecyOf(key).hides(value) {
+	level := secrecyOf(key)
+	if strings.EqualFold(key, "key") { // labels are themselves keys and values, so this name says little
+		level = secretIfRandom
+	}
+	if level.hides(value) {
 		return MaskText(key), masked
 	}
 	return MaskText(key), MaskText(value)

@@ -215,3 +215,14 @@ func BenchmarkMaskCommand(b *testing.B) {
 		MaskCommand(args)
 	}
 }
+
+func TestALabelNamedKeyIsMaskedOnlyIfItLooksSecret(t *testing.T) {
+	for value, want := range map[string]string{
+		"value": "value", "ablation-3": "ablation-3", "9f86d081884c7d659a2feaa0c55ad015": "***",
+		"postgres://u:S@h/db": "postgres://u:***@h/db",
+	} {
+		if _, got := MaskLabel("key", value); got != want {
+			t.Errorf("key=%s became %s, want %s", value, got, want)
+		}
+	}
+}
