@@ -11,20 +11,32 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/internal/table"
 )
 
-// Filling runs and ranks takes a scan, which a query that cannot read them is spared.
-var needsSummaries = regexp.MustCompile(`(?i)\b(runs|ranks)\b`)
+// mentions spares a query the work of filling a view that it cannot read.
+func mentions(statement, view string) bool {
+	return regexp.MustCompile(`(?i)\b` + view + `\b`).MatchString(statement)
+}
+
+func viewNames() string {
+	names := "samples (every row), gpu_samples (each GPU once), "
+	for _, stream := range record.Streams {
+		names += stream.Name + ", "
+	}
+	return names + "ranks and runs"
+}
 
 func sqlCommand() *cli.Command {
 	return &cli.Command{
 		Name: "sql", Usage: "query the store with DuckDB's SQL", ArgsUsage: "QUERY",
-		Description: "The views are samples (every row), gpu_samples (each GPU once), ranks and runs.\nA QUERY of - is read from stdin. Filters narrow the runs that the views hold.",
-		Flags:       reportFlags(filterFlags()...), Action: runSQL,
+		Description: "The views are " + viewNames() + ".\n" +
+			"A QUERY of - is read from stdin. Filters narrow the runs that the views hold.",
+		Flags: reportFlags(filterFlags()...), Action: runSQL,
 	}
 }
 
@@ -49,7 +61,7 @@ func runSQL(c *cli.Context) error {
 		return cmdline.Usagef("give one query, in quotes: gpureport sql 'SELECT run_id, energy_j FROM runs'")
 	}
 	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
-		if err := createViews(reader, selectRuns(c, catalog, filter), needsSummaries.MatchString(statement)); err != nil {
+		if err := createViews(reader, selectRuns(c, catalog, filter), statement); err != nil {
 			return err
 		}
 		result, err := reader.Query(statement)
@@ -60,15 +72,19 @@ func runSQL(c *cli.Context) error {
 	})
 }
 
-func createViews(reader *report.Reader, selected []*runs.Run, withSummaries bool) (err error) {
+func createViews(reader *report.Reader, selected []*runs.Run, statement string) (err error) {
 	var ranks []report.Rank
 	var summaries []report.Summary
-	if withSummaries {
+	if mentions(statement, "runs") || mentions(statement, "ranks") {
 		ranks, summaries, err = reader.Ranks(selected)
 	} else {
 		err = reader.Select(selected, runs.NeedRows)
 	}
 	if err != nil {
+		return err
+	}
+	isRead := func(stream *record.Stream) bool { return mentions(statement, stream.Name) }
+	if err := reader.UseStreamViews(isRead); err != nil {
 		return err
 	}
 	return errors.Join(

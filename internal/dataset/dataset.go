@@ -64,6 +64,9 @@ type Recording struct {
 	Span record.Span `json:"-"`
 	// Schedule says which of the dataset's phases it goes through.
 	Schedule int `json:"schedule"`
+	// HasHostStream is false where its host readings, if it has any, are only on its GPU rows.
+	HasHostStream bool          `json:"has_host_stream"`
+	Facts         *record.Facts `json:"-"`
 }
 
 // Counting says how a share's figures enter its run's.

@@ -76,7 +76,7 @@ func verdict(r *report.Run) cell {
 }
 
 func toneOf(f report.Finding, r *report.Run) string {
-	if f.Kind == diagnose.Hang || f.Kind == diagnose.HardwareError || valueOf(f.LostGPUSeconds) > valueOf(r.GPUSeconds)/4 {
+	if slices.Contains(diagnose.GraveKinds, f.Kind) || valueOf(f.LostGPUSeconds) > valueOf(r.GPUSeconds)/4 {
 		return bad
 	}
 	return warning

@@ -98,11 +98,8 @@ type Host struct {
 	WriteMBps  *float64 `json:"job_write_mbps"`
 }
 
-// Hosts has the levels OfRun and OfRecording.
+// Hosts has the levels OfRun and OfRecording. Load the host stream first.
 func (db *DB) Hosts() (map[Part]Host, error) {
-	if err := db.UseAllFiles(); err != nil {
-		return nil, err
-	}
 	rows, err := collect[struct {
 		Part
 		Host

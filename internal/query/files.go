@@ -63,13 +63,16 @@ func sampleFiles(paths ...string) parquetFiles {
 
 // useFiles puts the views over the files of the recordings that are wanted. Opening the rest would be wasted.
 func (db *DB) useFiles(wanted func(recording int) bool) error {
-	var paths []string
+	return db.exec(statement("views", sampleFiles(db.pathsOf(wanted)...)))
+}
+
+func (db *DB) pathsOf(wanted func(recording int) bool) (paths []string) {
 	for _, file := range db.files {
 		if slices.ContainsFunc(file.Recordings, wanted) {
 			paths = append(paths, file.Path)
 		}
 	}
-	return db.exec(statement("views", sampleFiles(paths...)))
+	return paths
 }
 
 // UseAllFiles makes the views samples and gpu_samples, over all that was loaded.

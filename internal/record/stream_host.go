@@ -25,6 +25,14 @@ var HostStream = &Stream{Name: "host", Columns: []StreamColumn{
 // hostMetrics are the columns that GPU rows repeat.
 var hostMetrics = [...]Metric{HostCPU: JobCPU, HostRSS: JobRSS, HostRead: JobRead, HostWrite: JobWrite}
 
+// RepeatedHostColumns names them.
+func RepeatedHostColumns() (names []string) {
+	for _, metric := range hostMetrics {
+		names = append(names, Metrics[metric].Name)
+	}
+	return names
+}
+
 // NewHostRow begins a host row with the readings that GPU rows repeat.
 func NewHostRow(at Time, duration time.Duration, values *Values) StreamRow {
 	row := HostStream.NewRow(at, duration)

@@ -39,9 +39,7 @@ func Fleet(out Output, f *report.Fleet) error {
 }
 
 func fleetTable(f *report.Fleet) table.Table {
-	kinds := slices.DeleteFunc(slices.Clone(diagnose.Kinds), func(kind diagnose.Kind) bool {
-		return kind == diagnose.MemoryPressure || kind == diagnose.HardwareError || kind == diagnose.Incomplete // these have no cost
-	})
+	kinds := diagnose.CostlyKinds
 	var names []string
 	for _, kind := range kinds {
 		names = append(names, "lost_"+string(kind)+"_gpu_seconds")

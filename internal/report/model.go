@@ -119,13 +119,14 @@ type Phase struct {
 
 // Event is something that happened to a recording.
 type Event struct {
-	At       record.Time `json:"at"`
-	Kind     string      `json:"kind"`
-	Node     string      `json:"node"`
-	TaskRank int         `json:"task_rank"`
-	UUID     *string     `json:"uuid"`
-	Code     *int        `json:"code"`
-	Message  string      `json:"message"`
+	At       record.Time  `json:"at"`
+	Kind     string       `json:"kind"`
+	Cause    record.Cause `json:"cause"`
+	Node     string       `json:"node"`
+	TaskRank int          `json:"task_rank"`
+	UUID     *string      `json:"uuid"`
+	Code     *int         `json:"code"`
+	Message  string       `json:"message"`
 }
 
 // Finding is something wrong, and what to do about it.

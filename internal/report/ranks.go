@@ -15,7 +15,7 @@ func (r *Reader) Ranks(selected []*runs.Run) (ranks []Rank, summaries []Summary,
 	if err != nil {
 		return nil, nil, err
 	}
-	hosts, err := r.Hosts()
+	hosts, err := r.hosts()
 	if err != nil {
 		return nil, nil, err
 	}

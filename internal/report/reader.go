@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/runs"
 )
 
@@ -12,6 +13,10 @@ import (
 type Reader struct {
 	*query.DB
 	ctx context.Context
+	// These are of the last Select. streams are those that have been staged since.
+	selected []*runs.Run
+	scratch  string
+	streams  map[*record.Stream]bool
 }
 
 // Open starts DuckDB. Close the reader afterwards.
@@ -20,7 +25,7 @@ func Open(ctx context.Context, limits query.Limits) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{db, ctx}, nil
+	return &Reader{DB: db, ctx: ctx}, nil
 }
 
 // Select gives DuckDB some runs, in place of those that it had.
@@ -33,6 +38,7 @@ func (r *Reader) Select(selected []*runs.Run, need runs.Need) error {
 	if err != nil {
 		return err
 	}
+	r.selected, r.scratch, r.streams = selected, scratch, map[*record.Stream]bool{}
 	return r.Load(data)
 }
 

@@ -68,7 +68,7 @@ func (r *Reader) describe(run *runs.Run, times []runs.PhaseTime) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	hosts, err := r.Hosts()
+	hosts, err := r.hosts()
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,10 @@ func events(run *runs.Run) []Event {
 	lastXid := map[xid]Event{}
 	for _, m := range run.Members {
 		for _, e := range m.Events {
-			all = append(all, Event{e.At + m.Shift, e.Kind, m.Node, m.TaskRank, orNil(e.UUID), orNil(e.Code), e.Message})
+			all = append(all, Event{
+				At: e.At + m.Shift, Kind: e.Kind, Cause: e.Cause, Node: m.Node, TaskRank: m.TaskRank,
+				UUID: orNil(e.UUID), Code: orNil(e.Code), Message: e.Message,
+			})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b Event) int { return cmp.Compare(a.At, b.At) })

@@ -78,6 +78,7 @@ func (r *resolver) addRecordings(run *Run) map[*Member]int {
 		recording := dataset.Recording{
 			Number: numbers[m], ID: m.RecordingID, Run: len(r.Runs), RunID: run.ID, Attempt: m.Attempt,
 			Shift: m.Shift, Span: record.Span{From: m.StartedAt, To: m.EndedAt()}, Schedule: schedules[source],
+			HasHostStream: m.Stored.HasStream(record.HostStream), Facts: &m.Stored.Facts,
 		}
 		if m.Stored.RunName != "" {
 			recording.RunName = &m.Stored.RunName

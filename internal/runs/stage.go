@@ -55,16 +55,21 @@ func stage(ctx context.Context, recordings []wantedRecording, scratch string) ([
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	return append(files, staged...), damageIn(failures, func(i int) string { return singles[i].file.Path })
+}
+
+// damageIn is nil unless some file failed.
+func damageIn(failures []error, pathOf func(position int) string) error {
 	var damage dataset.DamageError
 	for i, err := range failures {
 		if err != nil {
-			damage.Problems = append(damage.Problems, store.Problem{Path: singles[i].file.Path, Err: err})
+			damage.Problems = append(damage.Problems, store.Problem{Path: pathOf(i), Err: err})
 		}
 	}
 	if len(damage.Problems) > 0 {
-		return nil, &damage
+		return &damage
 	}
-	return append(files, staged...), nil
+	return nil
 }
 
 func filesWithRows(recordings []wantedRecording) (files []wantedFile) {

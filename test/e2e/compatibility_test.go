@@ -22,6 +22,14 @@ func TestTheFirstFormatReadsWhole(t *testing.T) {
 		t.Error(got)
 	}
 
+	fromSamples := lab.Run("gpureport", "sql", "--format", "csv",
+		"SELECT DISTINCT recording_id, seq, node, job_cpu_pct, job_rss_mib FROM samples ORDER BY ALL")
+	host := lab.Run("gpureport", "sql", "--format", "csv",
+		"SELECT recording_id, seq, node, job_cpu_pct, job_rss_mib FROM host ORDER BY ALL")
+	if host.Stdout != fromSamples.Stdout || lab.Number("count(job_rss_mib) FROM host") == 0 {
+		t.Errorf("its host view is %v\nand its GPU rows have %v", host, fromSamples)
+	}
+
 	sealed, killed := lab.Show("sealed"), lab.Show("killed")
 	harness.Near(t, "the sealed run's energy", sealed.EnergyJ, 3038.779, 1e-6)
 	harness.Near(t, "its work", sealed.Work, 100, 0)

@@ -133,4 +133,8 @@ func WantEveryTickOnce(l *Lab) {
 	if got["due"] == nil || *got["rows"] != *got["due"] || *got["ticks"] != *got["due"] {
 		l.T.Errorf("%g rows of %g ticks; files: %v", *got["rows"], *got["ticks"], l.Files(""))
 	}
+	host := l.Numbers("SELECT count(*) AS rows, count(DISTINCT seq) AS ticks FROM host")
+	if *host["rows"] < *got["ticks"] || *host["rows"] != *host["ticks"] {
+		l.T.Errorf("%g host rows of %g ticks; files: %v", *host["rows"], *host["ticks"], l.Files(""))
+	}
 }

@@ -1,12 +1,16 @@
 -- What each recording's processes used of the host, and the mean of that over a run's recordings.
-WITH sums AS (
+-- Rows that repeat a reading weigh alike, so GPU rows are not first grouped by tick.
+WITH readings AS (
+    FROM internal.host_parts UNION ALL BY NAME FROM internal.host_in_samples
+),
+sums AS (
     SELECT
         recording_id,
         internal.mean_of(internal.exact_sum(job_cpu_pct * duration_s), internal.known_time(job_cpu_pct, us) / 1e6) AS cpu,
         max(job_rss_mib) AS rss,
         internal.mean_of(internal.exact_sum(job_read_mbps * duration_s), internal.known_time(job_read_mbps, us) / 1e6) AS read,
         internal.mean_of(internal.exact_sum(job_write_mbps * duration_s), internal.known_time(job_write_mbps, us) / 1e6) AS written
-    FROM (SELECT *, (duration_s * 1e6)::BIGINT AS us FROM internal.files)
+    FROM (SELECT *, (duration_s * 1e6)::BIGINT AS us FROM readings)
     GROUP BY recording_id
 )
 SELECT
