@@ -32,7 +32,8 @@ func (db *DB) LoadStream(rows dataset.Stream) error {
 		if part.BelowSeq == nil {
 			files.Whole.Paths = append(files.Whole.Paths, part.Path)
 		} else {
-			files.Cut = append(files.Cut, cutPart{parquetFiles{[]string{part.Path}, files.Whole.Columns}, *part.BelowSeq})
+			alone := parquetFiles{[]string{part.Path}, files.Whole.Columns}
+			files.Cut = append(files.Cut, cutPart{alone, *part.BelowSeq})
 		}
 	}
 	if rows.Stream == record.HostStream {

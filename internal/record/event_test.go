@@ -58,7 +58,8 @@ func TestEveryCauseIsWordedAndStored(t *testing.T) {
 		if err == nil {
 			err = json.Unmarshal(encoded, &read)
 		}
-		if err != nil || read != event || event.Message == "" || strings.Contains(event.Message, "%!") || seen[info.cause] {
+		worded := event.Message != "" && !strings.Contains(event.Message, "%!")
+		if err != nil || read != event || !worded || seen[info.cause] {
 			t.Errorf("%+v is read as %+v: %v", event, read, err)
 		}
 		seen[info.cause] = true

@@ -74,12 +74,12 @@ func (s *session) adopt(d discovery) (added bool) {
 	}
 	for _, device := range d.chosen.Devices {
 		if device.Err != nil {
-			event := record.Event{Cause: record.CauseOpenFailed, GPUIndex: device.Index, Detail: device.Err.Error()}.Worded()
+			event := record.Event{Cause: record.CauseOpenFailed, GPUIndex: device.Index, Detail: device.Err.Error()}
 			if device.Allocated { // so that it counts as missing
 				s.facts.GPUsOnNode = max(s.facts.GPUsOnNode, len(d.chosen.Devices))
 			}
 			s.addEvent(event)
-			s.warn(event.Detail, event.Message+"; the others are recorded")
+			s.warn(event.Detail, event.Worded().Message+"; the others are recorded")
 		} else if !s.sampled[device.UUID] {
 			s.startSampling(device)
 			added = true

@@ -117,7 +117,8 @@ func FuzzJournal(f *testing.F) {
 	facts := testFacts(2)
 	data, _ := encodeJournal(facts, currentMetrics(), []*record.Tick{tickAt(facts, 0)})
 	f.Add(data, tickFrame(tickAt(facts, 1))[frameHeadBytes:])
-	f.Add(journalOf(facts, currentHeader(Segment{})), appendStreamFrame(nil, &hostTick(facts, 0).Streams[0])[frameHeadBytes:])
+	hostFrame := appendStreamFrame(nil, &hostTick(facts, 0).Streams[0])
+	f.Add(journalOf(facts, currentHeader(Segment{})), hostFrame[frameHeadBytes:])
 	f.Fuzz(func(t *testing.T, data, body []byte) {
 		// A frame with a good checksum gets past it to the decoders.
 		data = slices.Concat(data, endFrame(append(make([]byte, frameHeadBytes), body...)))

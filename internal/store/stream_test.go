@@ -77,7 +77,9 @@ func storedValues(t *testing.T, r *Recording, stream *record.Stream, name string
 			group := sealedGroup{reader.RowGroup(number), reader.MetaData().Schema.ColumnIndexByName}
 			counts := make([]bool, group.NumRows())
 			err = errors.Join(
-				eachValue(group, "seq", func(row int, seq int64) { counts[row] = part.BelowSeq == nil || seq < *part.BelowSeq }),
+				eachValue(group, "seq", func(row int, seq int64) {
+					counts[row] = part.BelowSeq == nil || seq < *part.BelowSeq
+				}),
 				eachValue(group, "recording_id", func(row int, id parquet.ByteArray) {
 					counts[row] = counts[row] && string(id) == r.RecordingID
 				}),
@@ -210,7 +212,8 @@ func TestStreamRowsInDoubtCountOnce(t *testing.T) {
 		// Compaction keeps such a copy, with the rows in doubt cut off.
 		var snapshot bytes.Buffer
 		path := sealedPath(filepath.Join(RunDirOf(at.root, facts.Task), segmentName(&facts, 0)+journalSuffix))
-		if err := errors.Join(r.Snapshot(r.Files[0], &snapshot), os.WriteFile(path, snapshot.Bytes(), 0o600)); err != nil {
+		err := errors.Join(r.Snapshot(r.Files[0], &snapshot), os.WriteFile(path, snapshot.Bytes(), 0o600))
+		if err != nil {
 			t.Fatal(err)
 		}
 		r = scanOne(t, at.root, time.Now())

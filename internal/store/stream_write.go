@@ -193,14 +193,14 @@ func streamLayout(stream *record.Stream) (*schema.GroupNode, *parquet.WriterProp
 }
 
 func streamNode(column record.StreamColumn) (schema.Node, error) {
-	optional := parquet.Repetitions.Optional
+	optional, required := parquet.Repetitions.Optional, parquet.Repetitions.Required
 	physical, logical := parquetType(column.Type)
 	switch column.Type {
 	case record.Double:
 		physical, logical = parquet.Types.Int64, schema.NewDecimalLogicalType(decimalDigits, int32(column.Decimals))
 	case record.VarcharList:
 		physical, logical = parquetType(record.Varchar)
-		element, err := schema.NewPrimitiveNodeLogical(column.Name, parquet.Repetitions.Required, logical, physical, -1, -1)
+		element, err := schema.NewPrimitiveNodeLogical(column.Name, required, logical, physical, -1, -1)
 		if err != nil {
 			return nil, err
 		}

@@ -49,7 +49,9 @@ func BenchmarkSealedSize(b *testing.B) {
 				row.Values.Set(record.JobRSS, 41000)
 				tick.Rows = append(tick.Rows, row)
 			}
-			if before = tick.At; add(&tick) != nil {
+			tick.Streams = []record.StreamRow{record.NewHostRow(tick.At, tick.At.Sub(before), &tick.Rows[0].Values)}
+			before = tick.At
+			if add(&tick) != nil {
 				b.Fatal("cannot add a tick")
 			}
 		}

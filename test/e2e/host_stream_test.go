@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"testing"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
@@ -39,7 +38,7 @@ func TestTheHostStreamGoesWhereItsRecordingGoes(t *testing.T) {
 			t.Errorf("after %s:\n%s\nbefore:\n%s", step, got, want)
 		}
 	}
-	lab.Run("find", lab.Store, "-type", "f", "-exec", "touch", "-d", time.Now().Add(-time.Hour).Format(time.RFC3339), "{}", "+")
+	lab.Run("find", lab.Store, "-type", "f", "-exec", "touch", "-d", "1 hour ago", "{}", "+")
 	wantCompacted(lab, compacted{Runs: 2, Files: 2, Journals: 1})
 	check("compact", lab)
 	if seen := lab.Number("count(*) FROM read_parquet('" + lab.Store + "/*/date=*/*.parquet')"); seen != gpuRows {
