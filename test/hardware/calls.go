@@ -110,6 +110,9 @@ func (w *stopwatch) identify(card nvml.Device) int {
 		if slice, ok := timed(w, "DeviceGetMigDeviceHandleByIndex", given(card.GetMigDeviceHandleByIndex, position)); ok {
 			timed(w, "DeviceGetComputeInstanceId", slice.GetComputeInstanceId)
 			instance, _ := timed(w, "DeviceGetGpuInstanceId", slice.GetGpuInstanceId)
+			if handle, ok := timed(w, "DeviceGetGpuInstanceById", given(card.GetGpuInstanceById, instance)); ok {
+				timed(w, "GpuInstanceGetInfo", handle.GetInfo)
+			}
 			return instance
 		}
 	}

@@ -26,6 +26,12 @@ func (d *driver) describe(device *gpu.Device) error {
 		identify(&device.GPU, handle)
 		d.equip(device, target{card: handle, self: handle})
 	}
+	d.refreshSlices(device, handle)
+	return nil
+}
+
+// refreshSlices keeps what was known if the card does not give its mode.
+func (d *driver) refreshSlices(device *gpu.Device, handle nvml.Device) {
 	mode, _, code := handle.GetMigMode()
 	switch {
 	case code != nvml.SUCCESS:
@@ -34,7 +40,6 @@ func (d *driver) describe(device *gpu.Device) error {
 	default:
 		device.MIGEnabled, device.Slices = false, nil
 	}
-	return nil
 }
 
 func identify(facts *record.GPU, handle nvml.Device) {
