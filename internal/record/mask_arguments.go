@@ -24,6 +24,7 @@ var passwordOptions = func() map[string]passwordOption {
 	add("sshpass login mongo mongosh mongodump mongorestore mongoexport mongoimport twine cqlsh", passwordOption{name: "-p"})
 	add("mysql mysqldump mysqladmin mysqlimport mariadb mariadb-dump 7z 7za rar unrar", passwordOption{"-p", true})
 	add("redis-cli valkey-cli", passwordOption{name: "-a"})
+	//nolint:misspell // a program's name
 	add("zip unzip ipmitool sqlcmd bcp mosquitto_pub mosquitto_sub", passwordOption{name: "-P"})
 	add("ldapsearch ldapadd ldapmodify ldapwhoami", passwordOption{name: "-w"})
 	add("openssl", passwordOption{name: "-k"})
