@@ -11,7 +11,7 @@ import (
 )
 
 // maxStreamPartBytes keeps a damaged footer from asking for absurd memory.
-const maxStreamPartBytes = 16 * streamPartBytes
+const maxStreamPartBytes = 64 << 20
 
 // StreamPart is some of a stream's rows. In a sealed file they are a complete Parquet file between the row groups,
 // where Parquet readers do not look. So whatever copies, packs or removes the file does the same to its streams.

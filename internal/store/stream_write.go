@@ -14,8 +14,8 @@ import (
 
 // These bound the memory that a stream of any length takes to write.
 const (
-	streamGroupBytes = 2 << 20
-	streamPartBytes  = 4 << 20
+	streamGroupBytes = 384 << 10
+	streamPartBytes  = 512 << 10
 )
 
 // decimalDigits is the most that a DECIMAL in 64 bits has.
