@@ -145,7 +145,10 @@ func (w *streamWriter) writeGroup() error {
 		}
 		w.part = file.NewParquetWriter(&w.partBytes, root, file.WithWriterProps(properties))
 	}
-	group := w.part.AppendRowGroup()
+	group, err := w.part.AppendRowGroupChecked()
+	if err != nil {
+		return err
+	}
 	for i := range w.columns {
 		column, err := group.NextColumn()
 		if err != nil {
