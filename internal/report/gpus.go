@@ -55,7 +55,7 @@ func (g *GPU) take(share runs.Share) {
 		g.OtherUsers = insert(g.OtherUsers, user)
 	}
 	g.Allocated, g.Sharing = g.Allocated || facts.Allocated, cmp.Or(g.Sharing, orNil(facts.Sharing))
-	g.PowerShared = g.Sharing != nil || len(g.OtherUsers) > 0
+	g.PowerShared = g.PowerShared || facts.PowerShared() || len(g.OtherUsers) > 0
 	if facts.Use == record.UsedByJob || facts.Use == record.NotUsed && g.UsedByJob == nil {
 		g.UsedByJob = new(facts.Use == record.UsedByJob)
 	}

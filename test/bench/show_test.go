@@ -37,8 +37,30 @@ func BenchmarkShow(b *testing.B) {
 				b.Run(name, func(b *testing.B) {
 					costs := showCosts(5, func() { showReport(b, dir, flags...) }, func() { showGroupBy(b, run, dir) })
 					costs[0].reportAgainst(b, costs[1])
+					b.ReportMetric(peakMB(b, showCommand(b, dir, flags...)), "peak-MB")
 				})
 			}
+		})
+	}
+}
+
+// BenchmarkShowSmall is the everyday case, in which starting DuckDB and planning its queries take the time.
+func BenchmarkShowSmall(b *testing.B) {
+	run := showRun{8, 1, 1}
+	dir := run.store(b)
+	showCheck(b, run, dir)
+	costs := showCosts(41, func() { showReport(b, dir) }, centreTask(b, b.TempDir(), "sql", "SELECT 1"))
+	costs[0].reportAgainst(b, costs[1])
+}
+
+// BenchmarkExport sorts and writes ten days of eight GPUs.
+func BenchmarkExport(b *testing.B) {
+	dir := showRun{8, 240, 1}.store(b)
+	for _, format := range []string{"parquet", "csv"} {
+		b.Run(format, func(b *testing.B) {
+			command := centreCommand(b, dir, "export", showRunID, "--format", format)
+			b.ResetTimer()
+			b.ReportMetric(peakMB(b, command), "peak-MB")
 		})
 	}
 }
@@ -93,7 +115,7 @@ func BenchmarkShowTenfold(b *testing.B) {
 			large := showRun{10 * run.ranks, run.hours, 1}
 			dir, largeDir := run.store(b), large.store(b)
 			showCheck(b, large, largeDir)
-			b.ReportMetric(showPeakMB(b, largeDir), "peak-MB")
+			b.ReportMetric(peakMB(b, showCommand(b, largeDir)), "peak-MB")
 			costs := showCosts(3, func() { showReport(b, largeDir) }, func() { showReport(b, dir) })
 			costs[0].reportAgainst(b, costs[1])
 		})
@@ -164,9 +186,9 @@ func showReport(b *testing.B, dir string, flags ...string) []byte {
 	return output
 }
 
-// showPeakMB polls, since the peak that wait4 gives starts from this process's own.
-func showPeakMB(b *testing.B, dir string) float64 {
-	command, ended, kilobytes := showCommand(b, dir), make(chan error), 0
+// peakMB polls, since the peak that wait4 gives starts from this process's own.
+func peakMB(b *testing.B, command *exec.Cmd) float64 {
+	ended, kilobytes := make(chan error), 0
 	harness.Must(b, command.Start())
 	go func() { ended <- command.Wait() }()
 	for {
