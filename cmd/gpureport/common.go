@@ -86,7 +86,7 @@ func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
 	}
 	_, notFound := errors.AsType[*runs.LookupError](err)
 	_, empty := errors.AsType[*runs.EmptyError](err)
-	coversAll := slices.Contains([]string{"list", "fleet"}, c.Command.Name) || c.Bool("fleet")
+	coversAll := slices.Contains([]string{"list", "fleet", "sql"}, c.Command.Name) || c.Bool("fleet")
 	tellOfProblems(catalog, coversAll || notFound || empty)
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 
 	"github.com/gpuwrap/gpuwrap/internal/dataset"
 	"github.com/gpuwrap/gpuwrap/internal/table"
@@ -55,10 +54,6 @@ func (db *DB) WriteUsage(out io.Writer) error {
 }
 
 func (db *DB) writeListed(out io.Writer, name, order string) error {
-	path := filepath.Join(db.temp, "written.parquet")
 	rows := fmt.Sprintf("SELECT * EXCLUDE (run, picked) FROM internal.listed_%s ORDER BY %s", name, order)
-	if err := db.exec(fmt.Sprintf("COPY (%s) TO %s (FORMAT parquet, COMPRESSION zstd)", rows, literal(path))); err != nil {
-		return err
-	}
-	return copyFile(out, path)
+	return db.copyParquet(out, rows)
 }

@@ -1,6 +1,7 @@
 -- The definitions that every figure rests on. Those outside the schema internal are for users too.
 SET temp_directory = {{literal .}};
 SET TimeZone = 'UTC';
+SET enable_external_file_cache = false;
 CREATE SCHEMA internal;
 
 -- The time for which a value is known.
