@@ -6,7 +6,7 @@ export GPUWRAP_TOOLS
 
 # go-nvml wraps deprecated calls too, and the compiler would warn of each.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
-VERSION_PACKAGE := github.com/gpuwrap/gpuwrap/internal/version
+VERSION_PACKAGE := github.com/gpuwrap/gpuwrap/internal/base/version
 GO_LDFLAGS := -s -w -X $(VERSION_PACKAGE).release=$(VERSION) -X $(VERSION_PACKAGE).built=$(BUILT)
 # Most tests wait more than they compute.
 GO_TEST := RAPID_SEED=1 go test -count=1 -parallel 6 -timeout 15m $(TESTFLAGS)

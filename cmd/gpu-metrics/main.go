@@ -12,12 +12,12 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
+	"github.com/gpuwrap/gpuwrap/internal/base/version"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
-	"github.com/gpuwrap/gpuwrap/internal/gpumetrics"
-	"github.com/gpuwrap/gpuwrap/internal/gpumetrics/live"
-	"github.com/gpuwrap/gpuwrap/internal/version"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics/live"
 )
 
 const program = "gpu-metrics"
@@ -69,7 +69,7 @@ func run(c *cli.Context) error {
 		return err
 	}
 	surroundings := envdetect.Gather(os.Getpid())
-	target := live.Target{Task: envdetect.Detect(surroundings, envdetect.Request{Force: force}), Env: surroundings.Env, Device: c.Int("device")}
+	target := live.Target{Task: envdetect.Detect(surroundings, envdetect.Request{Force: record.Orchestrator(force)}), Env: surroundings.Env, Device: c.Int("device")}
 	p := printer{target: target, write: write, interval: max(0, c.Duration("interval")), quiet: c.Bool("quiet")}
 	if c.Bool("dry-run") {
 		return p.printPlan(c.String("format"))

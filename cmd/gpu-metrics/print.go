@@ -11,12 +11,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/clock"
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/gpumetrics"
-	"github.com/gpuwrap/gpuwrap/internal/gpumetrics/live"
+	"github.com/gpuwrap/gpuwrap/internal/base/clock"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/sampler"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics/live"
 )
 
 // writePatience lets a snapshot that is being written end whole, unless its reader has stalled.

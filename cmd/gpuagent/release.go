@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/agent"
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/gpufeed"
-	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/collect/agent"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/node"
 )
 
 func controlSocketFlag() cli.Flag {
@@ -50,5 +50,5 @@ func sendOrder(c *cli.Context, order agent.Order, done string) error {
 
 // readerCommand is the process in which serve keeps the driver.
 func readerCommand() *cli.Command {
-	return &cli.Command{Name: gpufeed.Argument, Hidden: true, Action: func(*cli.Context) error { return gpufeed.Main() }}
+	return &cli.Command{Name: node.Argument, Hidden: true, Action: func(*cli.Context) error { return node.Main() }}
 }

@@ -13,12 +13,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/agent"
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/exporter"
-	"github.com/gpuwrap/gpuwrap/internal/hpcjobs"
-	"github.com/gpuwrap/gpuwrap/internal/kube"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
+	"github.com/gpuwrap/gpuwrap/internal/collect/agent"
+	"github.com/gpuwrap/gpuwrap/internal/collect/agent/exporter"
+	"github.com/gpuwrap/gpuwrap/internal/collect/agent/hpcjobs"
+	"github.com/gpuwrap/gpuwrap/internal/collect/agent/kube"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 

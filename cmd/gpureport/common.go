@@ -9,14 +9,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/dataset"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/dataset"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
-	"github.com/gpuwrap/gpuwrap/internal/query"
-	"github.com/gpuwrap/gpuwrap/internal/render"
 	"github.com/gpuwrap/gpuwrap/internal/report"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/report/render"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 

@@ -14,14 +14,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/compact"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/table"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/render"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/report/compact"
+	"github.com/gpuwrap/gpuwrap/internal/report/render"
 	"github.com/gpuwrap/gpuwrap/internal/store"
-	"github.com/gpuwrap/gpuwrap/internal/table"
-	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
 var memorySize = regexp.MustCompile(`(?i)^([1-9]\d{2,5}Mi?B|[1-9]\d{0,3}Gi?B)$`)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/compact"
+	"github.com/gpuwrap/gpuwrap/internal/report/compact"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 

@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/htmlreport"
-	"github.com/gpuwrap/gpuwrap/internal/render"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/report"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
+	"github.com/gpuwrap/gpuwrap/internal/report/html"
+	"github.com/gpuwrap/gpuwrap/internal/report/render"
 )
 
 func htmlCommand() *cli.Command {
@@ -57,19 +57,19 @@ func html(c *cli.Context) error {
 	return writeWhole(path, page.Write)
 }
 
-func runPage(c *cli.Context) (page *htmlreport.Page, err error) {
+func runPage(c *cli.Context) (page *html.Page, err error) {
 	limits := loadSite(c).Thresholds
 	err = withRun(c, func(run *runs.Run, reader *report.Reader) error {
-		charted, err := htmlreport.Chart(reader, run, limits, 1)
+		charted, err := html.Chart(reader, run, limits, 1)
 		if err == nil {
-			page = htmlreport.ForRun(charted)
+			page = html.ForRun(charted)
 		}
 		return err
 	})
 	return page, err
 }
 
-func comparisonPage(c *cli.Context) (page *htmlreport.Page, err error) {
+func comparisonPage(c *cli.Context) (page *html.Page, err error) {
 	options, err := compareOptions(c)
 	if err != nil {
 		return nil, err
@@ -80,20 +80,20 @@ func comparisonPage(c *cli.Context) (page *htmlreport.Page, err error) {
 		if err != nil {
 			return err
 		}
-		charted := make([]*htmlreport.Charted, len(picked))
+		charted := make([]*html.Charted, len(picked))
 		for i, run := range picked {
-			charted[i], err = htmlreport.Chart(reader, run, limits, len(picked))
+			charted[i], err = html.Chart(reader, run, limits, len(picked))
 			if err != nil {
 				return err
 			}
 		}
-		page, err = htmlreport.ForComparison(charted, options)
+		page, err = html.ForComparison(charted, options)
 		return err
 	})
 	return page, err
 }
 
-func fleetPage(c *cli.Context) (page *htmlreport.Page, err error) {
+func fleetPage(c *cli.Context) (page *html.Page, err error) {
 	if c.NArg() > 0 {
 		return nil, cmdline.Usagef("--fleet takes no run; to filter by name, use --name %q", c.Args().First())
 	}
@@ -109,7 +109,7 @@ func fleetPage(c *cli.Context) (page *htmlreport.Page, err error) {
 		}
 		result, err := reader.Fleet(all, options)
 		if err == nil {
-			page = htmlreport.ForFleet(result)
+			page = html.ForFleet(result)
 		}
 		return err
 	})

@@ -14,11 +14,11 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/ingest"
-	"github.com/gpuwrap/gpuwrap/internal/render"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/report/render"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/ingest"
 )
 
 // logFlags settle what a log leaves open. Every command that takes a RUN has them, since a RUN may be a log.

@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
-	"github.com/gpuwrap/gpuwrap/internal/progress"
+	"github.com/gpuwrap/gpuwrap/internal/base/progress"
 )
 
 // withProgress has long work drawn on stderr, if that is a terminal and the command is in its foreground.

@@ -9,10 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/recorder"
-	"github.com/gpuwrap/gpuwrap/internal/supervise"
-	"github.com/gpuwrap/gpuwrap/internal/text"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/collect/recorder"
+	"github.com/gpuwrap/gpuwrap/internal/collect/supervise"
 )
 
 // statusBeforeJob is what env, timeout and nohup return when they themselves fail.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/doctor"
-	"github.com/gpuwrap/gpuwrap/internal/marks"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/collect/doctor"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/marks"
 	"github.com/gpuwrap/gpuwrap/internal/store"
-	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
 // settings resolves a subcommand's flags, variables and site settings.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/marks"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/marks"
 )
 
 // restoreSeparator puts back the -- that torchrun's argument parser drops from "torchrun --no-python gpuwrap -- COMMAND".

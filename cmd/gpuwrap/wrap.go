@@ -9,13 +9,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/clock"
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/config"
-	"github.com/gpuwrap/gpuwrap/internal/marks"
+	"github.com/gpuwrap/gpuwrap/internal/base/clock"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
+	"github.com/gpuwrap/gpuwrap/internal/collect/recorder"
+	"github.com/gpuwrap/gpuwrap/internal/collect/supervise"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/recorder"
-	"github.com/gpuwrap/gpuwrap/internal/supervise"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/marks"
 )
 
 // The variables are named by hand: the library would make a bad one an error, and it must only warn.

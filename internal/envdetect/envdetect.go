@@ -83,7 +83,7 @@ type Request struct {
 
 // Detect says which job and rank a process is.
 func Detect(s Surroundings, request Request) record.Task {
-	task := record.Task{Orchestrator: cmp.Or(request.Force, orchestrator(s)), RunName: request.RunName, User: s.User, Node: s.Hostname}
+	task := record.Task{Orchestrator: cmp.Or(request.Force, orchestrator(s)), RunName: record.MaskName(request.RunName), User: s.User, Node: s.Hostname}
 	switch task.Orchestrator {
 	case record.Slurm:
 		detectSlurm(s.Env, &task)

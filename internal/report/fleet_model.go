@@ -1,8 +1,8 @@
 package report
 
 import (
-	"github.com/gpuwrap/gpuwrap/internal/diagnose"
-	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 

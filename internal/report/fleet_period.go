@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
 )
 
 func periodOf(picked []*runs.Entry, options FleetOptions) record.Span {

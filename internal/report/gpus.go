@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
 func (l ledger) gpus() []GPU { return l.mergeGPUs(l.shares, query.OfGPU) }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/text"
 )
 
 // notes say what a reader must know to trust the figures.

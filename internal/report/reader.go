@@ -3,9 +3,9 @@ package report
 import (
 	"context"
 
-	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
 )
 
 // Reader takes runs through the stages: package runs resolves their files and ownership, and DuckDB reads the rows.

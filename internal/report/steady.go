@@ -1,8 +1,8 @@
 package report
 
 import (
-	"github.com/gpuwrap/gpuwrap/internal/query"
-	"github.com/gpuwrap/gpuwrap/internal/series"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 )
 
 // Steady is a run without its start-up, its idle tail and a hang that ended it.

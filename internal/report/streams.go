@@ -1,10 +1,10 @@
 package report
 
 import (
-	"github.com/gpuwrap/gpuwrap/internal/dataset"
-	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/dataset"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
 )
 
 // UseStream lets SQL read the selected runs' rows of a stream, as internal.NAME. Only this copies them.

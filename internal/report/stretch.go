@@ -4,10 +4,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpuwrap/gpuwrap/internal/diagnose"
-	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 // Cutting a stretch anywhere misplaces at most this share of the GPU's time in the attempt, or so many seconds if that

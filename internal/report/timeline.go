@@ -3,9 +3,9 @@ package report
 import (
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 // addTimelines resamples each GPU's activity for a sparkline, with the attempts end to end.

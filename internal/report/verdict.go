@@ -7,11 +7,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpuwrap/gpuwrap/internal/diagnose"
-	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
-	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 // Verdict is how the GPU time that was held was spent, and how the run ended.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gpuwrap/gpuwrap/internal/collect/agent/hpcjobs"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
-	"github.com/gpuwrap/gpuwrap/internal/hpcjobs"
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
 

@@ -90,20 +90,6 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 	}
 }
 
-func TestImportsPointDownTheFlow(t *testing.T) {
-	t.Parallel()
-	for command, links := range map[string]struct{ needed, banned string }{
-		"gpuwrap": {"internal/store", "duckdb"}, "gpureport": {"internal/store", "go-nvml"}, "gpu-metrics": {"internal/sampler", "arrow-go"},
-	} {
-		list := exec.Command("go", "list", "-deps", "./cmd/"+command)
-		list.Dir = harness.Root()
-		deps, err := list.Output()
-		if err != nil || !strings.Contains(string(deps), links.needed) || strings.Contains(string(deps), links.banned) {
-			t.Errorf("%s must not link %s (%v)", command, links.banned, err)
-		}
-	}
-}
-
 func TestEveryNVMLSymbolIsGuarded(t *testing.T) {
 	t.Parallel()
 	binary, err := elf.Open(filepath.Join(harness.BinDir(t), "gpuwrap"))

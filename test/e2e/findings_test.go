@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/text"
 	"github.com/gpuwrap/gpuwrap/test/harness"
 	"github.com/gpuwrap/gpuwrap/test/synth"
 )

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gpuwrap/gpuwrap/internal/gpumetrics"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics"
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
 

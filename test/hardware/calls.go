@@ -9,7 +9,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
 	ournvml "github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
 )
 

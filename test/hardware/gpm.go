@@ -11,11 +11,11 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	ournvml "github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
-	"github.com/gpuwrap/gpuwrap/internal/gpumetrics/live"
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics/live"
 )
 
 const nobody = 65534

@@ -14,8 +14,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
-	"github.com/gpuwrap/gpuwrap/internal/version"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/version"
 )
 
 const program = "hardware-check"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpuwrap/gpuwrap/internal/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
 )
 
 // A probe is this program run again to call the driver. It prints each check as a line of JSON, as soon as it has it.

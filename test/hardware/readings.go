@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
-	"github.com/gpuwrap/gpuwrap/internal/gpumetrics/live"
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics/live"
 )
 
 const (

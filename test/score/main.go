@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpuwrap/gpuwrap/internal/diagnose"
-	"github.com/gpuwrap/gpuwrap/internal/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/report"
-	"github.com/gpuwrap/gpuwrap/internal/runs"
 	"github.com/gpuwrap/gpuwrap/test/heldout"
 	"github.com/gpuwrap/gpuwrap/test/synth"
 )

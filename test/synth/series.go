@@ -1,8 +1,8 @@
 package synth
 
 import (
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/series"
 )
 
 // Series has the readings that Write would store, with no store and no database.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/gpuwrap/gpuwrap/internal/config"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/amd"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/nvml"

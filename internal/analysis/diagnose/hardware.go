@@ -1,0 +1,86 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// faults are what a card reported of itself, from when.
+type faults struct {
+	what  []string
+	since record.Time
+}
+
+func (f *faults) add(at record.Time, what string) {
+	if len(f.what) == 0 || at < f.since {
+		f.since = at
+	}
+	if !slices.Contains(f.what, what) {
+		f.what = append(f.what, what)
+	}
+}
+
+func (e *exam) faultsOf(p *profile) *faults {
+	var found faults
+	sawXid, repaired := false, false
+	for _, event := range e.job.Events {
+		own := event.UUID == p.UUID || event.UUID == p.Card()
+		// A card can fall off the bus with no Xid.
+		if own && event.Cause == record.CauseGPULost {
+			found.add(event.At, "that it was lost to the driver")
+		}
+		if !own || event.Kind != record.EventXid {
+			continue
+		}
+		sawXid, repaired = true, repaired || event.Code == remappedXid
+		if !record.XidBlamesCard(event.Code) {
+			continue
+		}
+		what := fmt.Sprintf("Xid %d", event.Code)
+		if meaning := xidMeanings[event.Code]; meaning != "" {
+			what += " (" + meaning + ")"
+		}
+		found.add(event.At, what)
+	}
+	for _, counter := range []struct {
+		signal series.Signal
+		noun   string
+	}{{series.ECCErrors, "uncorrected ECC error"}, {series.Remaps, "remapped memory row"}, {series.Xids, "Xid error"}} {
+		explained := counter.signal == series.Xids && sawXid || counter.signal == series.Remaps && repaired && len(found.what) == 0
+		if count := int(p.Total(counter.signal)); count > 0 && !explained {
+			found.add(e.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })), text.Plural(count, counter.noun))
+		}
+	}
+	if len(found.what) == 0 {
+		return nil
+	}
+	return &found
+}
+
+// hardwareErrors needs no least length: one such error is enough.
+func (e *exam) hardwareErrors() {
+	f := Finding{Kind: HardwareError}
+	var gpus []*profile
+	for _, p := range e.gpus {
+		if found := e.faultsOf(p); found != nil {
+			evidence := e.evidence(p, 0, strings.Join(found.what, ", "))
+			evidence.Since, evidence.Hardware = &found.since, true
+			gpus, f.Evidence = append(gpus, p), append(f.Evidence, evidence)
+		}
+	}
+	if len(gpus) == 0 {
+		return
+	}
+	first := f.Evidence[0]
+	f.Message = fmt.Sprintf("%s reported %s, at +%s.", gpus[0].place(), first.Detail, text.Duration(max(0, first.Since.Sub(e.Start).Seconds())))
+	if len(gpus) > 1 {
+		f.Message += fmt.Sprintf(" %s had errors too.", e.who(gpus[1:]))
+	}
+	f.Advice = fmt.Sprintf("Report %s to the admins, %s, and check any results from after that time.", first.UUID, e.avoid(gpus))
+	e.report(f)
+}

@@ -1,0 +1,62 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// Memory that is still growing is reported this many points sooner.
+const growthMarginPct = 10
+
+// memoryPressure finds GPUs that were nearly full. A short run counts only if it failed, as it may have failed of that.
+func (e *exam) memoryPressure() {
+	f := Finding{Kind: MemoryPressure}
+	var gpus []*profile
+	var fullest *profile
+	for _, p := range e.gpus {
+		limit := e.limits.MemoryPct
+		if p.memoryGrowth(e.Series) > 0 {
+			limit -= growthMarginPct
+		}
+		if !(100*p.memoryShare() >= limit) || sum(p.Measured) < e.limits.MinRun.Seconds() && e.job.State != record.Failed {
+			continue
+		}
+		total, since := p.Peak(series.MemTotal), 0
+		for since < e.Len-1 && !(100*p.at(series.MemUsed, since)/total >= limit) {
+			since++
+		}
+		gpus, f.Evidence = append(gpus, p), append(f.Evidence, e.evidence(p, since, text.Memory(p.Peak(series.MemUsed))+" of "+text.Memory(total)))
+		if fullest == nil || p.memoryShare() > fullest.memoryShare() {
+			fullest = p
+		}
+	}
+	if fullest == nil {
+		return
+	}
+	f.Figures = map[string]float64{"memory_pct": 100 * fullest.memoryShare()}
+	f.Message = fmt.Sprintf("%s came close to running out of memory: up to %s of %s (%s).", e.who(gpus), text.Memory(fullest.Peak(series.MemUsed)), text.Memory(fullest.Peak(series.MemTotal)), percent(fullest.memoryShare()))
+	f.Advice = fmt.Sprintf("Unless the framework reserves that much on purpose, lower the batch size, checkpoint activations, or shard over more GPUs%s.",
+		e.byScheduler(fmt.Sprintf(" (#SBATCH --gpus=%d)", 2*len(e.gpus)), fmt.Sprintf(" (flux run -n%d --gpus-per-task=1)", 2*len(e.gpus)), " (resources.limits "+e.resource()+")", ""))
+	if growth := fullest.memoryGrowth(e.Series); growth > 0 {
+		f.Figures["growth_mib_per_h"] = growth
+		f.Message += " It grew steadily, by " + text.Memory(growth) + " an hour."
+		f.Advice = "Look for a leak, such as tensors kept from one step to the next, or a cache with no bound."
+	}
+	e.report(f)
+}
+
+// memoryGrowth is in MiB an hour. It is 0 unless use rose from each fifth of the working time to the next.
+func (p *profile) memoryGrowth(s *series.Series) float64 {
+	const parts = 5
+	var levels [parts]float64
+	for i := range levels {
+		levels[i] = p.Mean(series.MemUsed, p.work.from+i*p.work.len()/parts, p.work.from+(i+1)*p.work.len()/parts)
+		if !p.judged || i > 0 && !(levels[i]-levels[i-1] > 0.02*p.Peak(series.MemTotal)) {
+			return 0
+		}
+	}
+	return (levels[parts-1] - levels[0]) / (s.Seconds(p.work.len()) * (parts - 1) / parts / 3600)
+}

@@ -1,0 +1,145 @@
+package diagnose
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+)
+
+const fewestStalls = 3
+
+// stalls takes the quiet time between start-up and the idle tail, and reports it if it is much and recurs.
+func (e *exam) stalls() {
+	f := Finding{Kind: PeriodicStalls}
+	var gpus []*profile
+	var shares []float64
+	for _, p := range e.gpus {
+		if !p.usuallyBusy {
+			continue // its idle moments are low utilization
+		}
+		working := sum(p.left)
+		loss := p.take(p.work, func(b int) float64 { return p.quiet[b] })
+		share := lostIn(loss) / working
+		if e.result.Spent.Stalls += lostIn(loss); !p.judged || !(100*share >= e.limits.StallPct) || working < e.limits.MinRun.Seconds() {
+			continue
+		}
+		if spells := p.stallSpells(); recurs(p, spells, share) {
+			gpus, shares, f.Losses = append(gpus, p), append(shares, share), append(f.Losses, loss)
+			f.Evidence = append(f.Evidence, e.evidence(p, spells[0].from, "stalled for "+percent(share)+" of its working time"))
+		} else {
+			p.pauses = loss
+		}
+	}
+	if len(gpus) == 0 {
+		return
+	}
+	share := median(shares)
+	s, p := e.closestLook(gpus)
+	period, regular := periodOf(s, p)
+	f.Figures = map[string]float64{"stalled_pct": 100 * share}
+	rhythm := "again and again, faster than the readings can time"
+	if regular {
+		rhythm = fmt.Sprintf("for about %s every %s", text.Duration(share*period), text.Duration(period))
+		f.Figures["period_s"], f.Figures["stall_s"] = period, share*period
+	} else if period >= 6*s.Step.Seconds() {
+		rhythm, f.Figures["period_s"] = "at uneven intervals, about every "+text.Duration(period), period
+	}
+	for _, stalled := range gpus {
+		stalled.bursty = !regular
+	}
+	cause, advice := e.explainStalls(p)
+	f.Message, f.Advice = fmt.Sprintf("%s stalled %s: %s of the working time. %s", e.who(gpus), rhythm, percent(share), cause), advice
+	e.report(f)
+}
+
+func (p *profile) stallSpells() []stretch {
+	return stretches(p.work, 0, func(b int) bool { return p.quiet[b] > 0.05 && !p.hung.has(b) })
+}
+
+// recurs tells many stalls from a pause or two. In wide buckets, stalls show as buckets that are partly quiet.
+func recurs(p *profile, spells []stretch, share float64) bool {
+	partly, longest := 0, 0
+	for _, spell := range spells {
+		for _, whole := range stretches(spell, 0, func(b int) bool { return p.quiet[b] > 0.95 }) {
+			longest, partly = max(longest, whole.len()), partly-whole.len()
+		}
+		partly += spell.len()
+	}
+	return (len(spells) >= fewestStalls || partly > 2*fewestStalls) && float64(longest) <= 0.6*share*float64(p.work.len())
+}
+
+// closestLook picks a stalled GPU, in the series' detail if its stalls are too short for the wider buckets.
+func (e *exam) closestLook(gpus []*profile) (*series.Series, *profile) {
+	if e.Detail != nil {
+		for _, track := range e.Detail.Tracks {
+			if !slices.ContainsFunc(gpus, func(p *profile) bool { return p.UUID == track.UUID }) {
+				continue
+			}
+			p := newProfile(e.Detail, track, e.limits)
+			if p.work = p.densestWork(); len(p.stallSpells()) >= 2*fewestStalls {
+				return e.Detail, p
+			}
+		}
+	}
+	return e.Series, gpus[0]
+}
+
+// periodOf is the usual time from one stall to the next. It is regular if most of them keep to it.
+func periodOf(s *series.Series, p *profile) (seconds float64, regular bool) {
+	var gaps []float64
+	spells := stretches(p.work, 0, func(b int) bool { return p.quiet[b] > 0.3 })
+	for i := 1; i < len(spells); i++ {
+		gaps = append(gaps, float64(spells[i].from-spells[i-1].from))
+	}
+	usual := median(gaps)
+	var near mean
+	for _, gap := range gaps {
+		if math.Abs(gap-usual) <= max(1, 0.25*usual) {
+			near.add(gap, 1)
+		}
+	}
+	// Stalls that are shorter than a bucket leave none wholly quiet, and beat against the buckets.
+	resolved := slices.ContainsFunc(p.quiet[p.work.from:p.work.to], func(quiet float64) bool { return quiet > 0.9 })
+	if resolved && near.value() > 2.95 && near.weight >= 0.75*float64(len(gaps)) {
+		return near.value() * s.Step.Seconds(), true
+	}
+	return s.Seconds(p.work.len()) / float64(max(1, len(spells))), false
+}
+
+// explainStalls sets what the job's processes did in the stalls against what they did between them.
+func (e *exam) explainStalls(p *profile) (cause, advice string) {
+	levels := func(signal series.Signal) (stalled, working float64) {
+		var in, out mean
+		for b := p.work.from; b < p.work.to; b++ {
+			if p.quiet[b] >= 0.5 {
+				in.add(p.at(signal, b), 1)
+			} else {
+				out.add(p.at(signal, b), 1)
+			}
+		}
+		return in.value(), out.value()
+	}
+	cpu, cpuBetween := levels(series.CPU)
+	read, readBetween := levels(series.Read)
+	written, writtenBetween := levels(series.Write)
+	loaders := "Add data-loader workers and cores for them" + e.moreCores(cpu)
+	switch {
+	case written >= busyIOMBps && written > 2*writtenBetween && !(read > written):
+		return fmt.Sprintf("I/O explains them: the job wrote %s MiB/s in the stalls, and %s between them.", text.Number(written), text.Number(writtenBetween)),
+			"Write checkpoints less often, in the background, or to a node-local disk."
+	case read >= busyIOMBps && read > 2*readBetween:
+		return fmt.Sprintf("I/O explains them: the job read %s MiB/s in the stalls, and %s between them.", text.Number(read), text.Number(readBetween)),
+			"Copy the data to a node-local disk first, and prefetch the next batches."
+	case cpu >= busyCPUPct && cpu > 1.3*cpuBetween:
+		return fmt.Sprintf("CPU work explains them: the job kept %.1f cores busy in the stalls, and %.1f between them.", cpu/100, cpuBetween/100), loaders + ", or overlap that work with the GPU's."
+	case cpu >= busyCPUPct:
+		return fmt.Sprintf("The job's CPU use (%.1f cores) and I/O were no higher in the stalls.", cpu/100), loaders + " if those cores are all that it has; otherwise profile one stall."
+	case series.Known(cpu):
+		return "Neither CPU work nor I/O explains them: the job was waiting.", "Look for what it waits on: a slow file system, the network, a lock or another rank."
+	default:
+		return "The readings cannot tell whether CPU work or I/O explains them.", "The usual causes are data loading and checkpoints. " + loaders + ", and prefetch."
+	}
+}

@@ -1,0 +1,166 @@
+package diagnose
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+const mostNamed = 3
+
+// Place names a GPU as "node7 GPU 2 (rank 30)".
+func Place(node string, number int, ranks []int) string {
+	place := strings.TrimSpace(fmt.Sprintf("%s GPU %d", node, number))
+	if len(ranks) == 1 {
+		place += fmt.Sprintf(" (rank %d)", ranks[0])
+	}
+	return place
+}
+
+func (p *profile) place() string { return Place(p.Node, p.Number, p.Ranks) }
+
+// who is the subject of a sentence about some of the GPUs.
+func (e *exam) who(gpus []*profile) string {
+	var places []string
+	for _, p := range gpus[:min(len(gpus), mostNamed)] {
+		places = append(places, p.place())
+	}
+	switch count := len(gpus); {
+	case count == 1:
+		return places[0]
+	case count == 2 && len(e.gpus) == 2:
+		return "Both GPUs"
+	case count == len(e.gpus):
+		return "All " + text.Plural(count, "GPU")
+	case count <= mostNamed:
+		return strings.Join(places[:count-1], ", ") + " and " + places[count-1]
+	default:
+		return fmt.Sprintf("%s of %s (%s, …)", text.Thousands(int64(count)), text.Plural(len(e.gpus), "GPU"), strings.Join(places[:2], ", "))
+	}
+}
+
+// offset is when a bucket begins, as the events give times.
+func (e *exam) offset(bucket int) string {
+	if bucket == 0 {
+		return "the start"
+	}
+	return "+" + text.Duration(e.Seconds(bucket))
+}
+
+func nodesOf(gpus []*profile) []string {
+	var nodes []string
+	for _, p := range gpus {
+		nodes = append(nodes, p.Node)
+	}
+	slices.SortFunc(nodes, text.CompareNaturally)
+	return slices.Compact(nodes)
+}
+
+// request is how this job would ask for so many GPUs, on as few nodes as hold them.
+func (e *exam) request(count int) string {
+	perNode := map[string]int{}
+	most := 1
+	for _, p := range e.gpus {
+		perNode[p.Node]++
+		most = max(most, perNode[p.Node])
+	}
+	nodes := (count + most - 1) / most
+	each := (count + nodes - 1) / nodes
+	switch {
+	case e.job.Orchestrator == record.Slurm && len(perNode) == 1:
+		return fmt.Sprintf("#SBATCH --gres=gpu:%d", count)
+	case e.job.Orchestrator == record.Slurm && nodes*each == count:
+		return fmt.Sprintf("#SBATCH --nodes=%d --gres=gpu:%d", nodes, each)
+	case e.job.Orchestrator == record.Slurm:
+		return fmt.Sprintf("#SBATCH --gpus=%d", count)
+	case e.job.Orchestrator == record.Flux:
+		return fmt.Sprintf("flux run -n%d --gpus-per-task=1", count)
+	case e.job.Orchestrator == record.Kubernetes && e.job.Ranks <= 1:
+		return fmt.Sprintf("resources.limits %s: %d", e.resource(), count)
+	case e.job.Orchestrator == record.Kubernetes:
+		each = max(1, min(count, len(e.gpus)/e.job.Ranks))
+		return fmt.Sprintf("%s with resources.limits %s: %d", text.Plural((count+each-1)/each, "pod"), e.resource(), each)
+	default:
+		return e.visibleDevices(each)
+	}
+}
+
+func (e *exam) resource() string {
+	if strings.EqualFold(e.gpus[0].Vendor, "amd") {
+		return "amd.com/gpu"
+	}
+	return "nvidia.com/gpu"
+}
+
+// visibleDevices prefers the GPUs that did the work.
+func (e *exam) visibleDevices(count int) string {
+	var numbers []string
+	for _, p := range slices.Concat(e.used, e.gpus) {
+		if number := fmt.Sprint(p.Number); len(numbers) < count && !slices.Contains(numbers, number) {
+			numbers = append(numbers, number)
+		}
+	}
+	variable := "CUDA_VISIBLE_DEVICES="
+	if strings.EqualFold(e.gpus[0].Vendor, "amd") {
+		variable = "ROCR_VISIBLE_DEVICES="
+	}
+	return variable + strings.Join(numbers, ",")
+}
+
+// avoid is the advice to keep off some GPUs' nodes.
+func (e *exam) avoid(gpus []*profile) string {
+	const most = 16
+	nodes := nodesOf(gpus)
+	list := strings.Join(nodes[:min(len(nodes), most)], ",")
+	switch e.job.Orchestrator {
+	case record.Slurm:
+		return "resubmit with #SBATCH --exclude=" + text.ShellJoin(list)
+	case record.Flux:
+		return "resubmit with flux run --requires=" + text.ShellJoin("-host:"+list)
+	case record.Kubernetes:
+		return "give the pod a node affinity of kubernetes.io/hostname NotIn [" + list + "]"
+	default:
+		return "use another card meanwhile"
+	}
+}
+
+// moreCores is how this job would ask for twice the cores that it kept busy.
+func (e *exam) moreCores(cpuPct float64) string {
+	cores := 8
+	if series.Known(cpuPct) {
+		cores = max(4, 2*int(math.Round(cpuPct/100)))
+	}
+	switch e.job.Orchestrator {
+	case record.Slurm:
+		return fmt.Sprintf(" (#SBATCH --cpus-per-task=%d)", cores)
+	case record.Flux:
+		return fmt.Sprintf(" (flux run --cores-per-task=%d)", cores)
+	case record.Kubernetes:
+		return fmt.Sprintf(" (resources.requests cpu: %d)", cores)
+	default:
+		return ""
+	}
+}
+
+// byScheduler picks the wording for the job's scheduler.
+func (e *exam) byScheduler(slurm, flux, kubernetes, other string) string {
+	if wording, ok := map[record.Orchestrator]string{record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes}[e.job.Orchestrator]; ok {
+		return wording
+	}
+	return other
+}
+
+// cancel is the command that ends the job.
+func (e *exam) cancel() string {
+	if id := text.ShellJoin(e.job.JobID); e.job.JobID != "" {
+		return e.byScheduler(" (scancel "+id+")", " (flux cancel "+id+")", " (kubectl delete job)", "")
+	}
+	return ""
+}
+
+func percent(share float64) string { return text.Percent(100 * share) }

@@ -1,0 +1,193 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/store"
+)
+
+const (
+	storePatience = 5 * time.Second
+	bookmarkRetry = 10 * time.Second
+)
+
+var errTaken = errors.New("another gpuagent records this node there; stop it, or give this one --no-record")
+
+// bookmark is a file in the store that lists a node's open recordings, for the next agent to go on with.
+// It is written beside the loop, since a store may hang.
+type bookmark struct {
+	path    string
+	lock    *os.File
+	log     *slog.Logger
+	dirty   chan struct{}
+	closing chan struct{}
+	closed  chan struct{}
+
+	mutex   sync.Mutex
+	entries map[string]bookmarked // by recording id
+	err     error
+}
+
+type bookmarked struct {
+	Facts      record.Facts   `json:"facts"`
+	Containers []string       `json:"containers"`
+	HeldUntil  record.Time    `json:"held_until"`
+	Position   store.Position `json:"position"`
+}
+
+// openBookmark fails only if another agent has it. A store that is sick now may recover.
+func openBookmark(dir, node string, log *slog.Logger) (*bookmark, []bookmarked, error) {
+	base := filepath.Join(dir, ".agent-"+store.SafeName(node))
+	type opened struct {
+		lock *os.File
+		left []bookmarked
+		err  error
+	}
+	result := make(chan opened, 1)
+	go func() {
+		var o opened
+		if o.lock, o.err = lockFile(base + ".lock"); o.err == nil {
+			o.left, o.err = readBookmark(base+".json", o.lock)
+		}
+		result <- o
+	}()
+	o := opened{err: errors.New("it does not answer")}
+	select {
+	case o = <-result:
+	case <-time.After(storePatience):
+	}
+	if errors.Is(o.err, errTaken) {
+		return nil, nil, fmt.Errorf("the store %s: %w", dir, o.err)
+	} else if o.err != nil {
+		log.Warn("cannot resume earlier recordings", "dir", dir, "error", o.err)
+	}
+	b := &bookmark{path: base + ".json", lock: o.lock, log: log, entries: map[string]bookmarked{},
+		dirty: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{})}
+	for _, entry := range o.left {
+		b.entries[entry.Facts.RecordingID] = entry
+	}
+	b.dirty <- struct{}{} // so that a store that cannot be written shows before the first pod
+	go b.keepWriting()
+	return b, o.left, nil
+}
+
+// lockFile does without the lock on a file system that has none.
+func lockFile(path string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+	if err == nil && errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		return nil, errors.Join(errTaken, file.Close())
+	}
+	return file, err
+}
+
+// readBookmark believes only a file of our own, since pods may write in the store too.
+func readBookmark(path string, lock *os.File) (left []bookmarked, err error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	var own, found unix.Stat_t
+	// The lock shows what owner this file system gives our files.
+	if err := errors.Join(unix.Fstat(int(lock.Fd()), &own), unix.Fstat(int(file.Fd()), &found)); err != nil {
+		return nil, err
+	} else if found.Uid != own.Uid {
+		return nil, fmt.Errorf("%s belongs to another user", path)
+	}
+	if err := json.NewDecoder(file).Decode(&left); err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return slices.DeleteFunc(left, func(entry bookmarked) bool { return entry.Facts.RecordingID == "" || entry.Facts.End != nil }), nil
+}
+
+func (b *bookmark) change(edit func()) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	edit()
+	select {
+	case b.dirty <- struct{}{}:
+	default:
+	}
+}
+
+func (b *bookmark) note(r *recording) {
+	id := r.facts.RecordingID
+	b.change(func() {
+		b.entries[id] = bookmarked{r.facts.Clone(), slices.Clone(r.containers), r.heldUntil, b.entries[id].Position}
+	})
+}
+
+func (b *bookmark) setPosition(id string, position store.Position) {
+	b.change(func() {
+		entry := b.entries[id]
+		entry.Position = position
+		b.entries[id] = entry
+	})
+}
+
+func (b *bookmark) forget(id string) { b.change(func() { delete(b.entries, id) }) }
+
+// fault is why the last write failed.
+func (b *bookmark) fault() error {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.err
+}
+
+func (b *bookmark) keepWriting() {
+	defer close(b.closed)
+	for retry := (<-chan time.Time)(nil); ; {
+		select {
+		case <-b.dirty:
+		case <-retry:
+		case <-b.closing:
+			_ = b.write() // it logs
+			return
+		}
+		if retry = nil; b.write() != nil {
+			retry = time.After(bookmarkRetry)
+		}
+	}
+}
+
+func (b *bookmark) write() error {
+	b.mutex.Lock()
+	data, err := json.Marshal(slices.Collect(maps.Values(b.entries)))
+	b.mutex.Unlock()
+	if err == nil {
+		err = atomicfile.Write(b.path, data, 0o600)
+	}
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if err != nil && b.err == nil {
+		b.log.Error("cannot write to the store; give --dir a directory that the agent can write", "error", err)
+	}
+	b.err = err
+	return err
+}
+
+func (b *bookmark) close() {
+	close(b.closing)
+	if <-b.closed; b.lock != nil {
+		_ = b.lock.Close()
+	}
+}

@@ -1,0 +1,181 @@
+package html
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/report"
+)
+
+// These bound a page's size. Its runs share them.
+const (
+	timelineBuckets, fewestBuckets = 4096, 24
+	mostCharted                    = 24
+	heatBytes                      = 2_100_000
+	// shortestS gives a run of one reading some width.
+	shortestS = 0.001
+)
+
+// look is how a metric is shown. The page's values are in its unit: the stored ones times scale.
+type look struct {
+	Key   string `json:"key"`
+	Title string `json:"title"`
+	Unit  string `json:"unit"`
+	// Mapped metrics are kept for each GPU.
+	Mapped bool `json:"mapped"`
+	metric record.Metric
+	scale  float64
+}
+
+func lookOf(metric record.Metric, title, unit string, scale float64, mapped bool) look {
+	return look{record.Metrics[metric].Name, title, unit, mapped, metric, scale}
+}
+
+var looks = []look{
+	lookOf(record.GPUUtil, "Utilization", "%", 1, true),
+	lookOf(record.Power, "Power", "W", 1, true),
+	lookOf(record.MemUsed, "Memory", "GiB", 1.0/1024, true),
+	lookOf(record.SMActive, "SM activity", "%", 1, true),
+	lookOf(record.Temp, "Temperature", "°C", 1, true),
+	lookOf(record.SMClock, "SM clock", "MHz", 1, true),
+	lookOf(record.NVLinkTx, "NVLink sent", "GiB/s", 1.0/1024, false),
+	lookOf(record.PCIeRx, "PCIe received", "MiB/s", 1.0/1024, false),
+	lookOf(record.JobCPU, "CPU per rank", "cores", 0.01, false),
+	lookOf(record.JobRead, "Reads per rank", "MiB/s", 1, false),
+}
+
+// Charted is a run's report, with what its charts need.
+type Charted struct {
+	report *report.Run
+	chart  *chart
+	clock  clock
+}
+
+// chart has its times in elapsed seconds.
+type chart struct {
+	Name string `json:"name"`
+	// Colour is a position in the palette. The repeats of a group share one.
+	Colour    int             `json:"colour"`
+	DurationS float64         `json:"duration_s"`
+	StepS     float64         `json:"step_s"`
+	Lines     map[string]line `json:"lines"`
+	GPUs      []heatRow       `json:"gpus"`
+	Heat      map[string]heat `json:"heat"`
+	Phases    []phaseSpan     `json:"phases"`
+	Marks     []mark          `json:"marks"`
+}
+
+// line is a metric over all of a run's GPUs.
+type line struct {
+	Low  numbers `json:"low"`
+	Mean numbers `json:"mean"`
+	High numbers `json:"high"`
+}
+
+type heatRow struct {
+	UUID  string   `json:"uuid"`
+	Label string   `json:"label"`
+	Busy  *float64 `json:"busy"`
+}
+
+// Chart reports on a run, for a page of so many runs.
+func Chart(reader *report.Reader, run *runs.Run, limits diagnose.Thresholds, among int) (*Charted, error) {
+	result, err := reader.Run(run, 0, limits)
+	if err != nil {
+		return nil, err
+	}
+	among = min(among, mostCharted)
+	all, err := reader.Envelope(timelineBuckets / among)
+	if err != nil {
+		return nil, err
+	}
+	c := &chart{Name: text.Printable(cmp.Or(result.Name(), result.RunID)), DurationS: max(result.DurationS, shortestS), StepS: all.StepS, Lines: map[string]line{}, Heat: map[string]heat{}}
+	var mapped []look
+	for _, track := range all.Tracks {
+		for _, l := range looks {
+			if band, known := track.Bands[l.metric]; known {
+				c.Lines[l.Key] = line{scaled(band.Low, l.scale), scaled(band.Mean, l.scale), scaled(band.High, l.scale)}
+				if l.Mapped {
+					mapped = append(mapped, l)
+				}
+			}
+		}
+	}
+	buckets, coarsening := heatResolution(all.Len, len(result.GPUs), len(mapped), heatBytes/among)
+	each, err := reader.GPUEnvelopes(buckets)
+	if err != nil {
+		return nil, err
+	}
+	c.addHeat(each, mapped, coarsening, result.GPUs)
+	charted := &Charted{result, c, run.Attempts()}
+	c.Phases, c.Marks = charted.phaseSpans(run, mostPhaseSpans/among), charted.marks()
+	return charted, nil
+}
+
+func (c *chart) addHeat(each *query.Envelope, mapped []look, coarsening int, gpus []report.GPU) {
+	busy := map[string]*float64{}
+	for _, gpu := range gpus {
+		busy[gpu.UUID] = cmp.Or(gpu.GPUUtilPct, gpu.SMActivePct)
+	}
+	for _, track := range each.Tracks {
+		gpu := track.GPU
+		label := diagnose.Place(gpu.Node, gpu.Number, nil)
+		if gpu.ParentUUID != "" {
+			label += " " + text.Truncate(gpu.UUID, len("MIG-1234567"))
+		}
+		c.GPUs = append(c.GPUs, heatRow{gpu.UUID, text.Printable(label), busy[gpu.UUID]})
+	}
+	for i, l := range mapped {
+		if i == 0 {
+			c.Heat[l.Key] = pack(each, l, 1)
+		} else {
+			c.Heat[l.Key] = pack(each, l, coarsening)
+		}
+	}
+}
+
+// numbers are written briefly, and as null where unknown.
+type numbers []float64
+
+func scaled(values series.Values, by float64) numbers {
+	all := make(numbers, len(values))
+	for i := range all {
+		all[i] = values.At(i) * by
+	}
+	return all
+}
+
+func (n numbers) MarshalJSON() ([]byte, error) {
+	out := []byte{'['}
+	for i, value := range n {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		switch size := math.Abs(value); {
+		case !series.Known(value) || math.IsInf(value, 0):
+			out = append(out, "null"...)
+		case size >= 100:
+			out = strconv.AppendFloat(out, math.Round(value), 'g', -1, 64)
+		case size >= 1:
+			out = strconv.AppendFloat(out, value, 'g', 3, 64)
+		default:
+			out = strconv.AppendFloat(out, math.Round(value*1000)/1000, 'g', -1, 64)
+		}
+	}
+	return append(out, ']'), nil
+}
+
+// dataOf lists only the metrics that some run has.
+func dataOf(charts ...*chart) data {
+	return data{Runs: charts, Metrics: slices.DeleteFunc(slices.Clone(looks), func(l look) bool {
+		return !slices.ContainsFunc(charts, func(c *chart) bool { return c.Lines[l.Key].Mean != nil })
+	})}
+}

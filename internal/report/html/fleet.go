@@ -1,0 +1,116 @@
+package html
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/report"
+)
+
+const mostFleetRows = 2000
+
+// trendBin has GPU-hours.
+type trendBin struct {
+	Label string  `json:"label"`
+	Held  float64 `json:"held"`
+	Lost  float64 `json:"lost"`
+}
+
+// ForFleet is the page of many runs in a period.
+func ForFleet(f *report.Fleet) *Page {
+	total := f.Total
+	p := &Page{Title: "GPU fleet", Subtitle: list(text.Plural(total.RunCount, "run"), moment(f.Since)+" to "+moment(f.Until)), Notes: f.Notes,
+		Verdict: cell{Text: "No run held a GPU in this period", Tone: muted}}
+	if a := f.Accounting; a != nil && a.UnmeasuredPct != nil {
+		p.Remarks = []string{fmt.Sprintf("Of the %s GPU-hours that Slurm allocated, %s were not measured. Jobs with no readings: %d of %d.",
+			text.Hours(a.AllocatedGPUSeconds), text.Percent(*a.UnmeasuredPct), a.UnrecordedJobCount, a.JobCount)}
+	}
+	if total.GPUSeconds <= 0 {
+		return p
+	}
+	p.Verdict = cell{Text: "No loss was found in " + text.Hours(total.GPUSeconds) + " GPU-hours", Tone: good}
+	if total.GPUUtilPct == nil {
+		p.Verdict.Tone = muted
+	}
+	if total.LostGPUSeconds > 0 {
+		p.Verdict = cell{Tone: warning, Text: fmt.Sprintf("%s of %s GPU-hours lost (%s), the most to %s", text.Hours(total.LostGPUSeconds), text.Hours(total.GPUSeconds),
+			text.Percent(100*total.LostGPUSeconds/total.GPUSeconds), mainCause(total))}
+	}
+	money := func(amount float64) string { return strings.TrimSpace(text.Number(amount) + " " + valueOf(f.Currency)) }
+	p.Tiles = []tile{
+		{"Runs", whole(total.RunCount).Text, ""},
+		{"GPU-hours", text.Hours(total.GPUSeconds), phrase("", percentOf(total.MeasuredGPUSeconds, total.GPUSeconds), text.Percent, " with readings")},
+		{"Utilization", orUnknown(total.GPUUtilPct, text.Percent), ""},
+		{"GPU energy", orUnknown(total.EnergyJ, text.Energy), phrase("", total.CO2Kg, text.Number, " kg CO₂")},
+		{"Cost", orUnknown(total.Cost, money), cmp.Or(phrase("", total.LostCost, money, " lost"), "give --rate MODEL=PRICE")},
+	}
+	p.SharesTitle = "GPU-hours lost, by cause"
+	for _, kind := range diagnose.Kinds {
+		if lost := total.LostByKind[kind]; lost > 0 {
+			p.Shares = append(p.Shares, share{words(kind), "series-8 lost-" + string(kind), text.Hours(lost), 100 * lost / total.LostGPUSeconds})
+		}
+	}
+	slices.SortStableFunc(p.Shares, func(a, b share) int { return cmp.Compare(b.Pct, a.Pct) })
+	p.Data.Trend, p.Tables = trend(f.Trend), tidy(groupGrid(f, money), worstGrid(f.WorstRuns, money), cardGrid(f.Cards))
+	return p
+}
+
+func mainCause(u report.FleetUsage) string {
+	if kind := slices.MaxFunc(diagnose.Kinds, func(a, b diagnose.Kind) int { return cmp.Compare(u.LostByKind[a], u.LostByKind[b]) }); u.LostByKind[kind] > 0 {
+		return words(kind)
+	}
+	return ""
+}
+
+func trend(bins []report.FleetBin) (all []trendBin) {
+	layout := time.DateOnly
+	if !slices.ContainsFunc(bins, func(bin report.FleetBin) bool { return bin.To.Sub(bin.From) > 2*time.Hour }) {
+		layout = "Jan 02 15:04"
+	}
+	for _, bin := range bins {
+		all = append(all, trendBin{bin.From.UTC().Local().Format(layout), bin.GPUSeconds / 3600, bin.LostGPUSeconds / 3600})
+	}
+	return all
+}
+
+var usageColumns = []string{"GPU-hours", "Utilization", "Lost", "Share lost", "Mostly to", "Energy", "Cost", "CO₂ kg"}
+
+func usageCells(u report.FleetUsage, money func(float64) string) []cell {
+	lost := gauge(percentOf(u.LostGPUSeconds, u.GPUSeconds))
+	lost.Tone = "loss"
+	return []cell{figure(&u.GPUSeconds, text.Hours), gauge(u.GPUUtilPct), figure(&u.LostGPUSeconds, text.Hours), lost, say(mainCause(u)),
+		figure(u.EnergyJ, text.Energy), figure(u.Cost, money), figure(u.CO2Kg, text.Number)}
+}
+
+func groupGrid(f *report.Fleet, money func(float64) string) grid {
+	g := grid{ID: "groups", Title: "By " + f.By, Columns: append([]string{sentence(f.By), "Runs"}, usageColumns...), Footnote: leftOut(len(f.Groups)-mostFleetRows, "group", "fleet --all")}
+	for _, group := range f.Groups[:min(len(f.Groups), mostFleetRows)] {
+		g.add(append([]cell{say(*cmp.Or(group.Key, new("(none)"))), whole(group.RunCount)}, usageCells(group.FleetUsage, money)...)...)
+	}
+	return g
+}
+
+func worstGrid(worst []report.FleetRun, money func(float64) string) grid {
+	g := grid{ID: "worst", Title: "Runs that lost the most", Columns: append([]string{"Run", "Name", "User"}, usageColumns...)}
+	for _, run := range worst {
+		g.add(append([]cell{say(run.RunID), say(valueOf(run.Name)), say(run.User)}, usageCells(run.FleetUsage, money)...)...)
+	}
+	return g
+}
+
+func cardGrid(cards []report.FleetCard) grid {
+	g := grid{ID: "cards", Title: "Slow or faulty cards", Columns: []string{"Card", "Findings", "Flagged in", "Runs", "Latest", "UUID"}, Footnote: leftOut(len(cards)-mostFleetRows, "card", "fleet --all")}
+	for _, card := range cards[:min(len(cards), mostFleetRows)] {
+		kinds := ""
+		for _, kind := range card.Kinds {
+			kinds = list(kinds, words(kind))
+		}
+		g.add(say(diagnose.Place(card.Node, card.Index, nil)), say(kinds), whole(len(card.FlaggedRuns)), whole(card.RunCount), say(card.Detail), cell{Text: card.UUID, Tone: muted})
+	}
+	return g
+}

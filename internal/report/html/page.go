@@ -1,0 +1,134 @@
+// Package html writes a run, a comparison or the fleet as one page that needs no network.
+// Text and tables are made here and escaped by html/template. The scripts in assets only draw charts and sort rows.
+package html
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"html/template"
+	"io"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+//go:embed assets uplot/LICENSE uplot/uPlot.*
+var files embed.FS
+
+// Page is a report that is ready to write.
+type Page struct {
+	Title, Subtitle string
+	State           cell
+	Verdict         cell
+	// Remarks qualify the verdict.
+	Remarks []string
+	Tiles   []tile
+	// Shares divide up some GPU time, under SharesTitle.
+	SharesTitle string
+	Shares      []share
+	Findings    []finding
+	// Lead comes before the charts, and Tables after them.
+	Lead, Tables []grid
+	Facts        []fact
+	Notes        []string
+	Data         data
+}
+
+// data is what the scripts read.
+type data struct {
+	Metrics []look     `json:"metrics"`
+	Runs    []*chart   `json:"runs"`
+	Trend   []trendBin `json:"trend"`
+}
+
+type tile struct{ Label, Value, Detail string }
+
+type fact struct{ Label, Value string }
+
+type share struct {
+	Name, Class, Amount string
+	Pct                 float64
+}
+
+// Write gives the whole file. Its policy lets only its own script run, and lets nothing load.
+func (p *Page) Write(out io.Writer) error {
+	functions := template.FuncMap{"plain": text.Printable, "fields": strings.Fields, "fill": func(pct float64) int { return int(pct + 0.5) }}
+	layout, err := template.New("page.html").Funcs(functions).ParseFS(files, "assets/page.html")
+	if err != nil {
+		return err
+	}
+	script := "/* uPlot\n" + contents("uplot/LICENSE") + "*/\n" + contents("uplot/uPlot.iife.min.js") +
+		"(() => {\n'use strict';\n" + contents("assets/common.js", "assets/tables.js", "assets/heatmap.js", "assets/timelines.js", "assets/trend.js") + "})();"
+	digest := sha256.Sum256([]byte(script))
+	return layout.Execute(out, struct {
+		*Page
+		Script template.JS
+		Style  template.CSS
+		Policy string
+	}{p, template.JS(script), template.CSS(contents("uplot/uPlot.min.css", "assets/page.css")),
+		"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"})
+}
+
+func contents(names ...string) string {
+	var all strings.Builder
+	for _, name := range names {
+		content, err := files.ReadFile(name)
+		if err != nil {
+			panic(err) // the files are embedded, so this is a slip in the name
+		}
+		// A browser hashes a script after it has done the same.
+		all.WriteString(strings.ReplaceAll(string(content), "\r\n", "\n") + "\n")
+	}
+	return all.String()
+}
+
+// list joins the parts that are not empty.
+func list(parts ...string) (all string) {
+	for _, part := range parts {
+		if all != "" && part != "" {
+			all += " · "
+		}
+		all += part
+	}
+	return all
+}
+
+// phrase puts a figure between two words, and is empty if it is unknown.
+func phrase(before string, value *float64, format func(float64) string, after string) string {
+	if value == nil {
+		return ""
+	}
+	return before + format(*value) + after
+}
+
+func orUnknown(value *float64, format func(float64) string) string {
+	if value == nil {
+		return "unknown"
+	}
+	return format(*value)
+}
+
+func valueOf[T any](known *T) (value T) {
+	if known != nil {
+		value = *known
+	}
+	return value
+}
+
+// percentOf is unknown if the whole is nothing.
+func percentOf(part, whole float64) *float64 {
+	if whole <= 0 {
+		return nil
+	}
+	return new(100 * part / whole)
+}
+
+func moment(t record.Time) string { return t.UTC().Local().Format("2006-01-02 15:04:05 MST") }
+
+func sentence(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
+
+func words[T ~string](kind T) string {
+	return strings.NewReplacer("_gpu", " GPU", "_", " ").Replace(string(kind))
+}

@@ -1,0 +1,135 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/report"
+)
+
+const mostFindings = 8
+
+func (p *page) verdict(run *report.Run) {
+	elapsed := text.Duration(run.DurationS)
+	if run.AttemptCount > 1 {
+		elapsed += " in " + text.Plural(run.AttemptCount, "attempt")
+	}
+	if len(run.GPUs) > 0 && !run.Verdict.Skipped {
+		p.entry("Verdict", Headline(run))
+	}
+	p.entry("Time", elapsed+", from "+localTime(run.StartedAt, "2006-01-02 15:04:05 MST"))
+	p.entry("Ended", Ending(run))
+	if len(run.GPUs) == 0 {
+		p.entry("GPUs", "none recorded")
+		p.entry("Coverage", coverage(run.Usage))
+		return
+	}
+	p.entry("GPUs", fmt.Sprintf("%s × %s on %s", knownCount(run.GPUCount).text, strings.Join(run.GPUModels, " or "), text.Plural(run.NodeCount, "node")))
+	p.entry("GPU-hours", text.Known(run.GPUSeconds, text.Hours)+" held"+spending(run))
+	// The scheduler gives its start in whole seconds.
+	if unmeasured := run.Verdict.UnmeasuredGPUSeconds; unmeasured != nil && *unmeasured >= 2*float64(len(run.GPUs)) {
+		p.entry("Unmeasured", text.Hours(*unmeasured)+" more GPU-hours were allocated, outside any recording")
+	}
+	method := map[string]string{"integrated": ", integrated from power", "mixed": ", partly integrated from power"}[orEmpty(run.EnergyMethod)]
+	p.entry("Energy", cmp.Or(joined(when(run.EnergyJ, text.Energy, "%s (GPUs only"+method+")"), when(run.PowerW, text.Watts, "%s mean per GPU")), "unknown"))
+	p.entry("Coverage", coverage(run.Usage))
+}
+
+// Headline sums up a run's findings in a sentence.
+func Headline(run *report.Run) string {
+	switch lost := run.Verdict.LostGPUSeconds; {
+	case lost > 0 && run.GPUSeconds != nil:
+		cause := "to"
+		if len(run.Findings) > 1 && run.Findings[1].LostGPUSeconds != nil {
+			cause = "the most to"
+		}
+		return fmt.Sprintf("%s of %s GPU-hours lost (%s), %s %s", text.Hours(lost), text.Hours(*run.GPUSeconds), text.Percent(100*lost / *run.GPUSeconds), cause, run.Findings[0].Kind)
+	case len(run.Findings) > 0:
+		return text.Plural(len(run.Findings), "finding") + ", with no cost in GPU-hours that can be told"
+	case run.Verdict.Judged:
+		return "nothing wrong was found"
+	case run.GPUUtilPct == nil && run.SMActivePct == nil:
+		return "no readings of activity to judge by"
+	default:
+		return "too short to judge"
+	}
+}
+
+func spending(run *report.Run) string {
+	if run.GPUSeconds == nil || *run.GPUSeconds <= 0 || run.Verdict.Skipped {
+		return ""
+	}
+	var parts []string
+	for _, part := range SpentParts(run.Verdict.Spent) {
+		if pct := 100 * part.Seconds / *run.GPUSeconds; pct >= 0.5 {
+			parts = append(parts, text.Percent(pct)+" "+part.Name)
+		}
+	}
+	return ": " + joined(parts...)
+}
+
+// SpentPart is one way in which GPU time was spent.
+type SpentPart struct {
+	Name    string
+	Seconds float64
+}
+
+// SpentParts names the parts, in the order in which they usually come.
+func SpentParts(s diagnose.Spent) []SpentPart {
+	return []SpentPart{{"start-up", s.Startup}, {"work", s.Work}, {"stalls", s.Stalls}, {"hung", s.Hang}, {"idle tail", s.IdleTail}, {"unused", s.Unused}, {"unknown", s.Unknown}}
+}
+
+// Ending says why the run ended and what to do about that. It is empty if no reason is known.
+func Ending(run *report.Run) string {
+	reason := orEmpty(run.Verdict.EndReason)
+	ending := cmp.Or(map[string]string{record.EndTimeLimit: "at its time limit", record.EndOutOfMemory: "out of memory",
+		record.EndGuardIdle: "stopped by the guard: its GPUs were idle", record.EndGuardHang: "stopped by the guard: it hung"}[reason], reason)
+	if run.Verdict.EndReasonInferred {
+		ending += " (inferred)"
+	}
+	step := func(slurm, flux, kubernetes string) string {
+		if wording := map[record.Orchestrator]string{record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes}[run.Orchestrator]; wording != "" {
+			return "; " + wording
+		}
+		return ""
+	}
+	wasStuck := slices.ContainsFunc(run.Findings, func(f report.Finding) bool { return f.Kind == diagnose.Hang || f.Kind == diagnose.IdleTail })
+	switch {
+	case reason == record.EndTimeLimit && !wasStuck:
+		return ending + step("raise #SBATCH --time, or checkpoint on #SBATCH --signal=USR1@300", "raise flux run --time-limit, or checkpoint", "raise activeDeadlineSeconds, or checkpoint")
+	case reason == record.EndOutOfMemory && run.Verdict.EndReasonInferred:
+		return ending + ": it failed as a GPU's memory filled"
+	case reason == record.EndOutOfMemory:
+		return ending + step("raise #SBATCH --mem", "", "raise resources.limits.memory")
+	default:
+		return ending
+	}
+}
+
+func (p *page) findings(run *report.Run) {
+	if len(run.Findings) == 0 {
+		return
+	}
+	shown := p.limit(len(run.Findings), mostFindings)
+	p.heading("Findings")
+	for _, finding := range run.Findings[:shown] {
+		attempt := ""
+		if run.AttemptCount > 1 {
+			attempt = fmt.Sprintf("attempt %d", finding.Attempt)
+		}
+		p.line(cell{string(finding.Kind) + ":", yellow}, cell{when(finding.LostGPUSeconds, text.Hours, "%s GPU-hours lost"), bold}, cell{attempt, dim})
+		p.paragraph("  ", dim, finding.Message)
+		if p.All {
+			for _, e := range finding.Evidence {
+				p.paragraph("  · ", dim, fmt.Sprintf("%s, from %s: %s", diagnose.Place(e.Node, e.Index, e.Ranks), localTime(*e.Since, "Jan 02 15:04:05"), e.Detail))
+			}
+		}
+		p.paragraph("  → ", dim, finding.Advice)
+	}
+	p.more(len(run.Findings)-shown, "finding")
+}
