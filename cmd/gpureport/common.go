@@ -20,8 +20,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-// mostRescans allows for the ranks of a large job sealing one after another.
-const mostRescans = 50
+// maxRescans allows for the ranks of a large job sealing one after another.
+const maxRescans = 50
 
 func dirFlag() cli.Flag {
 	return &cli.StringFlag{Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"}
@@ -75,7 +75,7 @@ func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
 	logs := &openLogs{}
 	defer logs.close()
 	c.Context = context.WithValue(withProgress(c.Context), openLogsKey{}, logs)
-	for range mostRescans {
+	for range maxRescans {
 		catalog.Reset()
 		err = work(catalog)
 		if damage, ok := errors.AsType[*dataset.DamageError](err); ok {

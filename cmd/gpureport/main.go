@@ -21,7 +21,7 @@ const (
 	statusFailure     = 1
 	statusUsage       = 2
 	statusInterrupted = 130
-	mostCandidates    = 20
+	maxCandidates    = 20
 )
 
 func main() {
@@ -51,7 +51,7 @@ func conclude(ctx context.Context, err error) (status int) {
 }
 
 func listCandidates(ctx context.Context, candidates []*runs.Run) {
-	summaries, err := summarize(ctx, candidates[max(0, len(candidates)-mostCandidates):])
+	summaries, err := summarize(ctx, candidates[max(0, len(candidates)-maxCandidates):])
 	if err != nil {
 		return
 	}

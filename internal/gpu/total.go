@@ -17,7 +17,7 @@ type SteadyTotal struct {
 func (s *SteadyTotal) Next(total Value, of record.GPU, now time.Time) float64 {
 	most := record.Metrics[total.Metric].Most
 	if total.Metric == record.Energy {
-		most = record.MostJoules(of.KnownPowerLimitW(), now.Sub(s.movedAt).Seconds())
+		most = record.MaxJoules(of.KnownPowerLimitW(), now.Sub(s.movedAt).Seconds())
 	}
 	gained := total.Value - s.last
 	switch {

@@ -50,9 +50,9 @@ func isScript(args []string, i int) bool {
 
 // isCommandOption is true of -c, alone or among other letters as in -lc.
 func isCommandOption(arg string) bool {
-	const mostLetters = 6
+	const maxLetters = 6
 	isLetters := strings.HasPrefix(arg, "-") && runEnd(arg, 1, isLower) == len(arg)
-	return isLetters && len(arg) <= 1+mostLetters && strings.Contains(arg, "c")
+	return isLetters && len(arg) <= 1+maxLetters && strings.Contains(arg, "c")
 }
 
 // word is an argument, or an operator of the shell.

@@ -2,14 +2,14 @@ package record
 
 // The most that a sensor can truly give, with room for cards to come.
 const (
-	mostPercent = 100.5 // tools round
-	mostMiB     = 1 << 24
-	mostCelsius = 150
-	mostWatts   = 5000
-	mostKiBps   = 1 << 30
-	mostMiBps   = 1 << 23
-	mostErrors  = 1e9
-	mostEvents  = 1e5
+	maxPercent = 100.5 // tools round
+	maxMiB     = 1 << 24
+	maxCelsius = 150
+	maxWatts   = 5000
+	maxKiBps   = 1 << 30
+	maxMiBps   = 1 << 23
+	maxErrors  = 1e9
+	maxEvents  = 1e5
 	noMost      = largestValue
 )
 
@@ -24,17 +24,17 @@ func (m Metric) IfPossible(value float64) *float64 {
 	return &value
 }
 
-// MostWatts is the most that a card can draw, given the highest power limit that it has had, or 0 for none.
+// MaxWatts is the most that a card can draw, given the highest power limit that it has had, or 0 for none.
 // A limit holds only on average, so real readings overshoot it.
-func MostWatts(limitW float64) float64 {
+func MaxWatts(limitW float64) float64 {
 	if limitW <= 0 {
-		return mostWatts
+		return maxWatts
 	}
-	return min(2*limitW+50, mostWatts)
+	return min(2*limitW+50, maxWatts)
 }
 
-// MostJoules is the most that such a card's energy counter can gain. A counter may lag, and then catch up.
-func MostJoules(limitW, seconds float64) float64 { return MostWatts(limitW) * (seconds + 1) }
+// MaxJoules is the most that such a card's energy counter can gain. A counter may lag, and then catch up.
+func MaxJoules(limitW, seconds float64) float64 { return MaxWatts(limitW) * (seconds + 1) }
 
 // Impossible is a reading that cannot be true.
 type Impossible struct {
@@ -71,7 +71,7 @@ func (s *Screen) Set(v *Values, m Metric, value float64) {
 func (s *Screen) Compare(v *Values) {
 	limit, _ := v.Get(PowerLimit)
 	s.LimitW = max(s.LimitW, limit)
-	s.clearAbove(v, Power, MostWatts(s.LimitW))
+	s.clearAbove(v, Power, MaxWatts(s.LimitW))
 	total, _ := v.Get(MemTotal)
 	s.totalMiB = max(s.totalMiB, total)
 	if s.totalMiB > 0 {

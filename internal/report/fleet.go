@@ -76,7 +76,7 @@ func (r *Reader) loadUsage(all, picked []*runs.Entry, limits diagnose.Thresholds
 		case listing.Runs[i].Picked:
 			wanted = append(wanted, entry.Run)
 		default:
-			summary, _ := newLedger(0, entry.Run, nil).summary()
+			summary, _ := newRunFigures(0, entry.Run, nil).summary()
 			others.Add(Digest{[]Summary{summary}, outlineUsage(entry.Run)})
 		}
 	}

@@ -10,12 +10,12 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-func (l ledger) gpus() []GPU { return l.mergeGPUs(l.shares, query.OfGPU) }
+func (l runFigures) gpus() []GPU { return l.mergeGPUs(l.shares, query.OfGPU) }
 
 // ignoredGPUs are in none of the run's totals.
-func (l ledger) ignoredGPUs() []GPU { return l.mergeGPUs(l.run.IgnoredShares(), query.OfIgnoredGPU) }
+func (l runFigures) ignoredGPUs() []GPU { return l.mergeGPUs(l.run.IgnoredShares(), query.OfIgnoredGPU) }
 
-func (l ledger) mergeGPUs(shares []runs.Share, level query.Level) []GPU {
+func (l runFigures) mergeGPUs(shares []runs.Share, level query.Level) []GPU {
 	gpus, positions := []GPU{}, map[string]int{}
 	for _, share := range shares {
 		facts := share.GPU()

@@ -17,7 +17,7 @@ func (r *Reader) Summaries(selected []*runs.Run) ([]Summary, error) {
 	}
 	summaries := make([]Summary, len(selected))
 	for i, run := range selected {
-		summaries[i], _ = newLedger(i, run, figures).summary()
+		summaries[i], _ = newRunFigures(i, run, figures).summary()
 	}
 	return summaries, nil
 }

@@ -20,14 +20,14 @@ func (r *Reader) Ranks(selected []*runs.Run) (ranks []Rank, summaries []Summary,
 		return nil, nil, err
 	}
 	for i, run := range selected {
-		l := newLedger(i, run, figures)
+		l := newRunFigures(i, run, figures)
 		summary, _ := l.summary()
 		ranks, summaries = append(ranks, l.ranks(hosts)...), append(summaries, summary)
 	}
 	return ranks, summaries, nil
 }
 
-func (l ledger) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
+func (l runFigures) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
 	shares, overlapped := map[*runs.Member][]runs.Share{}, map[string]bool{}
 	for _, share := range l.shares {
 		shares[share.Member] = append(shares[share.Member], share)

@@ -72,7 +72,7 @@ func (r *Reader) describe(run *runs.Run, times []runs.PhaseTime) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := newLedger(0, run, figures)
+	l := newRunFigures(0, run, figures)
 	result := &Run{
 		Activity: l.of(query.OfRun, "").Activity, Host: hosts[l.part(query.OfRun, "")],
 		GPUs: l.gpus(), IgnoredGPUs: l.ignoredGPUs(), Events: events(run), Phases: l.phases(times),
@@ -112,7 +112,7 @@ func events(run *runs.Run) []Event {
 	})
 }
 
-func (l ledger) phases(times []runs.PhaseTime) []Phase {
+func (l runFigures) phases(times []runs.PhaseTime) []Phase {
 	all := []Phase{}
 	for _, t := range times {
 		f := l.of(query.OfPhase, t.Name)

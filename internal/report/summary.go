@@ -10,8 +10,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// ledger is a run with its shares and figures.
-type ledger struct {
+// runFigures is a run with its shares and figures.
+type runFigures struct {
 	number  int // in the dataset
 	run     *runs.Run
 	shares  []runs.Share
@@ -19,19 +19,19 @@ type ledger struct {
 	figures figureSet
 }
 
-func newLedger(number int, run *runs.Run, figures figureSet) ledger {
-	return ledger{number, run, run.Shares(), run.Ignored(), figures}
+func newRunFigures(number int, run *runs.Run, figures figureSet) runFigures {
+	return runFigures{number, run, run.Shares(), run.Ignored(), figures}
 }
 
-func (l ledger) part(level query.Level, name string) query.Part {
+func (l runFigures) part(level query.Level, name string) query.Part {
 	return query.Part{Run: l.number, Level: level, Name: name}
 }
 
-func (l ledger) of(level query.Level, name string) query.Figures {
+func (l runFigures) of(level query.Level, name string) query.Figures {
 	return l.figures[l.part(level, name)]
 }
 
-func (l ledger) summary() (Summary, []Attempt) {
+func (l runFigures) summary() (Summary, []Attempt) {
 	run, first := l.run, l.run.First()
 	fact := func(get func(*record.Facts) string) *string { return orNil(run.Fact(get)) }
 	s := Summary{FormatVersion: record.FormatVersion, RunID: run.ID, Orchestrator: first.Orchestrator, User: first.User,
@@ -68,7 +68,7 @@ func (l ledger) summary() (Summary, []Attempt) {
 	return s, attempts
 }
 
-func (l ledger) usage(attempt runs.Attempt) Usage {
+func (l runFigures) usage(attempt runs.Attempt) Usage {
 	coverage := attempt.Coverage(l.ignored)
 	u := Usage{StartedAt: attempt.Span.From, EndedAt: attempt.Span.To, DurationS: attempt.Span.Duration().Seconds(),
 		RankCount: coverage.Ranks, WorldSize: orNil(coverage.WorldSize), NodeCount: coverage.Nodes,
@@ -83,7 +83,7 @@ func (l ledger) usage(attempt runs.Attempt) Usage {
 	}
 	// With no GPUs on record, there were none only if a driver said so.
 	if coverage.GPUs > 0 || !slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool { return !m.Choice.Settled }) {
-		u.GPUCount, u.GPUSeconds = new(runs.MostHeld(attempt.Members, l.ignored)), &held
+		u.GPUCount, u.GPUSeconds = new(runs.MaxHeld(attempt.Members, l.ignored)), &held
 	}
 	return u
 }
@@ -94,7 +94,7 @@ func (u *Usage) take(f query.Figures) {
 }
 
 // total has the last attempt's outcome, the widest attempt's size, and all attempts' time.
-func (l ledger) total(attempts []Attempt) Usage {
+func (l runFigures) total(attempts []Attempt) Usage {
 	u := attempts[len(attempts)-1].Usage
 	u.StartedAt, u.DurationS, u.GPUSeconds = attempts[0].StartedAt, 0, nil
 	for _, attempt := range attempts {

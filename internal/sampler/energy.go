@@ -104,7 +104,7 @@ func (m *energyMeter) disbelief(gained, estimate float64, row *record.Row) recor
 	switch {
 	case gained < 0:
 		return record.CauseEnergyReset
-	case gained > record.MostWatts(m.limitW)*(m.sinceS+counterLagS):
+	case gained > record.MaxWatts(m.limitW)*(m.sinceS+counterLagS):
 		return record.CauseEnergyJumped
 	case m.powerKnown && gained < (m.integrated-slack)/12, m.sinceS > counterLagS+row.Duration.Seconds() && gained < (m.credited+estimate)*3/4-slack/3:
 		return record.CauseEnergyBehind

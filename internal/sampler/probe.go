@@ -78,7 +78,7 @@ func (p *probe) serve(answers chan<- *probe) {
 	}
 }
 
-func (p *probe) startSlowReads(at record.Time, lane slowLane) {
+func (p *probe) startSlowReads(at record.Time, lane slowCallLock) {
 	idle := p.slowIdle[:0]
 	for _, s := range p.slowIdle {
 		if !s.due(at, false) {

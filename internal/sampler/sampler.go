@@ -25,7 +25,7 @@ type Sampler struct {
 	now      func() record.Time
 	probes   []*probe
 	answers  chan *probe
-	slowLane slowLane
+	slowCallLock slowCallLock
 }
 
 // Sample is one tick, and what was noticed in it.
@@ -42,7 +42,7 @@ type Notice struct {
 
 // New makes a sampler whose Sample will be called about once per interval.
 func New(interval time.Duration, now func() record.Time) *Sampler {
-	return &Sampler{interval: interval, now: now, answers: make(chan *probe, 1024), slowLane: make(slowLane, 1)}
+	return &Sampler{interval: interval, now: now, answers: make(chan *probe, 1024), slowCallLock: make(slowCallLock, 1)}
 }
 
 // Add starts to sample a device, whose rows will carry the given position.
@@ -141,7 +141,7 @@ func (s *Sampler) collect(p *probe, sample *Sample, last bool) {
 	if ok {
 		sample.Tick.Rows = append(sample.Tick.Rows, row)
 		if !last {
-			p.startSlowReads(at, s.slowLane)
+			p.startSlowReads(at, s.slowCallLock)
 		}
 	}
 }

@@ -108,11 +108,11 @@ func (s *sensor) convert(total gpu.Value, values *record.Values, screen *record.
 	}
 }
 
-// slowLane lets one blocking call run at a time, since they may hold the driver's lock.
-type slowLane chan struct{}
+// slowCallLock lets one blocking call run at a time, since they may hold the driver's lock.
+type slowCallLock chan struct{}
 
 // run does not wait for ever behind a call that hangs.
-func (lane slowLane) run(call func()) {
+func (lane slowCallLock) run(call func()) {
 	select {
 	case lane <- struct{}{}:
 		defer func() { time.AfterFunc(slowPause, func() { <-lane }) }()

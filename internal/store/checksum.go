@@ -41,7 +41,7 @@ var (
 )
 
 // writeTail ends a Parquet file whose metadata has one key, with this value.
-func writeTail(out *tellingWriter, meta *metadata.FileMetaData, value []byte) error {
+func writeTail(out *countingWriter, meta *metadata.FileMetaData, value []byte) error {
 	var buffer bytes.Buffer
 	size, err := meta.WriteTo(&buffer, nil)
 	if err != nil {
@@ -85,7 +85,7 @@ func readTail(in io.ReaderAt, size int64) (*tail, error) {
 		return nil, errNotParquet
 	}
 	length := int64(binary.LittleEndian.Uint32(data[len(data)-lengthBytes:])) + int64(lengthBytes)
-	if length > min(size, mostTailBytes) {
+	if length > min(size, maxTailBytes) {
 		return nil, errNotParquet
 	}
 	wanted := min(size, length+int64(checksumBytes))

@@ -24,7 +24,7 @@ const (
 	datePrefix = "date="
 	// Parquet readers pass over a directory with such a name.
 	summaryDir    = "_summaries"
-	mostTailBytes = 256 << 20
+	maxTailBytes = 256 << 20
 )
 
 // IsDateDir reports whether a name in a user's directory is a day's packs, and not a run.
@@ -74,13 +74,13 @@ func (packedInfo) Sys() any             { return nil }
 func (f *PackedFile) sound() bool {
 	date, name := path.Split(f.Pack)
 	return IsDateDir(date) && strings.Count(f.Pack, "/") == 1 && safeFileName(name) == name && safeFileName(f.Name) == f.Name &&
-		strings.HasSuffix(f.Name, parquetSuffix) && min(f.Offset, f.BodyBytes, f.TailBytes) >= 0 && f.TailBytes <= mostTailBytes
+		strings.HasSuffix(f.Name, parquetSuffix) && min(f.Offset, f.BodyBytes, f.TailBytes) >= 0 && f.TailBytes <= maxTailBytes
 }
 
 var (
 	errBadPack   = errors.New("its pack is damaged")
 	tailUnpacker = sync.OnceValues(func() (*zstd.Decoder, error) {
-		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(mostTailBytes))
+		return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxTailBytes))
 	})
 )
 

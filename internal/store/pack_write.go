@@ -46,23 +46,23 @@ type packEntry struct {
 
 // Packer writes one day's packs. The manifest knows nothing of them until the shelf is committed.
 type Packer struct {
-	shelf *Shelf
+	locked *LockedUserDir
 	dir   *runDir
 	open  map[string]*packWriter // by schema, since releases add columns
 }
 
 type packWriter struct {
 	file     *os.File
-	out      *tellingWriter
+	out      *countingWriter
 	temp     string
 	metadata *metadata.FileMetaData
 	entries  []packEntry
 }
 
 // NewPacker must be closed.
-func (s *Shelf) NewPacker(dateDir string) (*Packer, error) {
+func (s *LockedUserDir) NewPacker(dateDir string) (*Packer, error) {
 	dir, err := s.enter(dateDir)
-	return &Packer{shelf: s, dir: dir, open: map[string]*packWriter{}}, err
+	return &Packer{locked: s, dir: dir, open: map[string]*packWriter{}}, err
 }
 
 // Add packs a file as a scan saw it, which seals a journal. The result is complete once Finish has returned.
@@ -100,7 +100,7 @@ func (p *Packer) Add(recording *Recording, f *File) (*PackedFile, error) {
 
 // Move takes a file from a pack that is to go.
 func (p *Packer) Move(run string, from *PackedFile) (*PackedFile, error) {
-	return p.Add(nil, &File{Path: filepath.Join(p.shelf.Path(), run, from.Name), Sealed: true, Packed: from, modified: from.Info().ModTime()})
+	return p.Add(nil, &File{Path: filepath.Join(p.locked.Path(), run, from.Name), Sealed: true, Packed: from, modified: from.Info().ModTime()})
 }
 
 func (p *Packer) add(entry packEntry, in *io.SectionReader) (err error) {
@@ -118,7 +118,7 @@ func (p *Packer) add(entry packEntry, in *io.SectionReader) (err error) {
 		if err != nil {
 			return err
 		}
-		w := &packWriter{file: out, temp: temp, out: &tellingWriter{Writer: bufio.NewWriterSize(out, 1<<20)}}
+		w := &packWriter{file: out, temp: temp, out: &countingWriter{Writer: bufio.NewWriterSize(out, 1<<20)}}
 		p.open[schema] = w
 		if _, err := w.out.Write([]byte(parquetMagic)); err != nil {
 			return err
@@ -202,7 +202,7 @@ func (p *Packer) finish(schema string) (err error) {
 	}
 	w.metadata.FileMetaData.KeyValueMetadata = pairs
 	err = writeTail(w.out, w.metadata, contents)
-	if err := errors.Join(err, p.shelf.Audience.apply(w.file), syncFile(w.file), w.file.Close()); err != nil {
+	if err := errors.Join(err, p.locked.ReadPermissions.apply(w.file), syncFile(w.file), w.file.Close()); err != nil {
 		return err
 	}
 	name := "samples-" + strings.ToLower(rand.Text()[:12]) + parquetSuffix
@@ -214,7 +214,7 @@ func (p *Packer) finish(schema string) (err error) {
 	for _, entry := range w.entries {
 		entry.Pack, entry.Siblings = pack, len(w.entries)
 	}
-	p.shelf.state.Packs[pack] = PackInfo{Files: len(w.entries), RowGroups: len(w.metadata.RowGroups), Bytes: w.out.written}
+	p.locked.state.Packs[pack] = PackInfo{Files: len(w.entries), RowGroups: len(w.metadata.RowGroups), Bytes: w.out.written}
 	return nil
 }
 

@@ -150,15 +150,15 @@ func (c *columnBuffer) statistics(rows int) metadata.EncodedStatistics {
 	return statistics
 }
 
-type tellingWriter struct {
+type countingWriter struct {
 	*bufio.Writer
 	written  int64
 	checksum uint32 // of all that was written
 }
 
-func (w *tellingWriter) Tell() int64 { return w.written }
+func (w *countingWriter) Tell() int64 { return w.written }
 
-func (w *tellingWriter) Write(p []byte) (int, error) {
+func (w *countingWriter) Write(p []byte) (int, error) {
 	w.written += int64(len(p))
 	w.checksum = crc32.Update(w.checksum, crc32.IEEETable, p)
 	return w.Writer.Write(p)
@@ -166,7 +166,7 @@ func (w *tellingWriter) Write(p []byte) (int, error) {
 
 // pageWriter writes a column of a row group as one data page, after a dictionary page where that is smaller.
 type pageWriter struct {
-	out        *tellingWriter
+	out        *countingWriter
 	properties *parquet.WriterProperties
 
 	// Reused from column to column.
@@ -179,8 +179,8 @@ type pageWriter struct {
 
 const (
 	slotBits = 14
-	// mostDistinct is where a dictionary of numbers stops paying.
-	mostDistinct = 1 << (slotBits - 1)
+	// maxDistinct is where a dictionary of numbers stops paying.
+	maxDistinct = 1 << (slotBits - 1)
 )
 
 func (w *pageWriter) writeChunk(chunk *metadata.ColumnChunkMetaDataBuilder, c *columnBuffer, rows int) error {
@@ -245,7 +245,7 @@ func (w *pageWriter) index(numbers []float64) bool {
 			slot = (slot + 1) % uint64(len(w.slots))
 		}
 		if w.slots[slot] == 0 {
-			if w.distinct = append(w.distinct, number); len(w.distinct) > mostDistinct {
+			if w.distinct = append(w.distinct, number); len(w.distinct) > maxDistinct {
 				return false
 			}
 			w.slots[slot] = uint16(len(w.distinct))

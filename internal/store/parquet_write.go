@@ -83,7 +83,7 @@ func newParquetWriter(out io.Writer, facts *record.Facts) (*parquetWriter, error
 	if err != nil {
 		return nil, err
 	}
-	w.pages = pageWriter{out: &tellingWriter{Writer: bufio.NewWriterSize(out, 256<<10)}, properties: parquet.NewWriterProperties(
+	w.pages = pageWriter{out: &countingWriter{Writer: bufio.NewWriterSize(out, 256<<10)}, properties: parquet.NewWriterProperties(
 		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1))}
 	w.metadata = metadata.NewFileMetadataBuilder(schema.NewSchema(root), w.pages.properties, nil)
 	_, err = w.pages.out.Write([]byte(parquetMagic))

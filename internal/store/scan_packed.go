@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// mostRepacks is how often a reader follows files from one pack to the next before it takes a pack for lost.
-const mostRepacks = 20
+// maxRepacks is how often a reader follows files from one pack to the next before it takes a pack for lost.
+const maxRepacks = 20
 
 // scanPacked reads the footers of the files that were compacted from some run directories.
 func scanPacked(runDirs, skip []string) (files []*File, problems []Problem) {
@@ -20,7 +20,7 @@ func scanPacked(runDirs, skip []string) (files []*File, problems []Problem) {
 	}
 	for userDir, runDirs := range byUser {
 		found, failed := scanManifest(userDir, runDirs, skip)
-		for range mostRepacks {
+		for range maxRepacks {
 			if !slices.ContainsFunc(failed, func(p Problem) bool { return errors.Is(p.Err, errPackGone) || errors.Is(p.Err, ErrChanged) }) {
 				break
 			}

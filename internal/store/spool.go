@@ -14,7 +14,7 @@ func SpoolName() string { return fmt.Sprintf("gpuwrap-spool-%d", os.Geteuid()) }
 // CheckWritable says whether a user can record into a store, and gives up if the store hangs.
 // It leaves the user's directory behind, and nothing in it.
 func CheckWritable(dir, user string) error {
-	return patientlyDo(nil, func() error {
+	return doWithTimeout(nil, func() error {
 		run := fmt.Sprintf("probe-%d", os.Getpid())
 		if err := probe(place{root: dir}, user, run); err != nil {
 			return err

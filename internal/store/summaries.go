@@ -28,7 +28,7 @@ func (m *Manifest) Summaries(userDir string, revision int) map[string]*SummaryFi
 }
 
 // Summaries is as for a manifest.
-func (s *Shelf) Summaries(revision int) map[string]*SummaryFiles {
+func (s *LockedUserDir) Summaries(revision int) map[string]*SummaryFiles {
 	return s.state.soundSummaries(s.Path(), revision)
 }
 
@@ -62,7 +62,7 @@ func hasChecksum(path string, wanted uint32) bool {
 }
 
 // WriteSummaries replaces a month's tables, and fills in their checksums and paths.
-func (s *Shelf) WriteSummaries(month string, files *SummaryFiles, runs, usage func(io.Writer) error) error {
+func (s *LockedUserDir) WriteSummaries(month string, files *SummaryFiles, runs, usage func(io.Writer) error) error {
 	dir, err := s.enter(summaryDir, month)
 	if err != nil {
 		return err
@@ -83,19 +83,19 @@ func (s *Shelf) WriteSummaries(month string, files *SummaryFiles, runs, usage fu
 }
 
 // DropSummaries is for a month that has no runs left.
-func (s *Shelf) DropSummaries(month string) {
+func (s *LockedUserDir) DropSummaries(month string) {
 	s.removeSummaries(month)
 	delete(s.state.Stale, month)
 }
 
 // RemoveStaleSummaries is for when there is no room to write them again. They stay marked as to be written.
-func (s *Shelf) RemoveStaleSummaries() {
+func (s *LockedUserDir) RemoveStaleSummaries() {
 	for _, month := range s.Stale() {
 		s.removeSummaries(month)
 	}
 }
 
-func (s *Shelf) removeSummaries(month string) {
+func (s *LockedUserDir) removeSummaries(month string) {
 	dir := path.Join(summaryDir, path.Base(month))
 	for _, name := range summaryTables {
 		s.dir.remove(path.Join(dir, name))

@@ -69,7 +69,7 @@ type Writer struct {
 	unsealed    []*journal // earlier segments, oldest first
 	storeErr    error      // why the store is being avoided
 	lost        error
-	chores      chores
+	backgroundWork      backgroundWork
 }
 
 type entry struct {
@@ -82,7 +82,7 @@ func NewWriter(facts record.Facts, options WriterOptions) *Writer {
 	if options.SegmentAge == 0 {
 		options.SegmentAge = defaultSegmentAge
 	}
-	w := &Writer{options: options, facts: facts, chores: newChores(),
+	w := &Writer{options: options, facts: facts, backgroundWork: newBackgroundWork(),
 		entries: make(chan entry, queueLength), started: make(chan struct{}), closing: make(chan struct{}), outcome: make(chan Outcome, 1)}
 	go w.run()
 	return w
@@ -132,9 +132,9 @@ func (w *Writer) run() {
 			w.write(e)
 		case <-syncDue.C:
 			w.startSync()
-		case <-w.chores.retry.C:
+		case <-w.backgroundWork.retry.C:
 			w.startRepair()
-		case report := <-w.chores.done:
+		case report := <-w.backgroundWork.done:
 			report()
 		}
 	}
@@ -159,7 +159,7 @@ func (w *Writer) resume(from Position) {
 		nextSeq int64
 	}
 	facts := w.facts
-	found, err := patiently(w.closing, func() (reopened, error) {
+	found, err := withTimeout(w.closing, func() (reopened, error) {
 		j, nextSeq, err := reopenJournal(at, &facts, from.Segment)
 		return reopened{j, nextSeq}, err
 	}, func(late reopened) { late.journal.close() })
@@ -200,7 +200,7 @@ func (w *Writer) write(e entry) {
 		}
 	}
 	if j := w.current; j != nil {
-		if err := patientlyDo(w.closing, func() error { return j.append(frame) }); err != nil {
+		if err := doWithTimeout(w.closing, func() error { return j.append(frame) }); err != nil {
 			w.abandon(err)
 		}
 	}
@@ -239,7 +239,7 @@ func (w *Writer) retire() {
 
 func (w *Writer) avoidStore(err error) {
 	w.storeErr = err
-	w.chores.retryLater()
+	w.backgroundWork.retryLater()
 }
 
 func (w *Writer) openSegment() { w.openSegmentAvoiding(place{}) }
@@ -266,7 +266,7 @@ func (w *Writer) openSegmentIn(at place) error {
 	facts, ticks := w.facts, w.backlog.joined()
 	segment := Segment{Number: w.nextSegment, FirstSeq: w.backlog.firstSeq(w.nextSeq)}
 	w.nextSegment++ // even after a failure, since a call that hangs may yet make its file
-	j, err := patiently(w.closing, func() (*journal, error) { return createJournal(at, &facts, segment, ticks) }, (*journal).discard)
+	j, err := withTimeout(w.closing, func() (*journal, error) { return createJournal(at, &facts, segment, ticks) }, (*journal).discard)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
 
-// The window holds a whole number of each periodic chore, and begins once the process lists have slowed to their lasting pace.
+// The window holds a whole number of each periodic task, and begins once the process lists have slowed to their lasting pace.
 var (
 	settling = flag.Duration("settle", 35*time.Second, "how long the samplers run before they are measured")
 	window   = flag.Duration("window", 60*time.Second, "how long they are measured")

@@ -71,7 +71,7 @@ func (r *Results) count(status Status) (n int) {
 
 // Summary leaves out what passed in steps that have many checks: results.json has them all.
 func (r *Results) Summary() string {
-	const width, mostListed = 110, 40
+	const width, maxListed = 110, 40
 	var out strings.Builder
 	fmt.Fprintf(&out, "gpuwrap %s on %s, %s\n", r.Version, text.Printable(r.Node), r.StartedAt.Format(time.DateTime+" MST"))
 	for rest := r.Checks; len(rest) > 0; {
@@ -81,7 +81,7 @@ func (r *Results) Summary() string {
 		}
 		fmt.Fprintf(&out, "\n%s\n", rest[0].Step)
 		for _, check := range rest[:size] {
-			if size > mostListed && check.Status == pass {
+			if size > maxListed && check.Status == pass {
 				hidden++
 				continue
 			}

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	fewestPairs = 3
+	minPairs = 3
 	// tolerablePct is the slowdown that the interval is held against.
 	tolerablePct = 1.0
 )
@@ -25,12 +25,12 @@ func (s *survey) measureSlowdown(ctx context.Context) []Check {
 	}
 	const name = "a launch-bound training loop"
 	deadline, _ := ctx.Deadline()
-	mostPairs := len(studentT)
+	maxPairs := len(studentT)
 	if s.results.Quick {
-		mostPairs = fewestPairs
+		maxPairs = minPairs
 	}
 	var ratios []float64
-	for longest := time.Duration(0); len(ratios) < mostPairs && time.Until(deadline) > longest*5/4; {
+	for longest := time.Duration(0); len(ratios) < maxPairs && time.Until(deadline) > longest*5/4; {
 		began := time.Now()
 		ratio, err := s.runPair(ctx, len(ratios))
 		if err != nil && ctx.Err() != nil && len(ratios) > 0 {
@@ -40,8 +40,8 @@ func (s *survey) measureSlowdown(ctx context.Context) []Check {
 		}
 		ratios, longest = append(ratios, ratio), max(longest, time.Since(began))
 	}
-	if len(ratios) < fewestPairs {
-		return []Check{checkf(skip, name, "Python starts so slowly here that only %d of the %d pairs needed were run", len(ratios), fewestPairs)}
+	if len(ratios) < minPairs {
+		return []Check{checkf(skip, name, "Python starts so slowly here that only %d of the %d pairs needed were run", len(ratios), minPairs)}
 	}
 	// A wrapper that recorded nothing would look free.
 	if files, _ := fs.Glob(os.DirFS(s.path("stores", "slowdown")), "*/*/*.parquet"); len(files) == 0 {

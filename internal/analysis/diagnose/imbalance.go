@@ -12,7 +12,7 @@ import (
 
 const (
 	// The working time is judged in up to this many parts, so that a GPU which turns slow half-way is found.
-	mostParts, fewestPerPart = 10, 12
+	maxParts, minPerPart = 10, 12
 	unlikePartShare          = 0.3
 	// A difference must be this many standard errors.
 	significance = 4
@@ -171,10 +171,10 @@ func (e *exam) unlike(p *profile, by comparedSignal, usual []float64) (outlier, 
 			buckets = append(buckets, b)
 		}
 	}
-	if len(buckets) < fewestReadings/2 || e.Seconds(len(buckets)) < e.limits.MinRun.Seconds() {
+	if len(buckets) < minReadings/2 || e.Seconds(len(buckets)) < e.limits.MinRun.Seconds() {
 		return outlier{}, false
 	}
-	count := max(1, min(mostParts, len(buckets)/fewestPerPart, int(2*e.Seconds(len(buckets))/e.limits.MinRun.Seconds())))
+	count := max(1, min(maxParts, len(buckets)/minPerPart, int(2*e.Seconds(len(buckets))/e.limits.MinRun.Seconds())))
 	var sides [2]struct {
 		own, usual mean
 		parts      []stretch

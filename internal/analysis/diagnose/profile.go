@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	fewestReadings = 8
+	minReadings = 8
 	// A GPU is usually busy if, outside its lulls, it is at least this busy.
 	usuallyBusyPct = 50
 	// Making a context keeps even an unused GPU busy for a moment.
@@ -52,7 +52,7 @@ func newProfile(s *series.Series, track *series.Track, limits Thresholds) *profi
 			p.left[b], p.seconds, p.held.to = p.Measured[b], p.seconds+float64(p.Measured[b]), b+1
 		}
 	}
-	p.judged = p.seconds > 0 && p.seconds >= max(limits.MinRun, fewestReadings*s.Interval).Seconds()
+	p.judged = p.seconds > 0 && p.seconds >= max(limits.MinRun, minReadings*s.Interval).Seconds()
 	util, lull := p.Mean(series.Util, 0, s.Len), p.Mean(series.Lull, 0, s.Len)
 	busyS, awake := (1-lull)*p.seconds, 1-p.Mean(series.Idle, 0, s.Len)
 	onlyBlips := busyS <= min(max(blipS, 1.5*s.Interval.Seconds()), 0.1*p.seconds)

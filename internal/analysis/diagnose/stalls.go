@@ -9,7 +9,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
-const fewestStalls = 3
+const minStalls = 3
 
 // stalls takes the quiet time between start-up and the idle tail, and reports it if it is much and recurs.
 func (e *exam) stalls() {
@@ -68,7 +68,7 @@ func recurs(p *profile, spells []stretch, share float64) bool {
 		}
 		partly += spell.len()
 	}
-	return (len(spells) >= fewestStalls || partly > 2*fewestStalls) && float64(longest) <= 0.6*share*float64(p.work.len())
+	return (len(spells) >= minStalls || partly > 2*minStalls) && float64(longest) <= 0.6*share*float64(p.work.len())
 }
 
 // closestLook picks a stalled GPU, in the series' detail if its stalls are too short for the wider buckets.
@@ -79,7 +79,7 @@ func (e *exam) closestLook(gpus []*profile) (*series.Series, *profile) {
 				continue
 			}
 			p := newProfile(e.Detail, track, e.limits)
-			if p.work = p.densestWork(); len(p.stallSpells()) >= 2*fewestStalls {
+			if p.work = p.densestWork(); len(p.stallSpells()) >= 2*minStalls {
 				return e.Detail, p
 			}
 		}

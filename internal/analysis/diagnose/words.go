@@ -11,7 +11,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-const mostNamed = 3
+const maxNamed = 3
 
 // Place names a GPU as "node7 GPU 2 (rank 30)".
 func Place(node string, number int, ranks []int) string {
@@ -27,7 +27,7 @@ func (p *profile) place() string { return Place(p.Node, p.Number, p.Ranks) }
 // who is the subject of a sentence about some of the GPUs.
 func (e *exam) who(gpus []*profile) string {
 	var places []string
-	for _, p := range gpus[:min(len(gpus), mostNamed)] {
+	for _, p := range gpus[:min(len(gpus), maxNamed)] {
 		places = append(places, p.place())
 	}
 	switch count := len(gpus); {
@@ -37,7 +37,7 @@ func (e *exam) who(gpus []*profile) string {
 		return "Both GPUs"
 	case count == len(e.gpus):
 		return "All " + text.Plural(count, "GPU")
-	case count <= mostNamed:
+	case count <= maxNamed:
 		return strings.Join(places[:count-1], ", ") + " and " + places[count-1]
 	default:
 		return fmt.Sprintf("%s of %s (%s, …)", text.Thousands(int64(count)), text.Plural(len(e.gpus), "GPU"), strings.Join(places[:2], ", "))

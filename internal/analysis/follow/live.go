@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// mostCells bounds a series' buckets over all its GPUs.
-	mostCells                  = 1 << 17
-	fewestBuckets, mostBuckets = 128, 2048
+	// maxCells bounds a series' buckets over all its GPUs.
+	maxCells                  = 1 << 17
+	minBuckets, maxBuckets = 128, 2048
 )
 
 // Options say what to follow.
@@ -57,7 +57,7 @@ type Rank struct {
 	WorkMarkedAt record.Time
 
 	polledAt record.Time // LastAt at the last poll
-	leastAge time.Duration
+	minAge time.Duration
 }
 
 // Follow reads nothing until Poll.
@@ -75,7 +75,7 @@ func (r *Run) newBuilder(start record.Time) *series.Builder {
 			uuids[gpu.UUID] = true
 		}
 	}
-	return series.NewBuilder(start, r.options.Interval, min(max(mostCells/max(len(uuids), r.options.GPUs, 1), fewestBuckets), mostBuckets))
+	return series.NewBuilder(start, r.options.Interval, min(max(maxCells/max(len(uuids), r.options.GPUs, 1), minBuckets), maxBuckets))
 }
 
 // Poll reads what is new. It may block for ever.
@@ -89,9 +89,9 @@ func (r *Run) Poll(now record.Time) error {
 	for _, recording := range recordings {
 		rank := r.rankOf(recording)
 		if age := now.Sub(rank.LastAt); rank.polledAt == 0 {
-			rank.leastAge = age
+			rank.minAge = age
 		} else if rank.LastAt > rank.polledAt {
-			rank.Grew, rank.leastAge = true, min(rank.leastAge, age)
+			rank.Grew, rank.minAge = true, min(rank.minAge, age)
 		}
 		rank.polledAt, r.Ranks = rank.LastAt, append(r.Ranks, rank)
 	}
@@ -131,7 +131,7 @@ func (r *Run) take(recording *store.Followed, tick *record.Tick) {
 }
 
 // Lag is how much older the rank's last tick is than it was at its freshest. So the node's clock need not be right.
-func (r *Rank) Lag(now record.Time) time.Duration { return now.Sub(r.LastAt) - r.leastAge }
+func (r *Rank) Lag(now record.Time) time.Duration { return now.Sub(r.LastAt) - r.minAge }
 
 // Holding is a GPU as one rank recorded it.
 type Holding struct {

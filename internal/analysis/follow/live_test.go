@@ -25,7 +25,7 @@ func TestLastAboveIsNeverTooEarly(t *testing.T) {
 				want = card.At
 			}
 		}
-		if got := card.LastAbove(level); got < want || len(card.peaks) > mostPeaks || card.At <= mostPeaks && got != want {
+		if got := card.LastAbove(level); got < want || len(card.peaks) > maxPeaks || card.At <= maxPeaks && got != want {
 			t.Errorf("got %d with %d peaks, want %d", got, len(card.peaks), want)
 		}
 	})

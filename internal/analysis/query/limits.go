@@ -17,15 +17,15 @@ const MemoryVariable = "GPUWRAP_REPORT_MEMORY"
 
 // A login node is shared, so a report may not take all of it.
 const (
-	mostThreads = 8
-	mostMemory  = 2e9
-	leastMemory = 128e6
+	maxThreads = 8
+	maxMemory  = 2e9
+	minMemory = 128e6
 	// With less than this for each thread, DuckDB fails where fewer threads would spill to disk.
 	memoryPerThread = 250e6
 )
 
 // threads follows the process's CPU affinity and quota, as GOMAXPROCS does.
-func threads() int { return min(runtime.GOMAXPROCS(0), mostThreads) }
+func threads() int { return min(runtime.GOMAXPROCS(0), maxThreads) }
 
 // Limits are what DuckDB may take. Memory is spelled as in 500MB.
 type Limits struct {
@@ -40,7 +40,7 @@ func limitsUnder(root fs.FS) Limits {
 	if memory := os.Getenv(MemoryVariable); memory != "" {
 		return Limits{threads(), memory}
 	}
-	bytes := max(leastMemory, min(mostMemory, cgroupMemory(root)/2))
+	bytes := max(minMemory, min(maxMemory, cgroupMemory(root)/2))
 	return Limits{max(1, min(threads(), int(bytes/memoryPerThread))), fmt.Sprintf("%.0fMB", bytes/1e6)}
 }
 

@@ -109,9 +109,9 @@ func (s *Share) setWindows(seen, owned, withPower spans) {
 	}
 }
 
-// MostHeld is the most GPUs that some recordings held at once. The ranks of a launch hold theirs together,
+// MaxHeld is the most GPUs that some recordings held at once. The ranks of a launch hold theirs together,
 // even if one ended before the next began.
-func MostHeld(members []*Member, ignored map[string]bool) (most int) {
+func MaxHeld(members []*Member, ignored map[string]bool) (most int) {
 	extent := map[*Member]record.Span{}
 	for _, launch := range launches(members) {
 		span := spanOf(launch)

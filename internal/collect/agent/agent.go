@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	chorePeriod  = time.Second
+	backgroundPeriod  = time.Second
 	httpPatience = 30 * time.Second
 )
 
@@ -45,7 +45,7 @@ type agent struct {
 	Options
 	node
 	feed      *node.Feed
-	books     *books // nil without recording
+	podRecorder     *podRecorder // nil without recording
 	published atomic.Pointer[exporter.State]
 
 	startedAt    time.Time
@@ -75,10 +75,10 @@ func Serve(ctx context.Context, options Options) (err error) {
 		a.Log.Info("listening", "address", listener.Addr().String())
 	}
 	if a.Record != nil {
-		if a.books, err = openBooks(*a.Record, a.Interval, a.API != nil, a.Log); err != nil {
+		if a.podRecorder, err = openPodRecorder(*a.Record, a.Interval, a.API != nil, a.Log); err != nil {
 			return err
 		}
-		defer a.books.close()
+		defer a.podRecorder.close()
 		a.Log.Info("recording pods", "dir", a.Record.Dir, "node", a.Record.Node)
 		if a.API == nil && a.ExpectKubelet {
 			a.Log.Warn("no API server is set, so each pod is a run of its own with no exit status; mount a service account token, or give --api-server")
@@ -97,7 +97,7 @@ func Serve(ctx context.Context, options Options) (err error) {
 }
 
 func (a *agent) loop(ctx context.Context) {
-	listings, news, chores := make(chan kube.Listing), make(chan kube.PodNews), time.NewTicker(chorePeriod)
+	listings, news, backgroundWork := make(chan kube.Listing), make(chan kube.PodNews), time.NewTicker(backgroundPeriod)
 	go kube.WatchKubelet(ctx, a.KubeletSocket, listings)
 	if a.API != nil {
 		go a.API.Watch(ctx, news)
@@ -113,13 +113,13 @@ func (a *agent) loop(ctx context.Context) {
 			a.pods.Apply(n, time.Now())
 			a.api = a.noted(a.api, "the API server", n.Err)
 			a.podsKnown = a.podsKnown || n.All != nil
-		case <-chores.C:
+		case <-backgroundWork.C:
 			a.jobs = hpcjobs.Read(a.JobsDir)
 		case <-ctx.Done():
 			return
 		}
-		if a.publish(); a.books != nil {
-			a.books.reconcile(&a.node)
+		if a.publish(); a.podRecorder != nil {
+			a.podRecorder.reconcile(&a.node)
 		}
 	}
 }
@@ -127,8 +127,8 @@ func (a *agent) loop(ctx context.Context) {
 func (a *agent) takeUpdate(update node.Update) {
 	switch {
 	case update.Sample != nil:
-		if a.takeSample(update.Sample); a.books != nil {
-			a.books.take(update.Sample)
+		if a.takeSample(update.Sample); a.podRecorder != nil {
+			a.podRecorder.take(update.Sample)
 		}
 		for _, event := range update.Sample.Events {
 			a.Log.Warn(event.Message, "gpu", event.UUID)
@@ -158,8 +158,8 @@ func (a *agent) takeUpdate(update node.Update) {
 }
 
 func (a *agent) noteDriver(event record.Event) {
-	if a.books != nil {
-		a.books.noteDriver(event)
+	if a.podRecorder != nil {
+		a.podRecorder.noteDriver(event)
 	}
 }
 
@@ -190,8 +190,8 @@ func (a *agent) noted(before *exporter.Source, title string, err error) *exporte
 
 func (a *agent) publish() {
 	state := &exporter.State{Interval: a.Interval, StartedAt: a.startedAt, Fault: a.fault, Released: a.released, Crashes: a.crashes, Kubelet: a.kubelet, API: a.api}
-	if state.GPUs, state.Unreadable = a.describe(); a.books != nil {
-		state.Store, state.Recordings = a.books.health()
+	if state.GPUs, state.Unreadable = a.describe(); a.podRecorder != nil {
+		state.Store, state.Recordings = a.podRecorder.health()
 	}
 	a.published.Store(state)
 }

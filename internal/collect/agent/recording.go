@@ -26,7 +26,7 @@ type recording struct {
 	containers []string // those with GPUs
 	facts      record.Facts
 	changed    bool // since the facts were last stored
-	bookmark   *bookmark
+	resumeState   *resumeState
 	writer     *store.Writer // nil until the pod's run is known
 	trouble    atomic.Pointer[store.Trouble]
 
@@ -37,16 +37,16 @@ type recording struct {
 	sampled      map[int]bool   // by position
 }
 
-func (b *books) begin(name kube.PodName) *recording {
+func (b *podRecorder) begin(name kube.PodName) *recording {
 	anchor, host := clock.Start(), store.ThisHost() // with no PID, since the recording outlasts this process
 	host.MonotonicUS = anchor.MonotonicUS
-	return &recording{name: name, bookmark: b.bookmark, heldUntil: anchor.Wall, lastTick: anchor.Wall, sampled: map[int]bool{},
+	return &recording{name: name, resumeState: b.resumeState, heldUntil: anchor.Wall, lastTick: anchor.Wall, sampled: map[int]bool{},
 		facts: record.Facts{FormatVersion: record.FormatVersion, ToolVersion: version.String(), RecordingID: strings.ToLower(rand.Text()[:16]), Source: record.SourceAgent,
 			Command: []string{}, IntervalS: b.interval.Seconds(), StartedAt: anchor.Wall, Host: host, GPUs: []record.GPU{}}}
 }
 
 // start gives a recording its run. pod is nil if the API server has not told of it.
-func (b *books) start(r *recording, pod *kube.Pod) {
+func (b *podRecorder) start(r *recording, pod *kube.Pod) {
 	if pod == nil {
 		r.facts.Task = r.name.Task(b.Node, r.facts.RecordingID)
 	} else {
@@ -58,9 +58,9 @@ func (b *books) start(r *recording, pod *kube.Pod) {
 	b.openWriter(r, nil)
 }
 
-func (b *books) resume(entry bookmarked) *recording {
+func (b *podRecorder) resume(entry resumeEntry) *recording {
 	r := &recording{name: kube.PodName{Namespace: entry.Facts.Namespace, Name: entry.Facts.PodName}, containers: entry.Containers, facts: entry.Facts,
-		bookmark: b.bookmark, heldUntil: max(entry.HeldUntil, entry.Facts.StartedAt), sampled: map[int]bool{}}
+		resumeState: b.resumeState, heldUntil: max(entry.HeldUntil, entry.Facts.StartedAt), sampled: map[int]bool{}}
 	r.facts.IntervalS = max(r.facts.IntervalS, b.interval.Seconds())
 	if r.sameBoot() {
 		r.lastTick = r.now()
@@ -70,11 +70,11 @@ func (b *books) resume(entry bookmarked) *recording {
 	return r
 }
 
-func (b *books) openWriter(r *recording, from *store.Position) {
+func (b *podRecorder) openWriter(r *recording, from *store.Position) {
 	id := r.facts.RecordingID
-	b.bookmark.note(r)
+	b.resumeState.note(r)
 	r.changed, r.writer = false, store.NewWriter(r.facts.Clone(), store.WriterOptions{Dir: b.Dir, Spools: b.Spools, Resume: from,
-		OnPosition: func(position store.Position) { b.bookmark.setPosition(id, position) },
+		OnPosition: func(position store.Position) { b.resumeState.setPosition(id, position) },
 		OnTrouble: func(trouble store.Trouble) {
 			if before := r.trouble.Swap(&trouble); trouble.Err != nil && (before == nil || before.Err == nil) {
 				b.log.Error("cannot write to the store", "pod", r.name.String(), "error", trouble.Err, "spool", trouble.Spool)
@@ -195,7 +195,7 @@ func (r *recording) flush(now record.Time) {
 	if r.changed {
 		r.changed = false
 		r.writer.SetFacts(r.facts.Clone())
-		r.bookmark.note(r)
+		r.resumeState.note(r)
 	}
 	// With no driver, ticks without rows show that the pod still runs.
 	if r.missingSince == 0 && r.at(now).Sub(r.lastTick) > max(2*r.facts.Interval(), 2*time.Second) {

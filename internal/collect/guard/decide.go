@@ -10,8 +10,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-// ladder is the steps against one kind of trouble, and how far the present spell of it has climbed.
-type ladder struct {
+// escalation is the steps against one kind of trouble, and how far the present spell of it has climbed.
+type escalation struct {
 	cause           record.Cause
 	trigger, reason string
 	steps           []policy.Step
@@ -22,7 +22,7 @@ type ladder struct {
 
 // due gives the next step, if its time has come. lasted is how long the GPUs have been in trouble,
 // and rested how long ago the job last moved data or, in a hang, marked a phase.
-func (l *ladder) due(lasted, rested time.Duration, now record.Time, period time.Duration) (step policy.Step, isDue bool) {
+func (l *escalation) due(lasted, rested time.Duration, now record.Time, period time.Duration) (step policy.Step, isDue bool) {
 	// The checkpoint that a signal asked for puts off the next step while it is written, but starts nothing afresh.
 	if !l.signalled {
 		lasted = min(lasted, rested)
@@ -39,14 +39,14 @@ func (l *ladder) due(lasted, rested time.Duration, now record.Time, period time.
 	return step, lasted >= step.After && spaced && rested >= 2*period
 }
 
-func (l *ladder) climb(now record.Time) {
+func (l *escalation) climb(now record.Time) {
 	l.signalled = l.signalled || l.steps[l.taken].Action != policy.Warn
 	l.taken, l.takenAt = l.taken+1, now
 }
 
 // decision is a step that is due.
 type decision struct {
-	ladder *ladder
+	escalation *escalation
 	policy.Step
 	trouble
 	ranks []*follow.Rank
@@ -58,9 +58,9 @@ type decider struct {
 	period     time.Duration
 	limits     diagnose.Thresholds
 	run        *follow.Run
-	idle, hang ladder
+	idle, hang escalation
 	// doubted has a warning for each step against a hang, for trouble that may be work.
-	doubted ladder
+	doubted escalation
 	// pausedAt is when the job was last seen suspended, which is no idleness of its own.
 	pausedAt record.Time
 	// usualLag is the worst at earlier decisions. Rows that are later than that are stale.
@@ -75,9 +75,9 @@ func newDecider(asked policy.Policy, dir string, self *record.Facts, limits diag
 		return other.Attempt == self.Attempt && (other.End == nil || sameLaunch(self, other) && other.End.At > self.StartedAt.Add(-launchSpread))
 	}
 	return &decider{self: self, period: asked.Period(), limits: limits,
-		idle:    ladder{trigger: "idle", cause: record.CauseGuardIdle, reason: record.EndGuardIdle, steps: asked.OnIdle},
-		hang:    ladder{trigger: "hang", cause: record.CauseGuardHang, reason: record.EndGuardHang, steps: asked.OnHang},
-		doubted: ladder{trigger: "hang", cause: record.CauseGuardDoubt, steps: asWarnings(asked.OnHang)},
+		idle:    escalation{trigger: "idle", cause: record.CauseGuardIdle, reason: record.EndGuardIdle, steps: asked.OnIdle},
+		hang:    escalation{trigger: "hang", cause: record.CauseGuardHang, reason: record.EndGuardHang, steps: asked.OnHang},
+		doubted: escalation{trigger: "hang", cause: record.CauseGuardDoubt, steps: asWarnings(asked.OnHang)},
 		run: follow.Follow(follow.Options{RunDirs: []string{store.RunDirOf(dir, self.Task)}, Wanted: wanted, Start: self.StartedAt, Window: asked.Window(),
 			Interval: self.Interval(), GPUs: max(self.GPUsInJob, self.WorldSize, self.NodeCount*self.GPUsOnNode)}, now)}
 }
@@ -108,10 +108,10 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 	if hang.doubt != "" {
 		hang, doubted = trouble{}, hang
 	}
-	candidates := []decision{{ladder: &d.hang, trouble: hang}, {ladder: &d.idle, trouble: s.idle()}, {ladder: &d.doubted, trouble: doubted}}
+	candidates := []decision{{escalation: &d.hang, trouble: hang}, {escalation: &d.idle, trouble: s.idle()}, {escalation: &d.doubted, trouble: doubted}}
 	for _, candidate := range candidates {
 		var due bool
-		if candidate.Step, due = candidate.ladder.due(min(candidate.lasted, now.Sub(d.pausedAt)), candidate.rested, now, d.period); due {
+		if candidate.Step, due = candidate.escalation.due(min(candidate.lasted, now.Sub(d.pausedAt)), candidate.rested, now, d.period); due {
 			candidate.ranks, candidate.finding.Attempt = r.launch, d.self.Attempt
 			return &candidate, nil
 		}
@@ -121,9 +121,9 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 
 // event is for the job's log and for the record.
 func (d *decision) event(dryRun bool) record.Event {
-	event := record.Event{Cause: d.ladder.cause, Seconds: d.lasted.Seconds(), Detail: d.doubt}
+	event := record.Event{Cause: d.escalation.cause, Seconds: d.lasted.Seconds(), Detail: d.doubt}
 	event.Action, event.DryRun = string(d.Action), dryRun
-	last := d.ladder.steps[len(d.ladder.steps)-1]
+	last := d.escalation.steps[len(d.escalation.steps)-1]
 	if last.Action == policy.Term && !dryRun {
 		event.StopAtS = last.After.Seconds()
 	}

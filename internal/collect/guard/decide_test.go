@@ -109,12 +109,12 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 			doubt = err.Error()
 		case due != nil && due.Action == policy.Warn:
 			warned = due.event(false).Message
-			due.ladder.climb(start.Add(elapsed))
+			due.escalation.climb(start.Add(elapsed))
 		case due != nil && due.Action != policy.Term:
 			signalled = true
-			due.ladder.climb(start.Add(elapsed))
+			due.escalation.climb(start.Add(elapsed))
 		case due != nil:
-			return fmt.Sprint(due.ladder.trigger, " ", elapsed.Minutes()), ""
+			return fmt.Sprint(due.escalation.trigger, " ", elapsed.Minutes()), ""
 		}
 	}
 	return "", doubt
@@ -188,7 +188,7 @@ func TestWhenTheGuardActs(t *testing.T) {
 }
 
 func TestALateCheckpointSignalKeepsItsTime(t *testing.T) {
-	l := ladder{steps: []policy.Step{{After: 45 * time.Minute, Action: "usr1"}, {After: time.Hour, Action: policy.Term}}}
+	l := escalation{steps: []policy.Step{{After: 45 * time.Minute, Action: "usr1"}, {After: time.Hour, Action: policy.Term}}}
 	var taken []int
 	for minute := 100; minute < 130; minute++ {
 		now, rested := record.Time(0).Add(time.Duration(minute)*time.Minute), forever

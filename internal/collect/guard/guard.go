@@ -108,7 +108,7 @@ func (g *Guard) act(d *decision) error {
 	g.issued++
 	step := d.event(g.DryRun)
 	order := Order{ID: fmt.Sprintf("%s-%d-%d", g.Self.RecordingID, g.Now(), g.issued), Signal: d.Action.Signal(),
-		Reason: d.ladder.reason, Message: step.Message, Grace: g.Grace}
+		Reason: d.escalation.reason, Message: step.Message, Grace: g.Grace}
 	if order.Stops() && g.Notify != "" {
 		order.Delay = min(max(g.Period(), time.Second), longestHeadStart)
 	}
@@ -119,7 +119,7 @@ func (g *Guard) act(d *decision) error {
 			return fmt.Errorf("it cannot write to the store: %w", err)
 		}
 	}
-	d.ladder.climb(g.Now())
+	d.escalation.climb(g.Now())
 	g.Announce(step, signalling)
 	if g.Notify != "" {
 		g.notify(d, order.Message)

@@ -45,7 +45,7 @@ type notice struct {
 // notify starts the user's command, and does not wait for it.
 func (g *Guard) notify(d *decision, summary string) {
 	self := &g.Self
-	n := notice{d.finding, d.ladder.trigger, d.Action, g.DryRun, d.lasted.Seconds(), summary, d.doubt, g.Now(),
+	n := notice{d.finding, d.escalation.trigger, d.Action, g.DryRun, d.lasted.Seconds(), summary, d.doubt, g.Now(),
 		self.RunID, self.RunName, self.Orchestrator, self.JobID, self.StepID, self.User, self.Node}
 	go func() {
 		if err := runNotify(g.Notify, n); err != nil {

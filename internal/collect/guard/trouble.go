@@ -35,16 +35,16 @@ type trouble struct {
 	doubt string
 }
 
-// scene is the job at one moment.
-type scene struct {
-	roll
+// jobState is the job at one moment.
+type jobState struct {
+	quorum
 	holdings []follow.Holding
 	series   *series.Series
 	tracks   map[string]*series.Track
 }
 
-func newScene(run *follow.Run, r roll) scene {
-	s := scene{roll: r, holdings: follow.Holdings(r.everyone), tracks: map[string]*series.Track{}}
+func newScene(run *follow.Run, r quorum) jobState {
+	s := jobState{quorum: r, holdings: follow.Holdings(r.everyone), tracks: map[string]*series.Track{}}
 	s.series = run.Series(s.holdings)
 	for _, track := range s.series.Tracks {
 		s.tracks[track.UUID] = track
@@ -57,7 +57,7 @@ func since(h follow.Holding, moment record.Time) time.Duration {
 	return h.Card.At.Sub(max(moment, h.Card.ReadSince))
 }
 
-func (s scene) idleFor(h follow.Holding) time.Duration {
+func (s jobState) idleFor(h follow.Holding) time.Duration {
 	track := s.tracks[h.GPU.UUID]
 	if track == nil {
 		return 0
@@ -66,7 +66,7 @@ func (s scene) idleFor(h follow.Holding) time.Duration {
 }
 
 // dataRested is how long ago any rank's processes last read or wrote in earnest.
-func (s scene) dataRested() time.Duration {
+func (s jobState) dataRested() time.Duration {
 	rested := forever
 	for _, rank := range s.everyone {
 		rested = min(rested, rank.LastAt.Sub(rank.WroteAt))
@@ -74,7 +74,7 @@ func (s scene) dataRested() time.Duration {
 	return rested
 }
 
-func (s scene) idle() trouble {
+func (s jobState) idle() trouble {
 	if len(s.holdings) == 0 {
 		return trouble{}
 	}
@@ -93,7 +93,7 @@ func (s scene) idle() trouble {
 
 // markSilence is how long ago any rank last made a mark, and the longest that one usually goes without.
 // Each rank's own clock times its marks. usual is 0 unless some rank marks regularly.
-func (s scene) markSilence() (silent, usual time.Duration) {
+func (s jobState) markSilence() (silent, usual time.Duration) {
 	silent = forever
 	for _, rank := range s.everyone {
 		if len(rank.Marked) == 0 {
@@ -111,7 +111,7 @@ func (s scene) markSilence() (silent, usual time.Duration) {
 
 // hang is the surest hang that the readings and the marks allow. Once the job has been signalled, a new phase
 // may be the checkpoint that was asked for, and only work counts.
-func (s scene) hang(job diagnose.Job, limits diagnose.Thresholds, signalled bool) trouble {
+func (s jobState) hang(job diagnose.Job, limits diagnose.Thresholds, signalled bool) trouble {
 	silent, usual := s.markSilence()
 	overdue := signalled || silent > min(overdueFactor*usual, maxMarkWait)
 	needed := diagnose.Certain
@@ -136,7 +136,7 @@ func (s scene) hang(job diagnose.Job, limits diagnose.Thresholds, signalled bool
 }
 
 // spin needs more than the finding does: each GPU spins to this very moment, or else is idle.
-func (s scene) spin(job diagnose.Job, limits diagnose.Thresholds, least diagnose.Confidence) trouble {
+func (s jobState) spin(job diagnose.Job, limits diagnose.Thresholds, least diagnose.Confidence) trouble {
 	finding, doubt, hung := diagnose.Hung(s.series, job, limits, least)
 	if !hung {
 		return trouble{}

@@ -136,11 +136,11 @@ func (c *Client) keepRunning() {
 		switch {
 		case done:
 			return
-		case c.asking != nil: // bounded by the shun, which grows
-			shunned := map[int]Shun{}
-			maps.Copy(shunned, c.plan.Shunned)
-			shunned[*c.asking] = shunned[*c.asking].Again(c.plan.Anchor.Now())
-			c.plan.Shunned, restarts, delay = shunned, restarts-1, firstRestartDelay
+		case c.asking != nil: // bounded by the quarantine, which grows
+			quarantined := map[int]Quarantine{}
+			maps.Copy(quarantined, c.plan.Quarantined)
+			quarantined[*c.asking] = quarantined[*c.asking].Again(c.plan.Anchor.Now())
+			c.plan.Quarantined, restarts, delay = quarantined, restarts-1, firstRestartDelay
 		case time.Since(began) > healthySpell:
 			restarts, delay = 1, firstRestartDelay
 		}

@@ -46,7 +46,7 @@ func (s *session) startGuard() <-chan record.Event {
 			"to join them, set GPUWRAP_RUN, GPUWRAP_RANK and GPUWRAP_WORLD_SIZE on each node"))
 	}
 	unix.CloseOnExec(linkFD) // the supervisor waits for it to close
-	voice := &guardVoice{link: s.link, events: make(chan record.Event)}
+	voice := &guardLog{link: s.link, events: make(chan record.Event)}
 	jobPID := s.plan.JobPID
 	g := &guard.Guard{Policy: policy, Dir: s.settings.Dir, Self: s.facts.Clone(), Now: s.plan.Anchor.Now,
 		Suspended: func() bool { return isSuspended(jobPID) },
@@ -61,19 +61,19 @@ func (s *session) startGuard() <-chan record.Event {
 	return voice.events
 }
 
-// guardVoice speaks even under --quiet: the user asked to be told.
-type guardVoice struct {
+// guardLog speaks even under --quiet: the user asked to be told.
+type guardLog struct {
 	link   *link
 	events chan record.Event
 	told   atomic.Int64
 }
 
-func (v *guardVoice) warn(message string) {
+func (v *guardLog) warn(message string) {
 	v.tell(warning(message), record.Event{Cause: record.CauseGuardFault, Detail: message}, false)
 }
 
 // tell waits for the session to take the event, so that it is stored before the job is stopped.
-func (v *guardVoice) tell(line string, event record.Event, always bool) {
+func (v *guardLog) tell(line string, event record.Event, always bool) {
 	if v.told.Add(1) > maxGuardRemarks && !always {
 		return
 	}

@@ -20,7 +20,7 @@ import (
 // Main is the recorder process. It returns when the job or the supervisor has ended.
 func Main() error {
 	ignoreSignals()
-	loosenHeap()
+	relaxGC()
 	_ = os.WriteFile("/proc/self/comm", []byte("gpuwrap-record"), 0)
 	// Or the wrapper would adopt what a notify command leaves running, and stop it with the job.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -47,7 +47,7 @@ type Plan struct {
 	Facts    *record.Facts
 	Position *store.Position
 	NoDriver bool
-	Shunned  map[int]Shun // by the card's index
+	Quarantined  map[int]Quarantine // by the card's index
 }
 
 // message goes from the recorder to the supervisor, with one field set.

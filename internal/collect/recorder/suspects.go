@@ -2,8 +2,8 @@ package recorder
 
 import "github.com/gpuwrap/gpuwrap/internal/gpu/suspects"
 
-// Shun keeps a recorder away from a card for a while.
-type Shun = suspects.Shun
+// Quarantine keeps a recorder away from a card for a while.
+type Quarantine = suspects.Quarantine
 
 // oneCardAtATime is nil unless an earlier recorder died.
 func (s *session) oneCardAtATime() func(index int, call func() error) error {
@@ -11,5 +11,5 @@ func (s *session) oneCardAtATime() func(index int, call func() error) error {
 		return nil
 	}
 	link := s.link
-	return suspects.OneCardAtATime(s.plan.Shunned, s.plan.Anchor.Now, func(index int) { link.send(message{Asking: &index}) })
+	return suspects.OneCardAtATime(s.plan.Quarantined, s.plan.Anchor.Now, func(index int) { link.send(message{Asking: &index}) })
 }

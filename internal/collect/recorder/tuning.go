@@ -25,8 +25,8 @@ func lendTimerSlack() (restore func()) {
 // startUp is how long a recorder's heap stays loose.
 const startUp = time.Second
 
-// loosenHeap spares a very short job the collection that its seal would set off.
-func loosenHeap() { debug.SetGCPercent(400) }
+// relaxGC spares a very short job the collection that its seal would set off.
+func relaxGC() { debug.SetGCPercent(400) }
 
 // tightenHeap keeps the heap near what is in use.
 func tightenHeap() {

@@ -25,8 +25,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-// mostUnanswered is how many checks in a row may find neither a step nor a controller before the job counts as gone.
-const mostUnanswered = 30
+// maxUnanswered is how many checks in a row may find neither a step nor a controller before the job counts as gone.
+const maxUnanswered = 30
 
 // Daemon records one job on this node until it ends. warn is told of bad settings.
 func Daemon(warn func(string)) error {
@@ -154,7 +154,7 @@ func awaitEnd(listener net.Listener, slurm controller, checkPeriod time.Duration
 // watchJob closes gone if the job ends with no Epilog. It asks the controller only while no step runs here.
 func watchJob(slurm controller, period time.Duration, poke <-chan struct{}, gone chan<- struct{}) {
 	defer close(gone)
-	for unanswered := 0; unanswered < mostUnanswered; {
+	for unanswered := 0; unanswered < maxUnanswered; {
 		select {
 		case <-time.After(period):
 		case <-poke:

@@ -17,8 +17,8 @@ const (
 	requestUnwatch = C.WITNESS_UNWATCH
 )
 
-// sighting is a signal as the wrapper or a witness received it.
-type sighting struct {
+// receivedSignal is a signal as the wrapper or a witness received it.
+type receivedSignal struct {
 	signal unix.Signal
 	code   int // si_code: positive if the kernel sent it
 	sender int
@@ -43,14 +43,14 @@ func prepared() (job, inner, outer helper, err error) {
 }
 
 // readSightings takes all that a socket holds, without waiting. It reports false once the other end is gone.
-func readSightings(fd int, each func(sighting)) (open bool) {
+func readSightings(fd int, each func(receivedSignal)) (open bool) {
 	for {
 		var raw C.struct_sighting
 		count, _, err := unix.Recvfrom(fd, unsafe.Slice((*byte)(unsafe.Pointer(&raw)), unsafe.Sizeof(raw)), unix.MSG_DONTWAIT)
 		if err != nil || count == 0 {
 			return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR)
 		}
-		each(sighting{unix.Signal(raw.signal), int(raw.code), int(raw.sender), int(raw.branch), uint64(raw.value)})
+		each(receivedSignal{unix.Signal(raw.signal), int(raw.code), int(raw.sender), int(raw.branch), uint64(raw.value)})
 	}
 }
 
@@ -62,7 +62,7 @@ func catchSignals() (fd int, err error) {
 	return int(result), nil
 }
 
-func queueSignal(pid int, s sighting) {
+func queueSignal(pid int, s receivedSignal) {
 	C.gw_queue_signal(C.pid_t(pid), C.int(s.signal), C.uint64_t(s.value))
 }
 

@@ -34,7 +34,7 @@ func wakePromptly() {
 	_ = unix.SchedSetAttr(0, attributes, 0)
 }
 
-func (r *relay) originOf(s sighting) origin {
+func (r *relay) originOf(s receivedSignal) origin {
 	switch {
 	case s.sender == 0:
 		return outsider

@@ -25,7 +25,7 @@ type relay struct {
 }
 
 type pendingSignal struct {
-	sighting
+	receivedSignal
 	at           time.Time
 	origin       origin
 	inner, outer bool // which witnesses got it too
@@ -40,9 +40,9 @@ func (r *relay) forgetWitness(pid int) {
 }
 
 func (r *relay) collect(signals int) {
-	readSightings(signals, func(s sighting) {
+	readSightings(signals, func(s receivedSignal) {
 		if !r.isOurOwn(s) {
-			r.pending = append(r.pending, pendingSignal{sighting: s, at: time.Now(), origin: r.originOf(s)})
+			r.pending = append(r.pending, pendingSignal{receivedSignal: s, at: time.Now(), origin: r.originOf(s)})
 		}
 	})
 	r.inner.collect()
@@ -51,7 +51,7 @@ func (r *relay) collect(signals int) {
 }
 
 // isOurOwn spots signals that are about the wrapper: its children, its pipes, its CPU limit, its wake-up.
-func (r *relay) isOurOwn(s sighting) bool {
+func (r *relay) isOurOwn(s receivedSignal) bool {
 	if s.code > 0 {
 		return s.signal == unix.SIGCHLD || s.signal == unix.SIGXCPU
 	}
@@ -61,8 +61,8 @@ func (r *relay) isOurOwn(s sighting) bool {
 func (r *relay) match() {
 	for i := range r.pending {
 		p := &r.pending[i]
-		p.inner = p.inner || r.inner.claim(p.sighting)
-		p.outer = p.outer || r.outer.claim(p.sighting)
+		p.inner = p.inner || r.inner.claim(p.receivedSignal)
+		p.outer = p.outer || r.outer.claim(p.receivedSignal)
 	}
 }
 
@@ -95,7 +95,7 @@ func (r *relay) deliver(p pendingSignal) {
 	if !p.inner && !p.outer && p.origin != outsider {
 		// With no witness, this may have been meant for the job's own group.
 		if p.origin == child && r.inner.answers() {
-			send(os.Getppid(), p.sighting)
+			send(os.Getppid(), p.receivedSignal)
 		}
 		return
 	}
@@ -118,11 +118,11 @@ func (r *relay) deliver(p pendingSignal) {
 	if p.inner && group == r.job { // sent to the group, which the job left for one of its own
 		_ = unix.Kill(-group, p.signal)
 	} else {
-		send(r.job, p.sighting)
+		send(r.job, p.receivedSignal)
 	}
 }
 
-func send(pid int, s sighting) {
+func send(pid int, s receivedSignal) {
 	switch {
 	case pid == 0: // a parent outside our PID namespace
 	case s.code == siQueue:

@@ -40,7 +40,7 @@ func asksForTerminal(signal unix.Signal) bool {
 	return signal == unix.SIGTTIN || signal == unix.SIGTTOU
 }
 
-func (s sighting) fromTerminal() bool {
+func (s receivedSignal) fromTerminal() bool {
 	keys := []unix.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTSTP, unix.SIGWINCH}
 	return s.code == siKernel && (asksForTerminal(s.signal) || slices.Contains(keys, s.signal))
 }

@@ -10,9 +10,9 @@ import (
 // pingPatience is the wait for a witness that is short of CPU. After it, the signal is forwarded.
 const pingPatience = 500 * time.Millisecond
 
-// report is a witness's sighting, stamped when the wrapper read it: a stalled wrapper reads both sides together.
+// report is a witness's receivedSignal, stamped when the wrapper read it: a stalled wrapper reads both sides together.
 type report struct {
-	sighting
+	receivedSignal
 	at time.Time
 }
 
@@ -30,7 +30,7 @@ func (w *witness) collect() {
 	if w.fd < 0 {
 		return
 	}
-	open := readSightings(w.fd, func(s sighting) {
+	open := readSightings(w.fd, func(s receivedSignal) {
 		if s.signal == 0 {
 			w.unanswered--
 		} else {
@@ -58,7 +58,7 @@ func (w *witness) catchUp() {
 func (w *witness) answers() bool { return w.fd >= 0 && w.unanswered == 0 }
 
 // claim uses up the witness's report of the same signal from the same sender.
-func (w *witness) claim(s sighting) bool {
+func (w *witness) claim(s receivedSignal) bool {
 	at := slices.IndexFunc(w.reports, func(r report) bool { return r.signal == s.signal && r.sender == s.sender })
 	if at >= 0 {
 		w.reports = slices.Delete(w.reports, at, at+1)

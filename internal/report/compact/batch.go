@@ -15,8 +15,8 @@ import (
 // readFiles is about how many files are read between two reports of progress.
 const readFiles = 500
 
-// family is a run's directory, with what was compacted from it before. It has several runs if their id was reused.
-type family struct {
+// runDir is a run's directory, with what was compacted from it before. It has several runs if their id was reused.
+type runDir struct {
 	*store.Loose
 	runs    []*runs.Run // those to keep
 	expired int
@@ -25,7 +25,7 @@ type family struct {
 }
 
 func (c *compactor) compactBatch(dirs []*store.Loose) error {
-	var families []*family
+	var runDirs []*runDir
 	for from, to := 0, 0; from < len(dirs); from = to {
 		if c.Progress("reading", c.done+from, c.total); c.ctx.Err() != nil {
 			return c.ctx.Err()
@@ -37,28 +37,28 @@ func (c *compactor) compactBatch(dirs []*store.Loose) error {
 		if err != nil {
 			return err
 		}
-		families = append(families, read...)
+		runDirs = append(runDirs, read...)
 	}
-	if !c.DryRun && len(families) > 0 {
-		if err := c.store(families); err != nil {
+	if !c.DryRun && len(runDirs) > 0 {
+		if err := c.store(runDirs); err != nil {
 			return err
 		}
 	}
-	for _, f := range families {
+	for _, f := range runDirs {
 		c.count(f)
 	}
-	if c.DryRun || len(families) == 0 {
+	if c.DryRun || len(runDirs) == 0 {
 		return nil
 	}
-	return c.summarize(families)
+	return c.summarize(runDirs)
 }
 
 // read leaves out the directories that must stay as they are.
-func (c *compactor) read(dirs []*store.Loose) (families []*family) {
+func (c *compactor) read(dirs []*store.Loose) (runDirs []*runDir) {
 	paths := make([]string, len(dirs))
 	var foreign []string
 	for i, dir := range dirs {
-		paths[i], foreign = filepath.Join(c.shelf.Path(), dir.Name), append(foreign, dir.Foreign...)
+		paths[i], foreign = filepath.Join(c.locked.Path(), dir.Name), append(foreign, dir.Foreign...)
 	}
 	now, here := time.Now(), store.ThisHost()
 	scanned := store.Scan(paths, now, foreign...)
@@ -71,7 +71,7 @@ func (c *compactor) read(dirs []*store.Loose) (families []*family) {
 		}
 	}
 	for _, recording := range scanned.Recordings {
-		home := store.RunDirOf(filepath.Dir(c.shelf.Path()), recording.Task)
+		home := store.RunDirOf(filepath.Dir(c.locked.Path()), recording.Task)
 		recordings[home] = append(recordings[home], recording)
 		for _, file := range recording.Files {
 			if dir := filepath.Dir(file.Path); dir != home {
@@ -82,7 +82,7 @@ func (c *compactor) read(dirs []*store.Loose) (families []*family) {
 	}
 	for i, dir := range dirs {
 		own := recordings[paths[i]]
-		switch fault := errors.Join(faults[c.shelf.Path()], faults[paths[i]]); {
+		switch fault := errors.Join(faults[c.locked.Path()], faults[paths[i]]); {
 		case slices.ContainsFunc(own, func(r *store.Recording) bool { return !r.Settled(now, here) }):
 			c.result.RunningRuns++
 		case fault != nil:
@@ -91,17 +91,17 @@ func (c *compactor) read(dirs []*store.Loose) (families []*family) {
 			c.skip(dir.Name, errors.New("it has only copies of another directory's files"))
 		case len(own) == 0:
 			if !c.DryRun && now.Sub(dir.Modified) > emptyAfter {
-				_ = c.shelf.Clear(dir)
+				_ = c.locked.Clear(dir)
 			}
 		default:
-			families = append(families, c.newFamily(dir, own))
+			runDirs = append(runDirs, c.newRunDir(dir, own))
 		}
 	}
-	return families
+	return runDirs
 }
 
-func (c *compactor) newFamily(dir *store.Loose, recordings []*store.Recording) *family {
-	f := &family{Loose: dir, expiredFiles: map[string]bool{}}
+func (c *compactor) newRunDir(dir *store.Loose, recordings []*store.Recording) *runDir {
+	f := &runDir{Loose: dir, expiredFiles: map[string]bool{}}
 	gone := map[*store.Recording]bool{}
 	for _, run := range runs.Group(recordings) {
 		if !c.expired(dir.Name, run.Span()) {
@@ -119,14 +119,14 @@ func (c *compactor) newFamily(dir *store.Loose, recordings []*store.Recording) *
 	return f
 }
 
-// cannotShareAPack warns of a family whose loose files are not for the readers of the user's packs.
-func (c *compactor) cannotShareAPack(f *family) bool {
+// cannotShareAPack warns of a runDir whose loose files are not for the readers of the user's packs.
+func (c *compactor) cannotShareAPack(f *runDir) bool {
 	switch {
 	case len(f.runs) == 0 || len(f.Files) == 0:
 		return false
 	case f.Mixed:
 		c.skip(f.Name, errors.New("it and its files do not all have the same permissions"))
-	case f.Audience != *c.shelf.Audience:
+	case f.ReadPermissions != *c.locked.ReadPermissions:
 		c.skip(f.Name, errors.New("its permissions differ from those of the user's compacted runs"))
 	default:
 		return false
@@ -134,13 +134,13 @@ func (c *compactor) cannotShareAPack(f *family) bool {
 	return true
 }
 
-// digest reads the rows, and leaves out the families with a file that cannot be read, or that changed meanwhile.
-func (c *compactor) digest(families []*family) ([]*family, error) {
-	if c.DryRun || len(families) == 0 {
-		return families, nil
+// digest reads the rows, and leaves out the runDirs with a file that cannot be read, or that changed meanwhile.
+func (c *compactor) digest(runDirs []*runDir) ([]*runDir, error) {
+	if c.DryRun || len(runDirs) == 0 {
+		return runDirs, nil
 	}
 	var selected []*runs.Run
-	for _, f := range families {
+	for _, f := range runDirs {
 		selected = append(selected, f.runs...)
 	}
 	reader, err := c.openReader()
@@ -152,22 +152,22 @@ func (c *compactor) digest(families []*family) ([]*family, error) {
 	switch {
 	case err == nil:
 		c.fresh.Add(digest)
-		return families, nil
+		return runDirs, nil
 	case !damaged && !errors.Is(err, store.ErrChanged):
 		return nil, err
-	case len(families) == 1:
-		c.skip(families[0].Name, err)
+	case len(runDirs) == 1:
+		c.skip(runDirs[0].Name, err)
 		return nil, nil
 	}
-	first, err := c.digest(slices.Clone(families[:len(families)/2]))
+	first, err := c.digest(slices.Clone(runDirs[:len(runDirs)/2]))
 	if err != nil {
 		return nil, err
 	}
-	rest, err := c.digest(families[len(families)/2:])
+	rest, err := c.digest(runDirs[len(runDirs)/2:])
 	return append(first, rest...), err
 }
 
-func (c *compactor) count(f *family) {
+func (c *compactor) count(f *runDir) {
 	if len(f.runs) == 0 {
 		return
 	}

@@ -1,5 +1,5 @@
 // Package compact merges a user's finished runs into packs, and keeps beside them what list and fleet need.
-// docs/compact.md describes it, and package store's Shelf keeps each step safe.
+// docs/compact.md describes it, and package store's LockedUserDir keeps each step safe.
 package compact
 
 import (
@@ -24,7 +24,7 @@ const (
 	// A recorder makes its directory a moment before its journal.
 	emptyAfter = time.Hour
 	// A pass starts again if a recorder or a pull replaced a file that it had read.
-	mostPasses = 3
+	maxPasses = 3
 )
 
 // Options configure a compaction.
@@ -71,7 +71,7 @@ func (r *Result) Add(other Result) {
 type compactor struct {
 	Options
 	ctx    context.Context
-	shelf  *store.Shelf
+	locked  *store.LockedUserDir
 	result Result
 	// done and total count directories.
 	done, total int
@@ -87,7 +87,7 @@ func User(ctx context.Context, userDir string, options Options) (Result, error) 
 	var total Result
 	for tries := 1; ; tries++ {
 		result, err := pass(ctx, userDir, options)
-		if !errors.Is(err, store.ErrChanged) || tries == mostPasses {
+		if !errors.Is(err, store.ErrChanged) || tries == maxPasses {
 			total.Add(result)
 			return total, err
 		}
@@ -96,11 +96,11 @@ func User(ctx context.Context, userDir string, options Options) (Result, error) 
 	}
 }
 
-func (c *compactor) openShelf(userDir string) (err error) {
+func (c *compactor) openUserDir(userDir string) (err error) {
 	if c.DryRun {
-		c.shelf, err = store.ViewShelf(userDir)
+		c.locked, err = store.ViewUserDir(userDir)
 	} else {
-		c.shelf, err = store.OpenShelf(c.ctx, userDir, func() { c.Warn("waiting for another compact or import in " + userDir) })
+		c.locked, err = store.LockUserDir(c.ctx, userDir, func() { c.Warn("waiting for another compact or import in " + userDir) })
 	}
 	return err
 }
@@ -110,16 +110,16 @@ func pass(ctx context.Context, userDir string, options Options) (Result, error) 
 	if !options.DryRun {
 		c.DeleteBefore = time.Time{} // only Delete deletes
 	}
-	if err := c.openShelf(userDir); err != nil {
+	if err := c.openUserDir(userDir); err != nil {
 		return Result{}, err
 	}
-	defer c.shelf.Close()
-	for _, problem := range c.shelf.Problems {
+	defer c.locked.Close()
+	for _, problem := range c.locked.Problems {
 		c.Warn(problem.String())
 	}
 	err := c.run()
 	if store.IsNoRoom(err) && !options.DeleteBefore.IsZero() {
-		c.shelf.RemoveStaleSummaries() // they may list deleted runs
+		c.locked.RemoveStaleSummaries() // they may list deleted runs
 	}
 	if c.reader != nil {
 		c.reader.Close()
@@ -137,7 +137,7 @@ func (c *compactor) run() error {
 		count := 0
 		for files := 0; count < len(dirs) && files < batchFiles; count++ {
 			files += max(1, len(dirs[count].Files))
-			if packed := c.shelf.Runs[dirs[count].Name]; packed != nil {
+			if packed := c.locked.Runs[dirs[count].Name]; packed != nil {
 				files += len(packed.Files)
 			}
 		}
@@ -154,12 +154,12 @@ func (c *compactor) run() error {
 
 // survey lists the directories that need a look, oldest first, so that a batch has few days.
 func (c *compactor) survey() (dirs []*store.Loose, err error) {
-	names, _, err := store.LooseRuns(c.shelf.Path(), "")
+	names, _, err := store.LooseRuns(c.locked.Path(), "")
 	if err != nil {
 		return nil, err
 	}
 	c.checkSummaries()
-	for name, packed := range c.shelf.Runs {
+	for name, packed := range c.locked.Runs {
 		isExpired := func(run store.Outline) bool { return c.expired(name, run.Span) }
 		if !packed.Summarized || slices.ContainsFunc(packed.Runs, isExpired) {
 			names = append(names, name)
@@ -171,35 +171,35 @@ func (c *compactor) survey() (dirs []*store.Loose, err error) {
 		if c.Progress("listing", i, len(names)); c.ctx.Err() != nil {
 			return nil, c.ctx.Err()
 		}
-		if loose, err := c.shelf.Survey(name); err != nil {
+		if loose, err := c.locked.Survey(name); err != nil {
 			c.skip(name, err)
 		} else {
 			dirs = append(dirs, loose)
 		}
 	}
 	age := func(dir *store.Loose) record.Time {
-		if packed := c.shelf.Runs[dir.Name]; packed != nil {
+		if packed := c.locked.Runs[dir.Name]; packed != nil {
 			return packed.Newest
 		}
 		return record.TimeOf(dir.Modified)
 	}
 	slices.SortStableFunc(dirs, func(a, b *store.Loose) int { return cmp.Compare(age(a), age(b)) })
-	c.chooseAudience(dirs)
+	c.choosePermissions(dirs)
 	return dirs, nil
 }
 
-// chooseAudience goes by most of the runs, unless some were compacted before.
-func (c *compactor) chooseAudience(dirs []*store.Loose) {
-	if c.shelf.Audience != nil && len(c.shelf.Runs) > 0 {
+// choosePermissions goes by most of the runs, unless some were compacted before.
+func (c *compactor) choosePermissions(dirs []*store.Loose) {
+	if c.locked.ReadPermissions != nil && len(c.locked.Runs) > 0 {
 		return
 	}
-	votes, most := map[store.Audience]int{}, 0
+	votes, most := map[store.ReadPermissions]int{}, 0
 	for _, dir := range dirs {
 		if len(dir.Files) == 0 || dir.Mixed {
 			continue
 		}
-		if votes[dir.Audience]++; votes[dir.Audience] > most {
-			most, c.shelf.Audience = votes[dir.Audience], &dir.Audience
+		if votes[dir.ReadPermissions]++; votes[dir.ReadPermissions] > most {
+			most, c.locked.ReadPermissions = votes[dir.ReadPermissions], &dir.ReadPermissions
 		}
 	}
 }
@@ -210,7 +210,7 @@ func (c *compactor) expired(dir string, span record.Span) bool {
 
 func (c *compactor) skip(name string, why error) {
 	c.result.SkippedRuns++
-	c.Warn(fmt.Sprintf("left %s as it is: %v", filepath.Join(c.shelf.Path(), name), why))
+	c.Warn(fmt.Sprintf("left %s as it is: %v", filepath.Join(c.locked.Path(), name), why))
 }
 
 // finish rewrites the packs and summaries that still have deleted runs.
@@ -218,10 +218,10 @@ func (c *compactor) finish() error {
 	if err := c.repack(nil); err != nil {
 		return err
 	}
-	if len(c.shelf.Stale()) == 0 {
+	if len(c.locked.Stale()) == 0 {
 		return nil
 	}
-	if err := c.shelf.Commit(); err != nil {
+	if err := c.locked.Commit(); err != nil {
 		return err
 	}
 	return c.summarize(nil)

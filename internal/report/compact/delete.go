@@ -26,14 +26,14 @@ type deletion struct {
 // What it has to leave, it leaves silently: User warns of that.
 func Delete(ctx context.Context, userDir string, options Options) (Result, error) {
 	c := &compactor{Options: options, ctx: ctx}
-	err := c.openShelf(userDir)
+	err := c.openUserDir(userDir)
 	if store.IsNoRoom(err) { // not even for the lock, so nobody holds that
-		c.shelf, err = store.ViewShelf(userDir)
+		c.locked, err = store.ViewUserDir(userDir)
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	defer c.shelf.Close()
+	defer c.locked.Close()
 	c.Warn = func(string) {}
 	d := &deletion{compactor: c}
 	if err := d.choose(); err != nil {
@@ -46,7 +46,7 @@ func Delete(ctx context.Context, userDir string, options Options) (Result, error
 	if err := d.remove(); err != nil {
 		return Result{}, err
 	}
-	if err := c.shelf.NoteDeleted(d.keys); err != nil {
+	if err := c.locked.NoteDeleted(d.keys); err != nil {
 		options.Warn("cannot note which runs were deleted, so a pull may bring them back: " + err.Error())
 	}
 	return result, nil
@@ -54,14 +54,14 @@ func Delete(ctx context.Context, userDir string, options Options) (Result, error
 
 // choose changes nothing on the disk.
 func (d *deletion) choose() error {
-	names, _, err := store.LooseRuns(d.shelf.Path(), "")
+	names, _, err := store.LooseRuns(d.locked.Path(), "")
 	if err != nil {
 		return err
 	}
 	var unsettled []string
-	for _, name := range slices.Sorted(maps.Keys(d.shelf.Runs)) {
+	for _, name := range slices.Sorted(maps.Keys(d.locked.Runs)) {
 		_, isLoose := slices.BinarySearch(names, name)
-		if !isLoose && !d.chooseByManifest(d.shelf.Runs[name]) {
+		if !isLoose && !d.chooseByManifest(d.locked.Runs[name]) {
 			unsettled = append(unsettled, name)
 		}
 	}
@@ -73,7 +73,7 @@ func (d *deletion) choose() error {
 		}
 		var dirs []*store.Loose
 		for _, name := range names[from:min(from+deleteDirs, len(names))] {
-			if dir, err := d.shelf.Survey(name); err == nil {
+			if dir, err := d.locked.Survey(name); err == nil {
 				dirs = append(dirs, dir)
 			}
 		}
@@ -103,7 +103,7 @@ func (d *deletion) chooseByManifest(packed *store.Packed) bool {
 	return true
 }
 
-func (d *deletion) chooseFiles(f *family) {
+func (d *deletion) chooseFiles(f *runDir) {
 	d.result.FinishedRuns += len(f.runs) + f.expired
 	d.result.DeletedRuns += f.expired
 	if f.expired == 0 {
@@ -115,7 +115,7 @@ func (d *deletion) chooseFiles(f *family) {
 		d.keys = append(d.keys, store.SegmentKey(f.Name, file.Name()))
 	}
 	d.loose = append(d.loose, f.Loose)
-	if packed := d.shelf.Runs[f.Name]; packed != nil {
+	if packed := d.locked.Runs[f.Name]; packed != nil {
 		d.dropPacked(packed, goes)
 	}
 }
@@ -133,21 +133,21 @@ func (d *deletion) dropPacked(packed *store.Packed, goes func(name string) bool)
 	if len(left.Files) == len(packed.Files) {
 		return
 	}
-	d.shelf.Put(left)
+	d.locked.Put(left)
 	d.manifestChanged = true
 }
 
 func (d *deletion) remove() error {
 	for i, dir := range d.loose {
 		d.Progress("deleting", i, len(d.loose))
-		if err := d.shelf.Clear(dir); err != nil {
+		if err := d.locked.Clear(dir); err != nil {
 			return err
 		}
 	}
 	if !d.manifestChanged {
 		return nil
 	}
-	return d.shelf.CommitDeletion()
+	return d.locked.CommitDeletion()
 }
 
 // PartsToKeep names, by user's directory, the run directories that hold an old part of a run that is not old as a whole.

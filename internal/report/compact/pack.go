@@ -10,8 +10,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-// arrival is a file that is to go into a pack, and its place in the manifest.
-type arrival struct {
+// fileToPack is a file that is to go into a pack, and its place in the manifest.
+type fileToPack struct {
 	run string
 	// A loose file has a recording, and one that moves from another pack has none.
 	recording *store.Recording
@@ -19,40 +19,40 @@ type arrival struct {
 	slot      **store.PackedFile
 }
 
-// store packs the families' loose files, commits the manifest, and only then removes them.
-func (c *compactor) store(families []*family) error {
-	if c.shelf.Audience == nil {
+// store packs the runDirs' loose files, commits the manifest, and only then removes them.
+func (c *compactor) store(runDirs []*runDir) error {
+	if c.locked.ReadPermissions == nil {
 		return nil
 	}
-	if len(c.shelf.Packs()) == 0 { // readers take packs with no manifest for damage
-		if err := c.shelf.Commit(); err != nil {
+	if len(c.locked.Packs()) == 0 { // readers take packs with no manifest for damage
+		if err := c.locked.Commit(); err != nil {
 			return err
 		}
 	}
-	arrivals, packed := map[string][]arrival{}, make([]*store.Packed, len(families))
-	for i, f := range families {
-		packed[i] = c.describe(f, arrivals)
+	filesToPack, packed := map[string][]fileToPack{}, make([]*store.Packed, len(runDirs))
+	for i, f := range runDirs {
+		packed[i] = c.describe(f, filesToPack)
 	}
 	for _, p := range packed {
-		c.shelf.Put(p)
+		c.locked.Put(p)
 	}
-	if err := c.repack(arrivals); err != nil {
+	if err := c.repack(filesToPack); err != nil {
 		return err
 	}
-	if err := c.shelf.Commit(); err != nil {
+	if err := c.locked.Commit(); err != nil {
 		return err
 	}
-	for i, f := range families {
-		c.Progress("removing merged files", i, len(families))
-		if err := cmp.Or(c.ctx.Err(), c.shelf.Clear(f.Loose)); err != nil {
+	for i, f := range runDirs {
+		c.Progress("removing merged files", i, len(runDirs))
+		if err := cmp.Or(c.ctx.Err(), c.locked.Clear(f.Loose)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// describe makes a family's entry in the manifest. Its files that are not yet in a pack stay nil, and are noted by day.
-func (c *compactor) describe(f *family, arrivals map[string][]arrival) *store.Packed {
+// describe makes a runDir's entry in the manifest. Its files that are not yet in a pack stay nil, and are noted by day.
+func (c *compactor) describe(f *runDir, filesToPack map[string][]fileToPack) *store.Packed {
 	p, count := store.NewPacked(f.Name, 0, nil), 0
 	for _, run := range f.runs {
 		p.Runs = append(p.Runs, runs.OutlineOf(run))
@@ -64,7 +64,7 @@ func (c *compactor) describe(f *family, arrivals map[string][]arrival) *store.Pa
 	for _, run := range f.runs {
 		day := store.DateDir(run.Span().From)
 		p.Newest = max(p.Newest, run.Span().From)
-		c.shelf.MarkStale(day)
+		c.locked.MarkStale(day)
 		for _, m := range run.Members {
 			for _, file := range m.Files {
 				if file.Packed != nil && file.Verbatim() {
@@ -72,28 +72,28 @@ func (c *compactor) describe(f *family, arrivals map[string][]arrival) *store.Pa
 					continue
 				}
 				p.Files = append(p.Files, nil)
-				arrivals[day] = append(arrivals[day], arrival{f.Name, m.Stored, file, &p.Files[len(p.Files)-1]})
+				filesToPack[day] = append(filesToPack[day], fileToPack{f.Name, m.Stored, file, &p.Files[len(p.Files)-1]})
 			}
 		}
 	}
 	return p
 }
 
-// repack writes each day's arrivals. With them go the files of that day's small packs, and of any pack with rows that no longer count.
-func (c *compactor) repack(arrivals map[string][]arrival) error {
-	used, moving, total := c.shelf.FilesInUse(), map[string][]arrival{}, 0
-	for _, name := range slices.Sorted(maps.Keys(c.shelf.Runs)) {
-		files := c.shelf.Runs[name].Files
+// repack writes each day's filesToPack. With them go the files of that day's small packs, and of any pack with rows that no longer count.
+func (c *compactor) repack(filesToPack map[string][]fileToPack) error {
+	used, moving, total := c.locked.FilesInUse(), map[string][]fileToPack{}, 0
+	for _, name := range slices.Sorted(maps.Keys(c.locked.Runs)) {
+		files := c.locked.Runs[name].Files
 		for i, file := range files {
 			if file == nil {
 				continue
 			}
-			if day, pack := path.Dir(file.Pack), c.shelf.Packs()[file.Pack]; used[file.Pack] < pack.Files || pack.Small() && len(arrivals[day]) > 0 {
-				moving[day] = append(moving[day], arrival{run: name, slot: &files[i]})
+			if day, pack := path.Dir(file.Pack), c.locked.Packs()[file.Pack]; used[file.Pack] < pack.Files || pack.Small() && len(filesToPack[day]) > 0 {
+				moving[day] = append(moving[day], fileToPack{run: name, slot: &files[i]})
 			}
 		}
 	}
-	for day, files := range arrivals {
+	for day, files := range filesToPack {
 		moving[day] = append(moving[day], files...)
 	}
 	for _, files := range moving {
@@ -101,7 +101,7 @@ func (c *compactor) repack(arrivals map[string][]arrival) error {
 	}
 	done := 0
 	for _, day := range slices.Sorted(maps.Keys(moving)) {
-		c.shelf.MarkStale(day)
+		c.locked.MarkStale(day)
 		if err := c.pack(day, moving[day], func() { done++; c.Progress("merging files", done, total) }); err != nil {
 			return err
 		}
@@ -109,8 +109,8 @@ func (c *compactor) repack(arrivals map[string][]arrival) error {
 	return nil
 }
 
-func (c *compactor) pack(day string, files []arrival, step func()) error {
-	packer, err := c.shelf.NewPacker(day)
+func (c *compactor) pack(day string, files []fileToPack, step func()) error {
+	packer, err := c.locked.NewPacker(day)
 	if err != nil {
 		return err
 	}

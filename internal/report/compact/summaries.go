@@ -14,47 +14,47 @@ import (
 
 // checkSummaries marks the runs whose summaries are lost, or were worked out in another way, as to be read again.
 func (c *compactor) checkSummaries() {
-	c.summaries = c.shelf.Summaries(dataset.SummaryRevision)
+	c.summaries = c.locked.Summaries(dataset.SummaryRevision)
 	basis := report.BasisOf(c.Thresholds)
 	maps.DeleteFunc(c.summaries, func(_ string, files *store.SummaryFiles) bool { return files.Basis != basis })
-	for _, packed := range c.shelf.Runs {
+	for _, packed := range c.locked.Runs {
 		for i := range packed.Runs {
 			packed.Summarized = packed.Summarized && c.summaries[packed.Runs[i].Month()] != nil
 		}
 	}
 }
 
-// summarize writes the summaries of the months that changed: the families' rows, and those that still hold.
-// The manifest remembers the months until they are written, and only then vouches for the families' rows.
-func (c *compactor) summarize(families []*family) error {
-	stale := c.shelf.Stale()
+// summarize writes the summaries of the months that changed: the runDirs' rows, and those that still hold.
+// The manifest remembers the months until they are written, and only then vouches for the runDirs' rows.
+func (c *compactor) summarize(runDirs []*runDir) error {
+	stale := c.locked.Stale()
 	if len(stale) == 0 {
 		return nil
 	}
-	byMonth, fresh := c.entriesByMonth(families), c.fresh
+	byMonth, fresh := c.entriesByMonth(runDirs), c.fresh
 	c.fresh = report.Digest{}
 	for i, month := range stale {
 		c.Progress("writing summaries", i, len(stale))
 		if err := cmp.Or(c.ctx.Err(), c.writeSummaries(month, byMonth[month], fresh)); err != nil {
-			return errors.Join(err, c.shelf.Commit())
+			return errors.Join(err, c.locked.Commit())
 		}
 	}
-	for _, f := range families {
-		if packed := c.shelf.Runs[f.Name]; packed != nil {
+	for _, f := range runDirs {
+		if packed := c.locked.Runs[f.Name]; packed != nil {
 			packed.Summarized = true
 		}
 	}
-	return c.shelf.Commit()
+	return c.locked.Commit()
 }
 
-func (c *compactor) entriesByMonth(families []*family) map[string][]*runs.Entry {
+func (c *compactor) entriesByMonth(runDirs []*runDir) map[string][]*runs.Entry {
 	fresh := map[string][]*runs.Run{}
-	for _, f := range families {
+	for _, f := range runDirs {
 		fresh[f.Name] = f.runs
 	}
 	byMonth := map[string][]*runs.Entry{}
-	for _, name := range slices.Sorted(maps.Keys(c.shelf.Runs)) {
-		packed := c.shelf.Runs[name]
+	for _, name := range slices.Sorted(maps.Keys(c.locked.Runs)) {
+		packed := c.locked.Runs[name]
 		for i, outline := range packed.Runs {
 			entry := &runs.Entry{Outline: outline, Summaries: c.summaries[outline.Month()]}
 			if fresh[name] != nil {
@@ -70,7 +70,7 @@ func (c *compactor) entriesByMonth(families []*family) map[string][]*runs.Entry 
 
 func (c *compactor) writeSummaries(month string, entries []*runs.Entry, digest report.Digest) error {
 	if len(entries) == 0 {
-		c.shelf.DropSummaries(month)
+		c.locked.DropSummaries(month)
 		return nil
 	}
 	reader, err := c.openReader()
@@ -81,7 +81,7 @@ func (c *compactor) writeSummaries(month string, entries []*runs.Entry, digest r
 		return err
 	}
 	files := &store.SummaryFiles{Revision: dataset.SummaryRevision, Basis: report.BasisOf(c.Thresholds)}
-	if err := c.shelf.WriteSummaries(month, files, reader.WriteRuns, reader.WriteUsage); err != nil {
+	if err := c.locked.WriteSummaries(month, files, reader.WriteRuns, reader.WriteUsage); err != nil {
 		return err
 	}
 	c.summaries[month] = files

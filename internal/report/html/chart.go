@@ -17,15 +17,15 @@ import (
 
 // These bound a page's size. Its runs share them.
 const (
-	timelineBuckets, fewestBuckets = 4096, 24
-	mostCharted                    = 24
+	timelineBuckets, minBuckets = 4096, 24
+	maxCharted                    = 24
 	heatBytes                      = 2_100_000
 	// shortestS gives a run of one reading some width.
 	shortestS = 0.001
 )
 
-// look is how a metric is shown. The page's values are in its unit: the stored ones times scale.
-type look struct {
+// chartStyle is how a metric is shown. The page's values are in its unit: the stored ones times scale.
+type chartStyle struct {
 	Key   string `json:"key"`
 	Title string `json:"title"`
 	Unit  string `json:"unit"`
@@ -35,21 +35,21 @@ type look struct {
 	scale  float64
 }
 
-func lookOf(metric record.Metric, title, unit string, scale float64, mapped bool) look {
-	return look{record.Metrics[metric].Name, title, unit, mapped, metric, scale}
+func chartStyleOf(metric record.Metric, title, unit string, scale float64, mapped bool) chartStyle {
+	return chartStyle{record.Metrics[metric].Name, title, unit, mapped, metric, scale}
 }
 
-var looks = []look{
-	lookOf(record.GPUUtil, "Utilization", "%", 1, true),
-	lookOf(record.Power, "Power", "W", 1, true),
-	lookOf(record.MemUsed, "Memory", "GiB", 1.0/1024, true),
-	lookOf(record.SMActive, "SM activity", "%", 1, true),
-	lookOf(record.Temp, "Temperature", "°C", 1, true),
-	lookOf(record.SMClock, "SM clock", "MHz", 1, true),
-	lookOf(record.NVLinkTx, "NVLink sent", "GiB/s", 1.0/1024, false),
-	lookOf(record.PCIeRx, "PCIe received", "MiB/s", 1.0/1024, false),
-	lookOf(record.JobCPU, "CPU per rank", "cores", 0.01, false),
-	lookOf(record.JobRead, "Reads per rank", "MiB/s", 1, false),
+var chartStyles = []chartStyle{
+	chartStyleOf(record.GPUUtil, "Utilization", "%", 1, true),
+	chartStyleOf(record.Power, "Power", "W", 1, true),
+	chartStyleOf(record.MemUsed, "Memory", "GiB", 1.0/1024, true),
+	chartStyleOf(record.SMActive, "SM activity", "%", 1, true),
+	chartStyleOf(record.Temp, "Temperature", "°C", 1, true),
+	chartStyleOf(record.SMClock, "SM clock", "MHz", 1, true),
+	chartStyleOf(record.NVLinkTx, "NVLink sent", "GiB/s", 1.0/1024, false),
+	chartStyleOf(record.PCIeRx, "PCIe received", "MiB/s", 1.0/1024, false),
+	chartStyleOf(record.JobCPU, "CPU per rank", "cores", 0.01, false),
+	chartStyleOf(record.JobRead, "Reads per rank", "MiB/s", 1, false),
 }
 
 // Charted is a run's report, with what its charts need.
@@ -92,15 +92,15 @@ func Chart(reader *report.Reader, run *runs.Run, limits diagnose.Thresholds, amo
 	if err != nil {
 		return nil, err
 	}
-	among = min(among, mostCharted)
+	among = min(among, maxCharted)
 	all, err := reader.Envelope(timelineBuckets / among)
 	if err != nil {
 		return nil, err
 	}
 	c := &chart{Name: text.Printable(cmp.Or(result.Name(), result.RunID)), DurationS: max(result.DurationS, shortestS), StepS: all.StepS, Lines: map[string]line{}, Heat: map[string]heat{}}
-	var mapped []look
+	var mapped []chartStyle
 	for _, track := range all.Tracks {
-		for _, l := range looks {
+		for _, l := range chartStyles {
 			if band, known := track.Bands[l.metric]; known {
 				c.Lines[l.Key] = line{scaled(band.Low, l.scale), scaled(band.Mean, l.scale), scaled(band.High, l.scale)}
 				if l.Mapped {
@@ -116,11 +116,11 @@ func Chart(reader *report.Reader, run *runs.Run, limits diagnose.Thresholds, amo
 	}
 	c.addHeat(each, mapped, coarsening, result.GPUs)
 	charted := &Charted{result, c, run.Attempts()}
-	c.Phases, c.Marks = charted.phaseSpans(run, mostPhaseSpans/among), charted.marks()
+	c.Phases, c.Marks = charted.phaseSpans(run, maxPhaseSpans/among), charted.marks()
 	return charted, nil
 }
 
-func (c *chart) addHeat(each *query.Envelope, mapped []look, coarsening int, gpus []report.GPU) {
+func (c *chart) addHeat(each *query.Envelope, mapped []chartStyle, coarsening int, gpus []report.GPU) {
 	busy := map[string]*float64{}
 	for _, gpu := range gpus {
 		busy[gpu.UUID] = cmp.Or(gpu.GPUUtilPct, gpu.SMActivePct)
@@ -175,7 +175,7 @@ func (n numbers) MarshalJSON() ([]byte, error) {
 
 // dataOf lists only the metrics that some run has.
 func dataOf(charts ...*chart) data {
-	return data{Runs: charts, Metrics: slices.DeleteFunc(slices.Clone(looks), func(l look) bool {
+	return data{Runs: charts, Metrics: slices.DeleteFunc(slices.Clone(chartStyles), func(l chartStyle) bool {
 		return !slices.ContainsFunc(charts, func(c *chart) bool { return c.Lines[l.Key].Mean != nil })
 	})}
 }

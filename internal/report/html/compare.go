@@ -11,7 +11,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
-const mostComparedFindings, mostNamedGroups = 40, 4
+const maxComparedFindings, maxNamedGroups = 40, 4
 
 type column struct {
 	title  string
@@ -64,7 +64,7 @@ func ForComparison(all []*Charted, options report.CompareOptions) (*Page, error)
 			} else if uses[c.chart.Name] > 1 {
 				c.chart.Name = list(c.chart.Name, text.Printable(r.RunID))
 			}
-			if len(charts) < mostCharted && (len(comparison.Runs) <= mostCharted || repeat < max(1, mostCharted/len(comparison.Groups))) {
+			if len(charts) < maxCharted && (len(comparison.Runs) <= maxCharted || repeat < max(1, maxCharted/len(comparison.Groups))) {
 				c.chart.Colour, charts = i, append(charts, c.chart)
 			}
 			p.Findings = append(p.Findings, c.findings(c.chart.Name)...)
@@ -74,8 +74,8 @@ func ForComparison(all []*Charted, options report.CompareOptions) (*Page, error)
 			names[i] = chartedOf[group.Runs[0]].chart.Name
 		}
 	}
-	if more := len(p.Findings) - mostComparedFindings; more > 0 {
-		p.Findings, p.Notes = p.Findings[:mostComparedFindings], []string{leftOut(more, "finding", "show RUN")}
+	if more := len(p.Findings) - maxComparedFindings; more > 0 {
+		p.Findings, p.Notes = p.Findings[:maxComparedFindings], []string{leftOut(more, "finding", "show RUN")}
 	}
 	p.Subtitle = "Baseline: " + names[0]
 	if comparison.By != nil {
@@ -108,7 +108,7 @@ func comparedVerdict(c report.Comparison, names []string) cell {
 			parts = append(parts, fmt.Sprintf("%s took %s and %s", names[i], amount(find(i, "duration_s"), "time"), amount(find(i, "energy_j"), "energy")))
 		}
 	}
-	if len(c.Groups) > mostNamedGroups {
+	if len(c.Groups) > maxNamedGroups {
 		took := func(i int) string {
 			return orUnknown(find(i, "duration_s").Mean, text.Duration) + " (" + names[i] + ")"
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
-const mostFleetRows = 2000
+const maxFleetRows = 2000
 
 // trendBin has GPU-hours.
 type trendBin struct {
@@ -88,8 +88,8 @@ func usageCells(u report.FleetUsage, money func(float64) string) []cell {
 }
 
 func groupGrid(f *report.Fleet, money func(float64) string) grid {
-	g := grid{ID: "groups", Title: "By " + f.By, Columns: append([]string{sentence(f.By), "Runs"}, usageColumns...), Footnote: leftOut(len(f.Groups)-mostFleetRows, "group", "fleet --all")}
-	for _, group := range f.Groups[:min(len(f.Groups), mostFleetRows)] {
+	g := grid{ID: "groups", Title: "By " + f.By, Columns: append([]string{sentence(f.By), "Runs"}, usageColumns...), Footnote: leftOut(len(f.Groups)-maxFleetRows, "group", "fleet --all")}
+	for _, group := range f.Groups[:min(len(f.Groups), maxFleetRows)] {
 		g.add(append([]cell{say(*cmp.Or(group.Key, new("(none)"))), whole(group.RunCount)}, usageCells(group.FleetUsage, money)...)...)
 	}
 	return g
@@ -104,8 +104,8 @@ func worstGrid(worst []report.FleetRun, money func(float64) string) grid {
 }
 
 func cardGrid(cards []report.FleetCard) grid {
-	g := grid{ID: "cards", Title: "Slow or faulty cards", Columns: []string{"Card", "Findings", "Flagged in", "Runs", "Latest", "UUID"}, Footnote: leftOut(len(cards)-mostFleetRows, "card", "fleet --all")}
-	for _, card := range cards[:min(len(cards), mostFleetRows)] {
+	g := grid{ID: "cards", Title: "Slow or faulty cards", Columns: []string{"Card", "Findings", "Flagged in", "Runs", "Latest", "UUID"}, Footnote: leftOut(len(cards)-maxFleetRows, "card", "fleet --all")}
+	for _, card := range cards[:min(len(cards), maxFleetRows)] {
 		kinds := ""
 		for _, kind := range card.Kinds {
 			kinds = list(kinds, words(kind))

@@ -28,11 +28,11 @@ func heatResolution(wanted, gpus, metrics, bytes int) (buckets, coarsening int) 
 	if wanted*metrics <= cells {
 		return wanted, 1
 	}
-	return min(wanted, max(fewestBuckets, cells*shortCoarsening/(shortCoarsening+metrics-1))), shortCoarsening
+	return min(wanted, max(minBuckets, cells*shortCoarsening/(shortCoarsening+metrics-1))), shortCoarsening
 }
 
 // pack merges so many buckets into each cell.
-func pack(e *query.Envelope, l look, merged int) heat {
+func pack(e *query.Envelope, l chartStyle, merged int) heat {
 	top := 0.0
 	if l.Unit == "%" {
 		top = 100

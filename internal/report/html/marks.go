@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	mostPhaseSpans, mostEvents = 1500, 300
+	maxPhaseSpans, maxEvents = 1500, 300
 	longestPhase, longestLabel = 60, 160
 )
 
@@ -107,11 +107,11 @@ func (c *Charted) events() (kept []foldedEvent, leftOut int) {
 		latest[e.Message] = len(kept)
 		kept = append(kept, foldedEvent{e, cmp.Or(places[valueOf(e.UUID)], fmt.Sprintf("%s rank %d", e.Node, e.TaskRank)), 1})
 	}
-	if len(kept) <= mostEvents {
+	if len(kept) <= maxEvents {
 		return kept, 0
 	}
 	slices.SortStableFunc(kept, func(a, b foldedEvent) int { return cmp.Compare(b.weight(), a.weight()) })
-	leftOut, kept = len(kept)-mostEvents, kept[:mostEvents]
+	leftOut, kept = len(kept)-maxEvents, kept[:maxEvents]
 	slices.SortStableFunc(kept, func(a, b foldedEvent) int { return cmp.Compare(a.At, b.At) })
 	return kept, leftOut
 }

@@ -38,7 +38,7 @@ type Page struct {
 
 // data is what the scripts read.
 type data struct {
-	Metrics []look     `json:"metrics"`
+	Metrics []chartStyle     `json:"metrics"`
 	Runs    []*chart   `json:"runs"`
 	Trend   []trendBin `json:"trend"`
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report/render"
 )
 
-const mostEvidence, mostPhases = 16, 300
+const maxEvidence, maxPhases = 16, 300
 
 type finding struct {
 	Kind, Tone, Cost, Context, Message, Advice string
@@ -89,14 +89,14 @@ func (c *Charted) findings(context string) (all []finding) {
 		if c.report.AttemptCount > 1 {
 			shown.Context = list(context, fmt.Sprintf("attempt %d", f.Attempt))
 		}
-		for _, e := range f.Evidence[:min(len(f.Evidence), mostEvidence)] {
+		for _, e := range f.Evidence[:min(len(f.Evidence), maxEvidence)] {
 			place := diagnose.Place(e.Node, e.Index, e.Ranks)
 			if e.Since != nil {
 				place += ", from " + text.Duration(c.clock.elapsed(*e.Since))
 			}
 			shown.Evidence = append(shown.Evidence, place+": "+e.Detail)
 		}
-		if more := len(f.Evidence) - mostEvidence; more > 0 {
+		if more := len(f.Evidence) - maxEvidence; more > 0 {
 			shown.Evidence = append(shown.Evidence, "and "+text.Plural(more, "more GPU"))
 		}
 		if context == "" && len(f.Evidence) > 0 && len(f.GPUs) < len(c.report.GPUs) {
@@ -130,11 +130,11 @@ func attemptGrid(attempts []report.Attempt) grid {
 
 func phaseGrid(phases []report.Phase) grid {
 	g := grid{ID: "phases", Title: "Phases", Columns: []string{"Phase", "Times", "Time", "Utilization", "SM", "Power", "Energy", "Work", "Work/s"}}
-	for _, p := range phases[:min(len(phases), mostPhases)] {
+	for _, p := range phases[:min(len(phases), maxPhases)] {
 		g.add(say(cmp.Or(valueOf(p.Name), "(unmarked)")), whole(p.Count), figure(&p.DurationS, text.Duration), gauge(p.GPUUtilPct), figure(p.SMActivePct, text.Percent),
 			figure(p.PowerW, text.Watts), figure(p.EnergyJ, text.Energy), figure(p.Work, text.Number), figure(p.WorkPerS, text.Number))
 	}
-	g.Footnote = leftOut(len(phases)-mostPhases, "phase", "show --all")
+	g.Footnote = leftOut(len(phases)-maxPhases, "phase", "show --all")
 	return g
 }
 

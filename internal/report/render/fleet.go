@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	mostGroups, mostCards = 20, 10
+	maxGroups, maxCards = 20, 10
 	trendBar              = 30
 )
 
@@ -95,7 +95,7 @@ func (p *page) fleetGroups(f *report.Fleet) {
 	g := &grid{columns: []column{{title: strings.ToUpper(f.By), flexible: true}, {title: "RUNS", right: true}, {title: "GPU-H", right: true}, {title: "UTIL", right: true, dropOrder: 2},
 		{title: "LOST", right: true}, {title: "SHARE", right: true}, {title: "MOSTLY TO", hideEmpty: true}, {title: "KWH", right: true},
 		{title: "COST", right: true, hideEmpty: true}, {title: "CO2 KG", right: true, hideEmpty: true, dropOrder: 1}}}
-	shown := p.limit(len(f.Groups), mostGroups)
+	shown := p.limit(len(f.Groups), maxGroups)
 	for _, group := range f.Groups[:shown] {
 		g.add(say(*cmp.Or(group.Key, new("(none)"))), count(group.RunCount), say(text.Hours(group.GPUSeconds)), utilization(group.GPUUtilPct), say(text.Hours(group.LostGPUSeconds)),
 			lostShare(group.FleetUsage), say(string(append(causes(group.FleetUsage), text.Unknown)[0])), known(group.EnergyKWh, text.Number), known(group.Cost, money), known(group.CO2Kg, text.Number))
@@ -145,7 +145,7 @@ func (p *page) suspectCards(cards []report.FleetCard) {
 	if len(cards) == 0 {
 		return
 	}
-	shown := p.limit(len(cards), mostCards)
+	shown := p.limit(len(cards), maxCards)
 	p.heading("Slow or faulty cards")
 	for _, card := range cards[:shown] {
 		var kinds []string

@@ -13,8 +13,8 @@ import (
 
 const (
 	// With more GPUs than this, text shows their spread and the extremes.
-	mostGPUs            = 32
-	leastBusy, mostBusy = 8, 3
+	maxGPUs            = 32
+	minBusy, maxBusy = 8, 3
 	sparkTitle          = "OVER TIME"
 )
 
@@ -46,16 +46,16 @@ func (p *page) gpus(run *report.Run) {
 		return
 	}
 	p.blank()
-	if len(run.GPUs) <= mostGPUs || p.All {
+	if len(run.GPUs) <= maxGPUs || p.All {
 		p.gpuGrid(run.GPUs, run.GPUs)
 		return
 	}
 	p.spread(run.GPUs)
 	ranked := slices.Clone(run.GPUs)
 	slices.SortStableFunc(ranked, func(a, b report.GPU) int { return cmp.Compare(busyness(a), busyness(b)) })
-	p.heading(fmt.Sprintf("The %d least busy and the %d busiest", leastBusy, mostBusy))
-	p.gpuGrid(slices.Concat(ranked[:leastBusy], ranked[len(ranked)-mostBusy:]), run.GPUs)
-	p.more(len(ranked)-leastBusy-mostBusy, "GPU")
+	p.heading(fmt.Sprintf("The %d least busy and the %d busiest", minBusy, maxBusy))
+	p.gpuGrid(slices.Concat(ranked[:minBusy], ranked[len(ranked)-maxBusy:]), run.GPUs)
+	p.more(len(ranked)-minBusy-maxBusy, "GPU")
 }
 
 // busyness puts a GPU with no readings first.

@@ -8,7 +8,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
-const mostReasons = 4
+const maxReasons = 4
 
 // Ranks prints a row for each recording, and why they have the GPUs they have.
 func Ranks(out Output, ranks []report.Rank) error {
@@ -52,7 +52,7 @@ func (p *page) reasons(ranks []report.Rank) {
 		holders[r.ChoiceReason] = append(holders[r.ChoiceReason], r.TaskRank)
 	}
 	p.heading("Why these GPUs")
-	shown := p.limit(len(reasons), mostReasons)
+	shown := p.limit(len(reasons), maxReasons)
 	for _, reason := range reasons[:shown] {
 		slices.Sort(holders[reason])
 		p.paragraph("  ", plain, "rank "+text.Truncate(text.Ranges(slices.Compact(holders[reason])), 24)+": "+reason)

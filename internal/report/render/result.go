@@ -10,8 +10,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
-// mostResultRows bounds the memory that lining up columns takes.
-const mostResultRows = 10_000
+// maxResultRows bounds the memory that lining up columns takes.
+const maxResultRows = 10_000
 
 // Result prints the result of a query. Text is as wide as the columns asked for.
 func Result(out Output, result table.Table) error {
@@ -29,7 +29,7 @@ func Result(out Output, result table.Table) error {
 		if err != nil {
 			return err
 		}
-		if len(g.rows) == mostResultRows {
+		if len(g.rows) == maxResultRows {
 			hidden++
 			continue
 		}

@@ -17,8 +17,8 @@ const (
 	// TimelineBuckets is the most detail that a sparkline can show.
 	TimelineBuckets = 64
 	labelWidth      = 13
-	mostEvents      = 12
-	mostPhases      = 20
+	maxEvents      = 12
+	maxPhases      = 20
 )
 
 // Show prints one run. As CSV, that is a row for each GPU.
@@ -121,7 +121,7 @@ func (p *page) phases(phases []report.Phase) {
 	g := &grid{columns: []column{{title: "PHASE", flexible: true}, {title: "TIMES", right: true, dropOrder: 2}, {title: "TIME", right: true}, {title: "UTIL", right: true},
 		{title: "SM", right: true, hideEmpty: true, dropOrder: 1}, {title: "POWER", right: true}, {title: "ENERGY", right: true},
 		{title: "WORK", right: true, hideEmpty: true}, {title: "WORK/S", right: true, hideEmpty: true}}}
-	shown := p.limit(len(phases), mostPhases)
+	shown := p.limit(len(phases), maxPhases)
 	for _, phase := range phases[:shown] {
 		g.add(say(cmp.Or(orEmpty(phase.Name), "(unmarked)")), count(phase.Count), say(text.Duration(phase.DurationS)), utilization(phase.GPUUtilPct),
 			known(phase.SMActivePct, text.Percent), known(phase.PowerW, text.Watts), known(phase.EnergyJ, text.Energy), known(phase.Work, text.Number), known(phase.WorkPerS, text.Number))
@@ -157,7 +157,7 @@ func (p *page) events(run *report.Run) {
 		}
 	}
 	p.heading("Events")
-	shown := p.limit(len(firsts), mostEvents)
+	shown := p.limit(len(firsts), maxEvents)
 	for _, event := range firsts[:shown] {
 		where := event.Node + " rank " + strconv.Itoa(event.TaskRank)
 		if at := slices.IndexFunc(run.GPUs, func(g report.GPU) bool { return g.UUID == orEmpty(event.UUID) }); at >= 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
-const mostFindings = 8
+const maxFindings = 8
 
 func (p *page) verdict(run *report.Run) {
 	elapsed := text.Duration(run.DurationS)
@@ -115,7 +115,7 @@ func (p *page) findings(run *report.Run) {
 	if len(run.Findings) == 0 {
 		return
 	}
-	shown := p.limit(len(run.Findings), mostFindings)
+	shown := p.limit(len(run.Findings), maxFindings)
 	p.heading("Findings")
 	for _, finding := range run.Findings[:shown] {
 		attempt := ""

@@ -24,7 +24,7 @@ const (
 const (
 	longestPlace, longestRanks = 24, 9
 	longestHistory             = 60
-	fewestRows                 = 4
+	minRows                 = 4
 )
 
 var bars = []rune("▁▂▃▄▅▆▇█")
@@ -54,8 +54,8 @@ func draw(v *view, width, height int, color bool) []string {
 		lines = append(append(lines, ""), notes...)
 	}
 	room := func() int { return height - len(lines) - 3 } // less a blank line, the titles and the foot
-	if len(v.gpus) > room() && room() > fewestRows+1 {
-		lines = append(append(lines, ""), c.gpuMap(v.gpus, room()-fewestRows-1)...)
+	if len(v.gpus) > room() && room() > minRows+1 {
+		lines = append(append(lines, ""), c.gpuMap(v.gpus, room()-minRows-1)...)
 	}
 	foot := "q quits · " + v.clock()
 	if v.since != 0 {

@@ -33,7 +33,7 @@ func TestATreeFollowsProcessesAndNotThreads(t *testing.T) {
 		t.Fatal(err)
 	}
 	var children []*exec.Cmd
-	for range mostHeldOpen + 3 {
+	for range maxHeldOpen + 3 {
 		child := exec.Command(named, "-c", "read line")
 		if _, err := child.StdinPipe(); err != nil || child.Start() != nil {
 			t.Fatal("cannot start a child")

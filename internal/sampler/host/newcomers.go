@@ -17,8 +17,8 @@ const (
 	longestListingGap = 5 * time.Second
 )
 
-// newcomers finds the processes that the machine has made, from the last PID that it gave out.
-type newcomers struct {
+// newProcesses finds the processes that the machine has made, from the last PID that it gave out.
+type newProcesses struct {
 	loadavg procFile
 	// A PID is given out a moment before its process can be seen, so each range is tried twice.
 	older, last int
@@ -28,7 +28,7 @@ type newcomers struct {
 }
 
 // candidates may include threads, processes that have ended, and ones that it gave before.
-func (n *newcomers) candidates(now record.Time, buffer []byte) (pids []int) {
+func (n *newProcesses) candidates(now record.Time, buffer []byte) (pids []int) {
 	load := n.loadavg.read(buffer)
 	from, to := n.older, int(leadingNumber(load[bytes.LastIndexByte(load, ' ')+1:]))
 	few := from > 0 && from <= to && to-from <= longestRange

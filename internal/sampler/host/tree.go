@@ -15,8 +15,8 @@ const (
 	// CPU time is counted in hundredths of a second, so a shorter window would be mostly noise.
 	usagePeriod    = 240 * time.Millisecond
 	ticksPerSecond = 100
-	// mostHeldOpen keeps a job of many processes from using up the recorder's descriptors.
-	mostHeldOpen = 8
+	// maxHeldOpen keeps a job of many processes from using up the recorder's descriptors.
+	maxHeldOpen = 8
 )
 
 // Tree measures the CPU, memory and I/O of a process and its descendants.
@@ -25,7 +25,7 @@ type Tree struct {
 	members   map[int]usage
 	spare     map[int]usage
 	files     map[int]*memberFiles
-	newcomers newcomers
+	newProcesses newProcesses
 	buffer    [1024]byte
 	readAt    record.Time
 	values    record.Values
@@ -48,7 +48,7 @@ type usage struct {
 
 // NewTree follows the job with the given PID.
 func NewTree(root int) *Tree {
-	t := &Tree{root: root, members: map[int]usage{}, spare: map[int]usage{}, files: map[int]*memberFiles{}, newcomers: newcomers{loadavg: procFile{path: "/proc/loadavg"}}}
+	t := &Tree{root: root, members: map[int]usage{}, spare: map[int]usage{}, files: map[int]*memberFiles{}, newProcesses: newProcesses{loadavg: procFile{path: "/proc/loadavg"}}}
 	t.follow(root)
 	return t
 }
@@ -132,7 +132,7 @@ func (t *Tree) readMembers() (current map[int]usage, residentBytes uint64) {
 		if u.read, u.wrote, u.ioKnown = parseIO(files.io.read(t.buffer[:])); !u.ioKnown {
 			u.read, u.wrote = before.read, before.wrote // a zombie's is unreadable
 		}
-		if held++; held > mostHeldOpen {
+		if held++; held > maxHeldOpen {
 			files.close()
 		}
 		current[pid] = u
@@ -143,7 +143,7 @@ func (t *Tree) readMembers() (current map[int]usage, residentBytes uint64) {
 
 func (t *Tree) followNewMembers() {
 	children := map[int][]int{}
-	for _, pid := range t.newcomers.candidates(t.readAt, t.buffer[:]) {
+	for _, pid := range t.newProcesses.candidates(t.readAt, t.buffer[:]) {
 		if t.files[pid] != nil {
 			continue
 		}

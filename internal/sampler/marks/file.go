@@ -17,8 +17,8 @@ const (
 	namePrefix = "gpuwrap-marks-"
 	// reserve is the room that is kept allocated past the file's end, so that a write succeeds on a full file system.
 	reserve = 256 << 10
-	// leastFree is the free space of a file system that is worth using.
-	leastFree = 8 << 20
+	// minFree is the free space of a file system that is worth using.
+	minFree = 8 << 20
 	// Anyone may use a name in the hidden directory, but only its owner can list them.
 	hiddenDirMode = os.ModeDir | os.ModeSticky | 0o733
 )
@@ -37,7 +37,7 @@ func createFile(place string, anyUser bool) (*os.File, error) {
 	if err := unix.Statfs(place, &space); err != nil {
 		return nil, err
 	}
-	if space.Blocks > 0 && space.Bavail*uint64(space.Bsize) < leastFree {
+	if space.Blocks > 0 && space.Bavail*uint64(space.Bsize) < minFree {
 		return nil, unix.ENOSPC
 	}
 	path, mode := filepath.Join(place, ownName()+"-"+rand.Text()), os.FileMode(0o600)

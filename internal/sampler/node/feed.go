@@ -66,7 +66,7 @@ func (f *Feed) Run(ctx context.Context) {
 			if open {
 				f.relay(m)
 			} else {
-				f.mourn()
+				f.onReaderExit()
 			}
 		case order := <-f.orders:
 			order()
@@ -180,19 +180,19 @@ func (f *Feed) relay(m message) {
 	}
 }
 
-// mourn follows the end of a reader.
-func (f *Feed) mourn() {
+// onReaderExit follows the end of a reader.
+func (f *Feed) onReaderExit() {
 	reader := f.reader
 	if f.reader = nil; reader.dismissed {
 		return
 	}
 	if reader.exit != nil {
 		f.tell(Update{Fault: fmt.Errorf("%w (%w)", ErrCrashed, reader.exit)})
-		if f.plan.Shunned == nil {
-			f.plan.Shunned = map[int]suspects.Shun{}
+		if f.plan.Quarantined == nil {
+			f.plan.Quarantined = map[int]suspects.Quarantine{}
 		}
 		if index := reader.asking; index != nil {
-			f.plan.Shunned[*index], f.retry = f.plan.Shunned[*index].Again(Now()), firstRetry
+			f.plan.Quarantined[*index], f.retry = f.plan.Quarantined[*index].Again(Now()), firstRetry
 		}
 	}
 	f.retryLater()

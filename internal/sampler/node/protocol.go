@@ -25,7 +25,7 @@ func Now() record.Time { return record.Time(clock.MonotonicUS()) }
 // Each later line on its stdin asks for a listing, and it ends when its stdin does.
 type plan struct {
 	Interval time.Duration
-	Shunned  map[int]suspects.Shun // not nil once a reader has crashed
+	Quarantined  map[int]suspects.Quarantine // not nil once a reader has crashed
 }
 
 // message comes from the reader, with one field set.

@@ -54,8 +54,8 @@ func Main() error {
 	if !orders.Scan() || json.Unmarshal(orders.Bytes(), &r.plan) != nil || r.Interval <= 0 {
 		return errors.New(Argument + " is for gpuagent's own use")
 	}
-	if r.Shunned != nil {
-		r.around = suspects.OneCardAtATime(r.Shunned, Now, func(index int) { r.send(message{Asking: &index}) })
+	if r.Quarantined != nil {
+		r.around = suspects.OneCardAtATime(r.Quarantined, Now, func(index int) { r.send(message{Asking: &index}) })
 	}
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -246,7 +246,7 @@ func (r *reader) tapped(device gpu.Device, t *tap) gpu.Device {
 		if r.around == nil {
 			extras = read()
 		} else {
-			_ = r.around(device.Index, func() error { extras = read(); return nil }) // a shunned card has none
+			_ = r.around(device.Index, func() error { extras = read(); return nil }) // a quarantined card has none
 		}
 		t.set(name, extras)
 		return nil

@@ -148,7 +148,7 @@ func lookUpWords(words []string, unit string, own vocabulary) column {
 	if at := slices.Index(words, "gpu"); found.role == ignored && at >= 0 {
 		found = find(slices.Delete(slices.Clone(words), at, at+1))
 		if at+1 < len(words) && len(words) > 2 {
-			if index, err := strconv.Atoi(words[at+1]); err == nil && index < mostColumns {
+			if index, err := strconv.Atoi(words[at+1]); err == nil && index < maxColumns {
 				found = lookUpWords(slices.Delete(slices.Clone(words), at+1, at+2), unit, own)
 				found.gpu = index + 1
 				return found

@@ -69,8 +69,8 @@ func (l *log) csvHeader(line []byte) (best *layout) {
 			continue
 		}
 		cells := split(nil, line, separator)
-		if len(cells) > mostColumns {
-			l.refuse("it has a line with more than the limit of %s", text.Plural(mostColumns, "column"))
+		if len(cells) > maxColumns {
+			l.refuse("it has a line with more than the limit of %s", text.Plural(maxColumns, "column"))
 			return nil
 		} else if numbersIn(cells) > 0 || !l.mayBeHeader(line) {
 			continue
@@ -144,7 +144,7 @@ func (t *table) doubtColumns(y *layout, rows []sampleRow) {
 	var read, unread []string
 	for at, c := range y.meanings {
 		switch all := numbers(at); {
-		case c.role == labelRole && c.label == indexLabel && len(all) == len(rows) && len(rows) > mostPerPoll:
+		case c.role == labelRole && c.label == indexLabel && len(all) == len(rows) && len(rows) > maxPerPoll:
 			y.meanings[at] = column{} // it numbers the rows
 		case c.role == ignored && y.time < 0 && len(t.Columns.inOrder)+len(t.Columns.renamed) == 0 && isStamp(rows[0].cells[at]):
 			y.meanings[at], y.time = column{role: timeRole, scale: 1}, at

@@ -18,7 +18,7 @@ func (m *rowMaker) fillEnergy(row *record.Row) {
 	if hasAmount {
 		joules, method = m.givenEnergy(seconds)
 	}
-	if joules > record.MostJoules(m.screen.LimitW, seconds) {
+	if joules > record.MaxJoules(m.screen.LimitW, seconds) {
 		m.screen.Found = append(m.screen.Found, record.Impossible{Metric: record.Energy, Value: joules})
 		method = record.NoEnergy
 	}

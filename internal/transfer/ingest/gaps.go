@@ -12,7 +12,7 @@ const (
 	// neighbours is how many steps on each side give the pace at which a log was being written.
 	neighbours  = 5
 	pacedSteps  = 1001
-	mostGaps    = 100_000
+	maxGaps    = 100_000
 	shortestGap = time.Second // as for the sampler
 	// shortestBreak is the least gap that parts two jobs.
 	shortestBreak = 30 * time.Second

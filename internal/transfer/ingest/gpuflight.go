@@ -29,7 +29,7 @@ func (r *jsonReader) takeGPUFlight(object node) bool {
 	r.format = "GPUFlight"
 	id := string(r.text(r.child(object, "session_id")))
 	if r.sessions[id] == nil {
-		if len(r.sessions) > mostHeaders {
+		if len(r.sessions) > maxHeaders {
 			clear(r.sessions)
 		}
 		r.sessions[id] = &session{devices: map[string]labels{}}

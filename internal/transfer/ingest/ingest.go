@@ -81,7 +81,7 @@ func Import(ctx context.Context, r *Request) (*Result, error) {
 	for _, p := range plans {
 		replaced = append(replaced, p.replaced...)
 	}
-	release, err := store.Loosen(ctx, r.Dir, r.User, replaced)
+	release, err := store.Unpack(ctx, r.Dir, r.User, replaced)
 	if err != nil {
 		return nil, fmt.Errorf("cannot replace the earlier import in %s: %w", r.Dir, err)
 	}

@@ -341,7 +341,7 @@ func TestImportingAgain(t *testing.T) {
 		must(t, do("pair", files...))
 	}
 	for _, run := range expect(theJob, twoNodes) {
-		if count := runs.MostHeld(run.Members, nil); count != 2*len(run.Members) {
+		if count := runs.MaxHeld(run.Members, nil); count != 2*len(run.Members) {
 			t.Errorf("%d nodes hold %d GPUs", len(run.Members), count)
 		}
 	}

@@ -79,7 +79,7 @@ func (r *jsonReader) field(key []byte, names *vocabulary) *field {
 	known := r.fields[names]
 	f := known[string(key)]
 	if f == nil {
-		if known == nil || len(known) > mostColumns {
+		if known == nil || len(known) > maxColumns {
 			known = map[string]*field{}
 			r.fields[names] = known
 		}

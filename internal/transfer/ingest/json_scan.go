@@ -9,7 +9,7 @@ import (
 const (
 	deepestNesting = 32
 	largestValue   = 16 << 20
-	mostNodes      = 1 << 20
+	maxNodes      = 1 << 20
 )
 
 // node is a position in a scanner's nodes. A value's members follow it.
@@ -128,8 +128,8 @@ func (s *jsonScanner) scanString() bool {
 func (s *jsonScanner) scan(key, depth int) bool {
 	if depth > deepestNesting {
 		s.refuse("line %d: JSON is nested deeper than the limit of %d", s.line, deepestNesting)
-	} else if len(s.nodes) == mostNodes {
-		s.refuse("line %d: a JSON value has more than the limit of %d parts", s.line, mostNodes)
+	} else if len(s.nodes) == maxNodes {
+		s.refuse("line %d: a JSON value has more than the limit of %d parts", s.line, maxNodes)
 	}
 	at, start, ok := len(s.nodes), len(s.bytes), s.err == nil
 	s.nodes = append(s.nodes, jsonNode{kind: '"', key: int32(key), text: int32(start), limit: int32(start)})

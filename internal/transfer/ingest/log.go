@@ -15,9 +15,9 @@ import (
 // The limits that docs/import.md states.
 const (
 	longestLine = 1 << 20
-	mostColumns = 4096
-	mostHeaders = 1000
-	mostGPUs    = 20_000
+	maxColumns = 4096
+	maxHeaders = 1000
+	maxGPUs    = 20_000
 )
 
 // Options settle what a log leaves open. The zero value settles nothing.
@@ -54,7 +54,7 @@ type log struct {
 	readings    int
 	unfilled    int // the line of a header that no row fits
 	polling
-	roster
+	gpuSet
 	spool *spool // nil in a trial, which only counts
 }
 

@@ -10,7 +10,7 @@ import (
 
 const (
 	listedLines     = 20
-	mostAssumptions = 30
+	maxAssumptions = 30
 )
 
 // notes are what a user must know to trust an import.
@@ -49,7 +49,7 @@ func (t *tally) where() string {
 }
 
 func (n *notes) assume(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); len(n.assumptions) < mostAssumptions && !slices.Contains(n.assumptions, note) {
+	if note := fmt.Sprintf(format, args...); len(n.assumptions) < maxAssumptions && !slices.Contains(n.assumptions, note) {
 		n.assumptions = append(n.assumptions, note)
 	}
 }

@@ -30,7 +30,7 @@ func readParquet(l *log, in *io.SectionReader) {
 		names[i] = reader.MetaData().Schema.Column(i).Name()
 	}
 	t := &table{log: l, layout: l.layoutOf(names, ',')}
-	if t.layout == nil || t.layout.format != ownFormat || len(names) > mostColumns {
+	if t.layout == nil || t.layout.format != ownFormat || len(names) > maxColumns {
 		l.refuse("it is Parquet, but not from gpureport export. Save it as CSV")
 		return
 	}

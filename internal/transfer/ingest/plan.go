@@ -16,7 +16,7 @@ import (
 
 const (
 	runPrefix      = "import-"
-	mostRecordings = 20_000
+	maxRecordings = 20_000
 )
 
 // The keys of Choice.Variables by which a later import knows a log again.
@@ -187,7 +187,7 @@ func (p *plan) arrange(readings *spool) error {
 	p.nameNodes()
 	p.alignUndated()
 	p.numberRanks()
-	room := mostGaps
+	room := maxGaps
 	for _, o := range p.origins {
 		o.identify()
 		for _, s := range o.streams {
@@ -197,7 +197,7 @@ func (p *plan) arrange(readings *spool) error {
 			}
 			s.findGaps(c, room)
 			if room -= len(s.gaps); room < 0 {
-				return fmt.Errorf("%s: its readings have more than the limit of %s", o.log.name, text.Plural(mostGaps, "gap"))
+				return fmt.Errorf("%s: its readings have more than the limit of %s", o.log.name, text.Plural(maxGaps, "gap"))
 			}
 			s.explain()
 		}
@@ -205,8 +205,8 @@ func (p *plan) arrange(readings *spool) error {
 		if len(pieces) > 1 {
 			o.log.assume("The readings stop for long, so the log was taken to hold several jobs. Each is an attempt, and the time between them does not count.")
 		}
-		if p.pieces = append(p.pieces, pieces...); len(p.pieces) > mostRecordings {
-			return fmt.Errorf("%s: the run would have more than the limit of %s", o.log.name, text.Plural(mostRecordings, "recording"))
+		if p.pieces = append(p.pieces, pieces...); len(p.pieces) > maxRecordings {
+			return fmt.Errorf("%s: the run would have more than the limit of %s", o.log.name, text.Plural(maxRecordings, "recording"))
 		}
 	}
 	return p.numberAttempts()
@@ -236,7 +236,7 @@ func (p *plan) numberAttempts() error {
 		if i == 0 || isBreak(gap, min(latest.interval, next.interval)) || gap > 0 && next.task.JobID != latest.task.JobID {
 			attempt++
 		}
-		attempt = max(attempt, min(next.task.Attempt, mostRecordings))
+		attempt = max(attempt, min(next.task.Attempt, maxRecordings))
 		if next.stored && next.task.Attempt != attempt {
 			return fmt.Errorf("run %s has later logs already. Import all its logs in one command, or give another name with --run", text.ShellJoin(p.name))
 		} else if !next.stored {

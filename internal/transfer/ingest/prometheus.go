@@ -55,7 +55,7 @@ func readExporter(l *log) {
 			l.skip(cutShort)
 			continue
 		}
-		if len(measures) > mostColumns || len(streams) > mostGPUs {
+		if len(measures) > maxColumns || len(streams) > maxGPUs {
 			clear(measures)
 			clear(streams)
 		}

@@ -116,8 +116,8 @@ func (t *table) takeHeader(line []byte) (taken, mayBe bool) {
 		if t.layout != nil && y.handMade && y.recognised()*2 < y.width {
 			return false, false // a job's output, with a word that we know
 		}
-		if len(t.headers) == mostHeaders {
-			t.refuse("line %d: the log has more than the limit of %d different headers", t.line, mostHeaders)
+		if len(t.headers) == maxHeaders {
+			t.refuse("line %d: the log has more than the limit of %d different headers", t.line, maxHeaders)
 		}
 		header := string(line)
 		if y.header = trim([]byte(header)); !t.study(y) {
@@ -143,7 +143,7 @@ func (t *table) split(line []byte, y *layout) [][]byte {
 		cells = cells[:len(cells)-1]
 	}
 	switch {
-	case len(cells) <= y.width || len(cells) > mostColumns:
+	case len(cells) <= y.width || len(cells) > maxColumns:
 	case y.separator == ',' && bytes.Count(line, []byte(", ")) == y.width-1: // decimal commas
 		return split(cells[:0], bytes.ReplaceAll(line, []byte(", "), []byte(";")), ';')
 	case y.separator == blanks:
@@ -163,8 +163,8 @@ func (t *table) row(line []byte) (problem string) {
 	switch {
 	case cells == nil && t.prepare != nil:
 		return ""
-	case len(cells) > mostColumns:
-		t.refuse("line %d has more than the limit of %s", t.line, text.Plural(mostColumns, "column"))
+	case len(cells) > maxColumns:
+		t.refuse("line %d has more than the limit of %s", t.line, text.Plural(maxColumns, "column"))
 		return ""
 	case len(cells) != y.width && len(cells) > y.width/2 && len(cells) > 1:
 		return "wrong number of columns"

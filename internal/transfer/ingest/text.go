@@ -137,12 +137,12 @@ func isRule(line []byte) bool {
 // blanks stands for any run of spaces and tabs as a separator.
 const blanks = ' '
 
-// split appends a line's cells, trimmed and unquoted. It stops once there are more than mostColumns.
+// split appends a line's cells, trimmed and unquoted. It stops once there are more than maxColumns.
 func split(cells [][]byte, line []byte, separator byte) [][]byte {
 	if separator == blanks {
 		return splitBlanks(cells, line)
 	}
-	for at := 0; at <= len(line) && len(cells) <= mostColumns; at++ {
+	for at := 0; at <= len(line) && len(cells) <= maxColumns; at++ {
 		for at < len(line) && line[at] == ' ' {
 			at++
 		}
@@ -163,7 +163,7 @@ func split(cells [][]byte, line []byte, separator byte) [][]byte {
 }
 
 func splitBlanks(cells [][]byte, line []byte) [][]byte {
-	for at := 0; at < len(line) && len(cells) <= mostColumns; at++ {
+	for at := 0; at < len(line) && len(cells) <= maxColumns; at++ {
 		if line[at] <= ' ' {
 			continue
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	mostPerPoll = 32
+	maxPerPoll = 32
 	// slowestGPU is the longest that a tool takes between one GPU's row and the next.
 	slowestGPU = 500 * time.Millisecond
 )
@@ -74,10 +74,10 @@ func pollsByTime(rows []sampleRow) (count int, gap time.Duration, doubt bool) {
 		}
 		gap = (steps[i-1] + steps[i]) / 2
 		size, regular := usualSize(rows, func(row int) bool { return step(row) >= gap })
-		if regular && size > 1 && size <= mostPerPoll && steps[i/2] < slowestGPU/6 && (!toTheMinute || size <= 8) {
+		if regular && size > 1 && size <= maxPerPoll && steps[i/2] < slowestGPU/6 && (!toTheMinute || size <= 8) {
 			return size, gap, false
 		}
-		doubt = doubt || i*10 >= len(steps)*3 && (size <= mostPerPoll && len(steps)-i > 2 || steps[i-1] == 0)
+		doubt = doubt || i*10 >= len(steps)*3 && (size <= maxPerPoll && len(steps)-i > 2 || steps[i-1] == 0)
 	}
 	onePoll := len(rows) <= 16 && rows[len(rows)-1].at.Sub(rows[0].at).Abs() < time.Duration(len(steps))*slowestGPU/12
 	return 1, 0, doubt || onePoll

@@ -186,18 +186,18 @@ func (t *transfer) sourceHas(name string) bool {
 }
 
 func (t *transfer) theirFooter() (*store.Footer, error) {
-	reader := &faultKeeper{in: t.theirs}
+	reader := &errorTrackingReader{in: t.theirs}
 	footer, err := store.Describe(t.name, reader, t.info.Size())
 	return footer, cmp.Or(reader.fault, err)
 }
 
-// faultKeeper keeps a failed read from being taken for a damaged file.
-type faultKeeper struct {
+// errorTrackingReader keeps a failed read from being taken for a damaged file.
+type errorTrackingReader struct {
 	in    io.ReaderAt
 	fault error
 }
 
-func (k *faultKeeper) ReadAt(buffer []byte, offset int64) (int, error) {
+func (k *errorTrackingReader) ReadAt(buffer []byte, offset int64) (int, error) {
 	n, err := k.in.ReadAt(buffer, offset)
 	if err != nil && !errors.Is(err, io.EOF) {
 		k.fault = err

@@ -104,22 +104,22 @@ func newTransport(silence time.Duration) *http.Transport {
 			if err != nil || silence == 0 {
 				return conn, err
 			}
-			return impatientConn{conn, silence}, nil
+			return timeoutConn{conn, silence}, nil
 		},
 	}
 }
 
-type impatientConn struct {
+type timeoutConn struct {
 	net.Conn
 	silence time.Duration
 }
 
-func (c impatientConn) Read(buffer []byte) (int, error) {
+func (c timeoutConn) Read(buffer []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(c.silence))
 	return c.Conn.Read(buffer)
 }
 
-func (c impatientConn) Write(buffer []byte) (int, error) {
+func (c timeoutConn) Write(buffer []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(c.silence))
 	return c.Conn.Write(buffer)
 }

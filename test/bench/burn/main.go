@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The measured time holds each of the wrapper's periodic chores.
+// The measured time holds each of the wrapper's periodic backgroundWork.
 const warmUp, measured = 5 * time.Second, 30 * time.Second
 
 // table fills a core's second-level cache, so that another process on the core costs it something.

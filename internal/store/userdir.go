@@ -22,18 +22,18 @@ const lockName = ".compact.lock"
 // ErrNoLocks is a file system on which two compactions could not keep apart.
 var ErrNoLocks = errors.New("its file system has no locks (on Lustre, mount with -o flock)")
 
-// Shelf is a user's directory, open for compaction. Recorders and readers take no notice of it.
+// LockedUserDir is a user's directory, open for compaction. Recorders and readers take no notice of it.
 //
 // Every step leaves a sound store: packs are written first, then the manifest is replaced, and only then is anything removed.
 // Whatever is in two places meanwhile counts once.
-type Shelf struct {
+type LockedUserDir struct {
 	// Runs is the manifest by directory name. Changes last once they are committed.
 	Runs map[string]*Packed
-	// Audience is that of the manifest. It may be set while there is none.
-	Audience *Audience
+	// ReadPermissions is that of the manifest. It may be set while there is none.
+	ReadPermissions *ReadPermissions
 	Problems []Problem
 
-	usual Audience
+	usual ReadPermissions
 	dir   *runDir
 	lock  *os.File
 	state manifestHeader
@@ -41,9 +41,9 @@ type Shelf struct {
 	damaged bool
 }
 
-// OpenShelf waits for any other writer, and calls waiting first if it has to. It takes in what a killed one left.
-func OpenShelf(ctx context.Context, userDir string, waiting func()) (*Shelf, error) {
-	s, err := openShelf(userDir)
+// LockUserDir waits for any other writer, and calls waiting first if it has to. It takes in what a killed one left.
+func LockUserDir(ctx context.Context, userDir string, waiting func()) (*LockedUserDir, error) {
+	s, err := openUserDir(userDir)
 	if err != nil {
 		return nil, err
 	}
@@ -61,9 +61,9 @@ func OpenShelf(ctx context.Context, userDir string, waiting func()) (*Shelf, err
 	return s, nil
 }
 
-// ViewShelf is for a dry run: it takes no lock and changes nothing.
-func ViewShelf(userDir string) (*Shelf, error) {
-	s, err := openShelf(userDir)
+// ViewUserDir is for a dry run: it takes no lock and changes nothing.
+func ViewUserDir(userDir string) (*LockedUserDir, error) {
+	s, err := openUserDir(userDir)
 	if err != nil {
 		return nil, err
 	}
@@ -74,15 +74,15 @@ func ViewShelf(userDir string) (*Shelf, error) {
 	return s, nil
 }
 
-func openShelf(userDir string) (*Shelf, error) {
+func openUserDir(userDir string) (*LockedUserDir, error) {
 	dir, err := os.OpenFile(userDir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, err
 	}
-	return &Shelf{dir: &runDir{dir: dir, fileMode: 0o600}, Runs: map[string]*Packed{}}, nil
+	return &LockedUserDir{dir: &runDir{dir: dir, fileMode: 0o600}, Runs: map[string]*Packed{}}, nil
 }
 
-func (s *Shelf) takeLock(ctx context.Context, waiting func()) error {
+func (s *LockedUserDir) takeLock(ctx context.Context, waiting func()) error {
 	for told := false; ; {
 		lock, err := s.dir.open(lockName, unix.O_CREAT)
 		if err != nil {
@@ -114,7 +114,7 @@ func (s *Shelf) takeLock(ctx context.Context, waiting func()) error {
 }
 
 // Close lets the next writer in.
-func (s *Shelf) Close() {
+func (s *LockedUserDir) Close() {
 	if s.lock != nil {
 		s.dir.remove(lockName)
 		_ = s.lock.Close()
@@ -123,12 +123,12 @@ func (s *Shelf) Close() {
 }
 
 // Path is the user's directory.
-func (s *Shelf) Path() string { return s.dir.dir.Name() }
+func (s *LockedUserDir) Path() string { return s.dir.dir.Name() }
 
 // Packs is by path below the user's directory.
-func (s *Shelf) Packs() map[string]PackInfo { return s.state.Packs }
+func (s *LockedUserDir) Packs() map[string]PackInfo { return s.state.Packs }
 
-func (s *Shelf) load() error {
+func (s *LockedUserDir) load() error {
 	manifest, err := OpenManifest(s.Path())
 	all, decodeErr := manifest.All()
 	err = cmp.Or(err, decodeErr)
@@ -146,20 +146,20 @@ func (s *Shelf) load() error {
 	for _, p := range all {
 		s.Runs[p.Name] = p
 	}
-	s.usual = usualAudience(s.dir.dir)
-	s.takeAudienceOf(index1Name)
-	s.takeAudienceOf(ManifestName)
+	s.usual = usualPermissions(s.dir.dir)
+	s.copyPermissionsOf(index1Name)
+	s.copyPermissionsOf(ManifestName)
 	return nil
 }
 
-func (s *Shelf) takeAudienceOf(name string) {
-	if info, err := os.Lstat(s.dir.path(name)); err == nil && s.Audience == nil {
-		s.Audience = new(audienceOf(s.dir.path(name), info, 0o777).narrowedTo(s.usual))
+func (s *LockedUserDir) copyPermissionsOf(name string) {
+	if info, err := os.Lstat(s.dir.path(name)); err == nil && s.ReadPermissions == nil {
+		s.ReadPermissions = new(permissionsOf(s.dir.path(name), info, 0o777).narrowedTo(s.usual))
 	}
 }
 
 // recover makes the manifest agree with the packs that there are. A pack that it does not know is taken in, and never removed unread.
-func (s *Shelf) recover() error {
+func (s *LockedUserDir) recover() error {
 	if err := s.removeObsolete(); err != nil {
 		return err
 	}
@@ -194,13 +194,13 @@ func (s *Shelf) recover() error {
 	return nil
 }
 
-func (s *Shelf) adopt(pack string) bool {
+func (s *LockedUserDir) adopt(pack string) bool {
 	entries, info, err := readPack(s.Path(), pack)
 	if err != nil {
 		s.Problems = append(s.Problems, Problem{Path: s.dir.path(pack), Err: err})
 		return false
 	}
-	s.takeAudienceOf(pack)
+	s.copyPermissionsOf(pack)
 	s.state.Packs[pack] = info
 	s.MarkStale(path.Dir(pack))
 	for _, entry := range entries {
@@ -214,7 +214,7 @@ func (s *Shelf) adopt(pack string) bool {
 }
 
 // sweep lists the packs, and removes the unfinished files of earlier writers.
-func (s *Shelf) sweep() (map[string]bool, error) {
+func (s *LockedUserDir) sweep() (map[string]bool, error) {
 	packs := map[string]bool{}
 	for dirs := []string{"."}; len(dirs) > 0; dirs = dirs[1:] {
 		entries, err := os.ReadDir(s.dir.path(dirs[0]))
@@ -238,7 +238,7 @@ func (s *Shelf) sweep() (map[string]bool, error) {
 }
 
 // Put replaces an entry. One with no files is removed.
-func (s *Shelf) Put(p *Packed) {
+func (s *LockedUserDir) Put(p *Packed) {
 	if old := s.Runs[p.Name]; old != nil {
 		for _, file := range old.Files {
 			s.MarkStale(path.Dir(file.Pack))
@@ -253,13 +253,13 @@ func (s *Shelf) Put(p *Packed) {
 }
 
 // MarkStale notes that the summaries of a day's month are to be written.
-func (s *Shelf) MarkStale(dateDir string) { s.state.Stale[MonthOf(dateDir)] = true }
+func (s *LockedUserDir) MarkStale(dateDir string) { s.state.Stale[MonthOf(dateDir)] = true }
 
 // Stale lists those months.
-func (s *Shelf) Stale() []string { return slices.Sorted(maps.Keys(s.state.Stale)) }
+func (s *LockedUserDir) Stale() []string { return slices.Sorted(maps.Keys(s.state.Stale)) }
 
 // FilesInUse counts, for each pack, the files that the manifest wants.
-func (s *Shelf) FilesInUse() map[string]int {
+func (s *LockedUserDir) FilesInUse() map[string]int {
 	used := map[string]int{}
 	for _, p := range s.Runs {
 		for _, file := range p.Files {
@@ -272,7 +272,7 @@ func (s *Shelf) FilesInUse() map[string]int {
 }
 
 // Commit replaces the manifest, and then removes the packs that it no longer needs.
-func (s *Shelf) Commit() error {
+func (s *LockedUserDir) Commit() error {
 	used := s.FilesInUse()
 	for pack := range s.state.Packs {
 		if used[pack] == 0 {
@@ -289,7 +289,7 @@ func (s *Shelf) Commit() error {
 	return s.removeObsolete()
 }
 
-func (s *Shelf) writeManifest(out io.Writer) error {
+func (s *LockedUserDir) writeManifest(out io.Writer) error {
 	encoded, err := encodeManifest(s.state, slices.Collect(maps.Values(s.Runs)))
 	if err == nil {
 		_, err = out.Write(encoded)
@@ -297,7 +297,7 @@ func (s *Shelf) writeManifest(out io.Writer) error {
 	return err
 }
 
-func (s *Shelf) removeObsolete() error {
+func (s *LockedUserDir) removeObsolete() error {
 	for _, pack := range s.state.Obsolete {
 		if !filepath.IsLocal(pack) {
 			continue
@@ -311,17 +311,17 @@ func (s *Shelf) removeObsolete() error {
 	return nil
 }
 
-func (s *Shelf) publish(dir *runDir, name string, fill func(io.Writer) error) error {
+func (s *LockedUserDir) publish(dir *runDir, name string, fill func(io.Writer) error) error {
 	return dir.publish(name, func(file *os.File) error {
 		if err := fill(file); err != nil {
 			return err
 		}
-		return s.Audience.apply(file)
+		return s.ReadPermissions.apply(file)
 	})
 }
 
 // enter makes the directories as a recorder would.
-func (s *Shelf) enter(names ...string) (*runDir, error) {
+func (s *LockedUserDir) enter(names ...string) (*runDir, error) {
 	dir := s.dir.dir
 	for _, name := range names {
 		child, isNew, err := enterOwnDir(dir, name, sharingOf(dir).dirMode())

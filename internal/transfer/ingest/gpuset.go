@@ -120,7 +120,7 @@ func (s *stream) observe(v *values, at record.Time) {
 // observeAmount passes over an impossible rise, which would make amounts look like a running total, or the reverse.
 func (s *stream) observeAmount(amount float64, at record.Time) {
 	if s.seen.has(record.Energy) {
-		if amount-s.amount > record.MostJoules(s.limitW, at.Sub(s.amountAt).Abs().Seconds()) {
+		if amount-s.amount > record.MaxJoules(s.limitW, at.Sub(s.amountAt).Abs().Seconds()) {
 			return
 		}
 		s.amountRises = s.amountRises || amount > s.amount && s.amount > 0
@@ -129,8 +129,8 @@ func (s *stream) observeAmount(amount float64, at record.Time) {
 	s.amount, s.amountAt = amount, at
 }
 
-// roster knows a log's GPUs.
-type roster struct {
+// gpuSet knows a log's GPUs.
+type gpuSet struct {
 	origins  []*origin
 	byPlace  map[[labelCount]string]*origin
 	byLabels map[string]*stream
@@ -142,14 +142,14 @@ func (l *log) stream(key labels) *stream {
 	if s, known := l.byLabels[string(key)]; known || l.spool == nil {
 		return s
 	}
-	if l.byLabels == nil || len(l.byLabels) > 2*mostGPUs {
+	if l.byLabels == nil || len(l.byLabels) > 2*maxGPUs {
 		l.byLabels = map[string]*stream{}
 	}
 	texts := key.texts()
 	texts[orchestratorLabel] = squash(texts[orchestratorLabel])
 	s := l.streamOf(l.originOf(texts), texts)
-	if l.gpus > mostGPUs {
-		l.refuse("line %d: the log has more than the limit of %d GPUs. If a column was mistaken for the GPU's index, leave it out with --columns NAME=-", l.line, mostGPUs)
+	if l.gpus > maxGPUs {
+		l.refuse("line %d: the log has more than the limit of %d GPUs. If a column was mistaken for the GPU's index, leave it out with --columns NAME=-", l.line, maxGPUs)
 		return nil
 	}
 	l.byLabels[string(key)] = s

@@ -29,24 +29,24 @@ type RecordOptions struct {
 	PodLabels []string
 }
 
-// books keeps a recording for each pod that has a GPU.
-type books struct {
+// podRecorder keeps a recording for each pod that has a GPU.
+type podRecorder struct {
 	RecordOptions
 	interval time.Duration
 	hasAPI   bool
 	log      *slog.Logger
-	bookmark *bookmark
+	resumeState *resumeState
 	open     []*recording
 	sealing  sync.WaitGroup
 }
 
-// openBooks goes on with the recordings that the last agent left open.
-func openBooks(options RecordOptions, interval time.Duration, hasAPI bool, log *slog.Logger) (*books, error) {
-	mark, left, err := openBookmark(options.Dir, options.Node, log)
+// openPodRecorder goes on with the recordings that the last agent left open.
+func openPodRecorder(options RecordOptions, interval time.Duration, hasAPI bool, log *slog.Logger) (*podRecorder, error) {
+	mark, left, err := openResumeState(options.Dir, options.Node, log)
 	if err != nil {
 		return nil, err
 	}
-	b := &books{RecordOptions: options, interval: interval, hasAPI: hasAPI, log: log, bookmark: mark}
+	b := &podRecorder{RecordOptions: options, interval: interval, hasAPI: hasAPI, log: log, resumeState: mark}
 	for _, entry := range left {
 		if r := b.resume(entry); r.sameBoot() {
 			b.open = append(b.open, r)
@@ -58,7 +58,7 @@ func openBooks(options RecordOptions, interval time.Duration, hasAPI bool, log *
 }
 
 // reconcile starts and ends recordings to match the node. It never waits.
-func (b *books) reconcile(n *node) {
+func (b *podRecorder) reconcile(n *node) {
 	claims := map[kube.PodName][]kube.Claim{}
 	for _, claim := range n.liveClaims() {
 		claims[claim.Pod] = append(claims[claim.Pod], claim)
@@ -79,7 +79,7 @@ func (b *books) reconcile(n *node) {
 }
 
 // follow brings a recording up to date, and reports whether it goes on.
-func (b *books) follow(r *recording, n *node, claims []kube.Claim) bool {
+func (b *podRecorder) follow(r *recording, n *node, claims []kube.Claim) bool {
 	now, named := node.Now(), n.pods.Named(r.name)
 	pod := n.pods.ByUID(r.facts.PodUID)
 	if r.writer == nil {
@@ -124,30 +124,30 @@ func (b *books) follow(r *recording, n *node, claims []kube.Claim) bool {
 	return false
 }
 
-func (b *books) take(sample *node.Sample) {
+func (b *podRecorder) take(sample *node.Sample) {
 	for _, r := range b.open {
 		r.take(sample)
 	}
 }
 
-func (b *books) noteDriver(event record.Event) {
+func (b *podRecorder) noteDriver(event record.Event) {
 	for _, r := range b.open {
 		r.addEvent(event)
 	}
 }
 
-func (b *books) finish(r *recording, ending kube.Ending) {
+func (b *podRecorder) finish(r *recording, ending kube.Ending) {
 	r.end(ending)
 	b.log.Info("pod ended", "pod", r.name.String(), "run", r.facts.RunID, "state", string(r.facts.End.State()))
 	b.seal(r)
 }
 
-func (b *books) seal(r *recording) {
+func (b *podRecorder) seal(r *recording) {
 	closed := r.writer.Close()
 	b.sealing.Go(func() {
 		outcome := <-closed
 		if r.facts.End != nil {
-			b.bookmark.forget(r.facts.RecordingID)
+			b.resumeState.forget(r.facts.RecordingID)
 		}
 		switch {
 		case outcome.Lost != nil:
@@ -161,20 +161,20 @@ func (b *books) seal(r *recording) {
 }
 
 // close seals the recordings with no end, since their pods run on. The next agent resumes them.
-func (b *books) close() {
+func (b *podRecorder) close() {
 	for _, r := range b.open {
 		if r.writer == nil {
 			b.start(r, nil)
 		}
 		r.flush(node.Now())
-		b.bookmark.note(r)
+		b.resumeState.note(r)
 		r.writer.Hurry()
 		b.seal(r)
 	}
 	done := make(chan struct{})
 	go func() {
 		b.sealing.Wait()
-		b.bookmark.close()
+		b.resumeState.close()
 		close(done)
 	}()
 	select {
@@ -184,8 +184,8 @@ func (b *books) close() {
 	}
 }
 
-func (b *books) health() (store *exporter.Source, recordings int) {
-	store = &exporter.Source{Err: b.bookmark.fault(), WorkedAt: time.Now()}
+func (b *podRecorder) health() (store *exporter.Source, recordings int) {
+	store = &exporter.Source{Err: b.resumeState.fault(), WorkedAt: time.Now()}
 	for _, r := range b.open {
 		if trouble := r.trouble.Load(); trouble != nil && trouble.Err != nil {
 			store.Err = trouble.Err

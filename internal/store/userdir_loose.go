@@ -20,7 +20,7 @@ const abandonedAfter = 24 * time.Hour
 type Loose struct {
 	Name     string
 	Files    []fs.FileInfo // its journals and sealed files
-	Audience Audience
+	ReadPermissions ReadPermissions
 	Modified time.Time
 	// Foreign are the paths of files that only end as ours do. They are neither read nor removed.
 	Foreign []string
@@ -30,7 +30,7 @@ type Loose struct {
 }
 
 // Survey looks at a run's directory. Its error says why it must stay as it is.
-func (s *Shelf) Survey(name string) (*Loose, error) {
+func (s *LockedUserDir) Survey(name string) (*Loose, error) {
 	dir := s.dir.path(name)
 	info, err := os.Lstat(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -41,12 +41,12 @@ func (s *Shelf) Survey(name string) (*Loose, error) {
 		return nil, errors.New("it is a link")
 	}
 	entries, err := os.ReadDir(dir)
-	shelf, shelfErr := s.dir.dir.Stat()
-	if err := errors.Join(withoutPath(err), shelfErr); err != nil {
+	locked, lockErr := s.dir.dir.Stat()
+	if err := errors.Join(withoutPath(err), lockErr); err != nil {
 		return nil, err
 	}
 	loose, guarded := &Loose{Name: name, Modified: info.ModTime()}, aclOf(dir) != ""
-	owner, _ := ownerOf(shelf)
+	owner, _ := ownerOf(locked)
 	_, group := ownerOf(info)
 	for _, entry := range entries {
 		file, err := entry.Info()
@@ -55,16 +55,16 @@ func (s *Shelf) Survey(name string) (*Loose, error) {
 		case IsDataFile(file.Name()) && !IsSegmentName(file.Name()):
 			loose.Foreign = append(loose.Foreign, filepath.Join(dir, file.Name()))
 		case IsDataFile(file.Name()):
-			audience := audienceOf(filepath.Join(dir, file.Name()), file, info.Mode())
+			permissions := permissionsOf(filepath.Join(dir, file.Name()), file, info.Mode())
 			if uid, _ := ownerOf(file); uid != owner || !file.Mode().IsRegular() {
 				return nil, errors.New(file.Name() + " is a link, or another user's")
 			}
-			unlikeDir := audience.mode != 0 && guarded && audience.acl == "" || audience.gid >= 0 && audience.gid != group
-			audience = audience.narrowedTo(s.usual)
-			if len(loose.Files) > 0 && audience != loose.Audience || unlikeDir && audience.mode != 0 {
+			unlikeDir := permissions.mode != 0 && guarded && permissions.acl == "" || permissions.gid >= 0 && permissions.gid != group
+			permissions = permissions.narrowedTo(s.usual)
+			if len(loose.Files) > 0 && permissions != loose.ReadPermissions || unlikeDir && permissions.mode != 0 {
 				loose.Mixed = true
 			}
-			loose.Files, loose.Audience = append(loose.Files, file), audience
+			loose.Files, loose.ReadPermissions = append(loose.Files, file), permissions
 		case isOrdersName(file.Name()), isTempName(file.Name()) && time.Since(file.ModTime()) > abandonedAfter:
 			loose.scraps = append(loose.scraps, file.Name())
 		}
@@ -73,7 +73,7 @@ func (s *Shelf) Survey(name string) (*Loose, error) {
 }
 
 // Clear removes the files that have not changed since the survey, and the directory if that empties it.
-func (s *Shelf) Clear(loose *Loose) error {
+func (s *LockedUserDir) Clear(loose *Loose) error {
 	// Journals go first: without its sealed file, one would seem to have more to tell.
 	files := slices.SortedStableFunc(slices.Values(loose.Files), func(a, b fs.FileInfo) int { return compareBool(IsJournal(b.Name()), IsJournal(a.Name())) })
 	for _, file := range files {
@@ -94,13 +94,13 @@ func (s *Shelf) Clear(loose *Loose) error {
 	return nil
 }
 
-// Loosen puts the packed files of some recordings' runs back in their directories, so that they can be replaced.
+// Unpack puts the packed files of some recordings' runs back in their directories, so that they can be replaced.
 // No compaction of the user's runs begins until release is called.
-func Loosen(ctx context.Context, dir, user string, recordings []*Recording) (release func(), err error) {
+func Unpack(ctx context.Context, dir, user string, recordings []*Recording) (release func(), err error) {
 	if len(recordings) == 0 {
 		return func() {}, nil
 	}
-	s, err := OpenShelf(ctx, filepath.Join(dir, SafeName(user)), func() {})
+	s, err := LockUserDir(ctx, filepath.Join(dir, SafeName(user)), func() {})
 	if errors.Is(err, ErrNoLocks) && !slices.ContainsFunc(recordings, func(r *Recording) bool { return r.Files[0].Packed != nil }) {
 		return func() {}, nil
 	} else if err != nil {
@@ -122,7 +122,7 @@ func Loosen(ctx context.Context, dir, user string, recordings []*Recording) (rel
 	return s.Close, nil
 }
 
-func (s *Shelf) unpack(name string) error {
+func (s *LockedUserDir) unpack(name string) error {
 	scanned := Scan([]string{s.dir.path(name)}, time.Now())
 	if len(scanned.Problems) > 0 {
 		return errors.New(scanned.Problems[0].String())
@@ -138,7 +138,7 @@ func (s *Shelf) unpack(name string) error {
 				continue
 			}
 			err := dir.publish(file.Packed.Name, func(out *os.File) error {
-				return errors.Join(recording.Snapshot(file, out), s.Audience.apply(out), os.Chtimes(out.Name(), time.Time{}, file.modified))
+				return errors.Join(recording.Snapshot(file, out), s.ReadPermissions.apply(out), os.Chtimes(out.Name(), time.Time{}, file.modified))
 			})
 			if err != nil {
 				return err

@@ -14,9 +14,9 @@ const (
 	probeBytes   = 64 << 10
 )
 
-// chores is the Writer's slow work, which runs beside it: one sync and one repair at a time.
+// backgroundWork is the Writer's slow work, which runs beside it: one sync and one repair at a time.
 // Each reports by sending a function for the Writer's goroutine to run.
-type chores struct {
+type backgroundWork struct {
 	done       chan func()
 	syncing    *journal
 	repairing  bool
@@ -24,13 +24,13 @@ type chores struct {
 	retryDelay time.Duration
 }
 
-func newChores() chores {
+func newBackgroundWork() backgroundWork {
 	retry := time.NewTimer(time.Hour)
 	retry.Stop()
-	return chores{done: make(chan func(), 2), retry: retry, retryDelay: firstRetry}
+	return backgroundWork{done: make(chan func(), 2), retry: retry, retryDelay: firstRetry}
 }
 
-func (c *chores) retryLater() {
+func (c *backgroundWork) retryLater() {
 	c.retry.Reset(c.retryDelay)
 	c.retryDelay = min(c.retryDelay*5/4, longestRetry)
 }
@@ -40,18 +40,18 @@ func (w *Writer) startSync() {
 	if j == nil {
 		return
 	}
-	if w.chores.syncing == j {
+	if w.backgroundWork.syncing == j {
 		w.abandon(errHung)
 		return
 	}
-	w.chores.syncing = j
+	w.backgroundWork.syncing = j
 	go func() {
 		err := j.sync()
-		w.chores.done <- func() {
+		w.backgroundWork.done <- func() {
 			if j != w.current {
 				return
 			}
-			if w.chores.syncing = nil; err != nil {
+			if w.backgroundWork.syncing = nil; err != nil {
 				w.abandon(err)
 			} else {
 				w.backlog.dropBelow(upTo)
@@ -63,7 +63,7 @@ func (w *Writer) startSync() {
 // startRepair takes one step towards having every finished segment sealed in the store.
 func (w *Writer) startRepair() {
 	switch {
-	case w.chores.repairing:
+	case w.backgroundWork.repairing:
 	case w.storeErr != nil:
 		at, facts := w.store(), w.facts
 		w.repair(func() error { return probe(at, facts.User, facts.RunID) }, w.returnToStore)
@@ -83,12 +83,12 @@ func releaseMemory() {
 }
 
 func (w *Writer) repair(work func() error, then func()) {
-	w.chores.repairing = true
+	w.backgroundWork.repairing = true
 	go func() {
 		err := work()
-		w.chores.done <- func() {
-			if w.chores.repairing = false; err != nil {
-				w.chores.retryLater()
+		w.backgroundWork.done <- func() {
+			if w.backgroundWork.repairing = false; err != nil {
+				w.backgroundWork.retryLater()
 				if w.current == nil {
 					w.openSegment()
 				}
@@ -154,7 +154,7 @@ func (w *Writer) finish() Outcome {
 	w.awaitRepair()
 	if w.storeErr != nil && !errors.Is(w.storeErr, errHung) {
 		at, facts := w.store(), w.facts
-		w.storeErr = patientlyDo(w.closing, func() error { return probe(at, facts.User, facts.RunID) })
+		w.storeErr = doWithTimeout(w.closing, func() error { return probe(at, facts.User, facts.RunID) })
 	}
 	if w.current == nil {
 		if w.openSegment(); w.current == nil {
@@ -170,7 +170,7 @@ func (w *Writer) finish() Outcome {
 		toStore[i], toSpool[i] = w.sealer(j, w.store()), w.sealer(j, w.spoolFor(j))
 	}
 	for i, j := range segments {
-		if i == 0 && w.chores.repairing && w.storeErr == nil {
+		if i == 0 && w.backgroundWork.repairing && w.storeErr == nil {
 			continue // still being sealed
 		}
 		err := w.storeErr
@@ -197,9 +197,9 @@ func (w *Writer) finish() Outcome {
 // awaitRepair gives repairs in progress a moment to end.
 func (w *Writer) awaitRepair() {
 	timeout := time.After(closingPatience)
-	for w.chores.repairing && !errors.Is(w.storeErr, errHung) {
+	for w.backgroundWork.repairing && !errors.Is(w.storeErr, errHung) {
 		select {
-		case report := <-w.chores.done:
+		case report := <-w.backgroundWork.done:
 			report()
 		case <-timeout:
 			return

@@ -22,14 +22,14 @@ import (
 
 const (
 	storePatience = 5 * time.Second
-	bookmarkRetry = 10 * time.Second
+	resumeStateRetry = 10 * time.Second
 )
 
 var errTaken = errors.New("another gpuagent records this node there; stop it, or give this one --no-record")
 
-// bookmark is a file in the store that lists a node's open recordings, for the next agent to go on with.
+// resumeState is a file in the store that lists a node's open recordings, for the next agent to go on with.
 // It is written beside the loop, since a store may hang.
-type bookmark struct {
+type resumeState struct {
 	path    string
 	lock    *os.File
 	log     *slog.Logger
@@ -38,30 +38,30 @@ type bookmark struct {
 	closed  chan struct{}
 
 	mutex   sync.Mutex
-	entries map[string]bookmarked // by recording id
+	entries map[string]resumeEntry // by recording id
 	err     error
 }
 
-type bookmarked struct {
+type resumeEntry struct {
 	Facts      record.Facts   `json:"facts"`
 	Containers []string       `json:"containers"`
 	HeldUntil  record.Time    `json:"held_until"`
 	Position   store.Position `json:"position"`
 }
 
-// openBookmark fails only if another agent has it. A store that is sick now may recover.
-func openBookmark(dir, node string, log *slog.Logger) (*bookmark, []bookmarked, error) {
+// openResumeState fails only if another agent has it. A store that is sick now may recover.
+func openResumeState(dir, node string, log *slog.Logger) (*resumeState, []resumeEntry, error) {
 	base := filepath.Join(dir, ".agent-"+store.SafeName(node))
 	type opened struct {
 		lock *os.File
-		left []bookmarked
+		left []resumeEntry
 		err  error
 	}
 	result := make(chan opened, 1)
 	go func() {
 		var o opened
 		if o.lock, o.err = lockFile(base + ".lock"); o.err == nil {
-			o.left, o.err = readBookmark(base+".json", o.lock)
+			o.left, o.err = readResumeState(base+".json", o.lock)
 		}
 		result <- o
 	}()
@@ -75,7 +75,7 @@ func openBookmark(dir, node string, log *slog.Logger) (*bookmark, []bookmarked, 
 	} else if o.err != nil {
 		log.Warn("cannot resume earlier recordings", "dir", dir, "error", o.err)
 	}
-	b := &bookmark{path: base + ".json", lock: o.lock, log: log, entries: map[string]bookmarked{},
+	b := &resumeState{path: base + ".json", lock: o.lock, log: log, entries: map[string]resumeEntry{},
 		dirty: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{})}
 	for _, entry := range o.left {
 		b.entries[entry.Facts.RecordingID] = entry
@@ -97,8 +97,8 @@ func lockFile(path string) (*os.File, error) {
 	return file, err
 }
 
-// readBookmark believes only a file of our own, since pods may write in the store too.
-func readBookmark(path string, lock *os.File) (left []bookmarked, err error) {
+// readResumeState believes only a file of our own, since pods may write in the store too.
+func readResumeState(path string, lock *os.File) (left []resumeEntry, err error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -116,10 +116,10 @@ func readBookmark(path string, lock *os.File) (left []bookmarked, err error) {
 	if err := json.NewDecoder(file).Decode(&left); err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	return slices.DeleteFunc(left, func(entry bookmarked) bool { return entry.Facts.RecordingID == "" || entry.Facts.End != nil }), nil
+	return slices.DeleteFunc(left, func(entry resumeEntry) bool { return entry.Facts.RecordingID == "" || entry.Facts.End != nil }), nil
 }
 
-func (b *bookmark) change(edit func()) {
+func (b *resumeState) change(edit func()) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	edit()
@@ -129,14 +129,14 @@ func (b *bookmark) change(edit func()) {
 	}
 }
 
-func (b *bookmark) note(r *recording) {
+func (b *resumeState) note(r *recording) {
 	id := r.facts.RecordingID
 	b.change(func() {
-		b.entries[id] = bookmarked{r.facts.Clone(), slices.Clone(r.containers), r.heldUntil, b.entries[id].Position}
+		b.entries[id] = resumeEntry{r.facts.Clone(), slices.Clone(r.containers), r.heldUntil, b.entries[id].Position}
 	})
 }
 
-func (b *bookmark) setPosition(id string, position store.Position) {
+func (b *resumeState) setPosition(id string, position store.Position) {
 	b.change(func() {
 		entry := b.entries[id]
 		entry.Position = position
@@ -144,16 +144,16 @@ func (b *bookmark) setPosition(id string, position store.Position) {
 	})
 }
 
-func (b *bookmark) forget(id string) { b.change(func() { delete(b.entries, id) }) }
+func (b *resumeState) forget(id string) { b.change(func() { delete(b.entries, id) }) }
 
 // fault is why the last write failed.
-func (b *bookmark) fault() error {
+func (b *resumeState) fault() error {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	return b.err
 }
 
-func (b *bookmark) keepWriting() {
+func (b *resumeState) keepWriting() {
 	defer close(b.closed)
 	for retry := (<-chan time.Time)(nil); ; {
 		select {
@@ -164,12 +164,12 @@ func (b *bookmark) keepWriting() {
 			return
 		}
 		if retry = nil; b.write() != nil {
-			retry = time.After(bookmarkRetry)
+			retry = time.After(resumeStateRetry)
 		}
 	}
 }
 
-func (b *bookmark) write() error {
+func (b *resumeState) write() error {
 	b.mutex.Lock()
 	data, err := json.Marshal(slices.Collect(maps.Values(b.entries)))
 	b.mutex.Unlock()
@@ -185,7 +185,7 @@ func (b *bookmark) write() error {
 	return err
 }
 
-func (b *bookmark) close() {
+func (b *resumeState) close() {
 	close(b.closing)
 	if <-b.closed; b.lock != nil {
 		_ = b.lock.Close()

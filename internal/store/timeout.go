@@ -14,8 +14,8 @@ const (
 
 var errHung = errors.New("it does not answer")
 
-// patiently makes a call that may never return. A result that comes too late goes to cleanUp.
-func patiently[T any](closing <-chan struct{}, call func() (T, error), cleanUp func(T)) (T, error) {
+// withTimeout makes a call that may never return. A result that comes too late goes to cleanUp.
+func withTimeout[T any](closing <-chan struct{}, call func() (T, error), cleanUp func(T)) (T, error) {
 	type result struct {
 		value T
 		err   error
@@ -50,7 +50,7 @@ func patiently[T any](closing <-chan struct{}, call func() (T, error), cleanUp f
 	}
 }
 
-func patientlyDo(closing <-chan struct{}, call func() error) error {
-	_, err := patiently(closing, func() (struct{}, error) { return struct{}{}, call() }, func(struct{}) {})
+func doWithTimeout(closing <-chan struct{}, call func() error) error {
+	_, err := withTimeout(closing, func() (struct{}, error) { return struct{}{}, call() }, func(struct{}) {})
 	return err
 }

@@ -43,7 +43,7 @@ func Deleted(dir, user string) map[string]bool {
 }
 
 // NoteDeleted adds to what Deleted gives.
-func (s *Shelf) NoteDeleted(keys []string) error {
+func (s *LockedUserDir) NoteDeleted(keys []string) error {
 	list, err := s.dir.open(deletedName, unix.O_CREAT)
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (s *Shelf) NoteDeleted(keys []string) error {
 }
 
 // CommitDeletion is Commit for a manifest that has only lost files. It needs no room on the disk.
-func (s *Shelf) CommitDeletion() error {
+func (s *LockedUserDir) CommitDeletion() error {
 	err := s.Commit()
 	if !IsNoRoom(err) {
 		return err
@@ -71,7 +71,7 @@ func (s *Shelf) CommitDeletion() error {
 }
 
 // overwriteManifest reuses the old one's blocks. Its checksum tells a reader or a later writer that sees it half done.
-func (s *Shelf) overwriteManifest() error {
+func (s *LockedUserDir) overwriteManifest() error {
 	var encoded bytes.Buffer
 	if err := s.writeManifest(&encoded); err != nil {
 		return err

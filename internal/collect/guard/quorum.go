@@ -19,8 +19,8 @@ const (
 
 var errNotMine = errors.New("a lower rank decides")
 
-// roll is who must be quiet before the guard acts.
-type roll struct {
+// quorum is who must be quiet before the guard acts.
+type quorum struct {
 	// launch has the running ranks that were started with this one. They are the ones to stop.
 	launch []*follow.Rank
 	// everyone also has the run's other running recordings, such as other steps.
@@ -34,7 +34,7 @@ func sameLaunch(self, other *record.Facts) bool {
 }
 
 // callRoll fails, with the reason, unless every rank is accounted for and its data is whole and fresh.
-func callRoll(self *record.Facts, ranks []*follow.Rank, now record.Time, allowedLag time.Duration) (r roll, err error) {
+func callRoll(self *record.Facts, ranks []*follow.Rank, now record.Time, allowedLag time.Duration) (r quorum, err error) {
 	running, ended := map[int]bool{}, map[int]bool{}
 	for _, rank := range ranks {
 		ours := sameLaunch(self, &rank.Facts)

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Audience is who may read a file besides its owner, once they may enter the user's directory.
-// Only files with one audience may share a pack and a manifest.
-type Audience struct {
+// ReadPermissions is who may read a file besides its owner, once they may enter the user's directory.
+// Only files with one permissions may share a pack and a manifest.
+type ReadPermissions struct {
 	mode fs.FileMode // the group's and others' right to read
 	gid  int         // -1 where it makes no difference
 	acl  string
@@ -34,9 +34,9 @@ func ownerOf(info fs.FileInfo) (uid, gid int) {
 	return int(stat.Uid), int(stat.Gid)
 }
 
-// audienceOf takes the mode of the directory between the file and the user's.
-func audienceOf(path string, info fs.FileInfo, dirMode fs.FileMode) Audience {
-	a := Audience{mode: info.Mode() & dirMode & (dirMode << 2) & 0o044, gid: -1, acl: aclOf(path)}
+// permissionsOf takes the mode of the directory between the file and the user's.
+func permissionsOf(path string, info fs.FileInfo, dirMode fs.FileMode) ReadPermissions {
+	a := ReadPermissions{mode: info.Mode() & dirMode & (dirMode << 2) & 0o044, gid: -1, acl: aclOf(path)}
 	if a.mode == 0 {
 		a.acl = ""
 	} else if a.mode != 0o044 || a.acl != "" {
@@ -45,12 +45,12 @@ func audienceOf(path string, info fs.FileInfo, dirMode fs.FileMode) Audience {
 	return a
 }
 
-// usualAudience is that of a run that is recorded in a user's directory now.
-func usualAudience(userDir *os.File) Audience {
+// usualPermissions is that of a run that is recorded in a user's directory now.
+func usualPermissions(userDir *os.File) ReadPermissions {
 	if isGate(userDir) {
-		return Audience{mode: 0o044, gid: -1}
+		return ReadPermissions{mode: 0o044, gid: -1}
 	}
-	s, usual := sharingOf(userDir), Audience{gid: -1}
+	s, usual := sharingOf(userDir), ReadPermissions{gid: -1}
 	if s.withGroup {
 		usual.mode, usual.gid = 0o040, s.gid
 	} else {
@@ -62,8 +62,8 @@ func usualAudience(userDir *os.File) Audience {
 	return usual
 }
 
-// narrowedTo gives the usual audience for one that includes it, such as the all that an earlier release allowed.
-func (a Audience) narrowedTo(usual Audience) Audience {
+// narrowedTo gives the usual permissions for one that includes it, such as the all that an earlier release allowed.
+func (a ReadPermissions) narrowedTo(usual ReadPermissions) ReadPermissions {
 	sameGroup := usual.gid < 0 || usual.gid == a.gid
 	sameNames := slices.Equal(decodeACL(a.acl).named(), decodeACL(usual.acl).named())
 	if usual.mode == 0 || a.mode&0o004 != 0 && (usual.mode == 0o040 || a.acl == "") || a.mode == usual.mode && sameGroup && sameNames {
@@ -72,7 +72,7 @@ func (a Audience) narrowedTo(usual Audience) Audience {
 	return a
 }
 
-func (a Audience) apply(file *os.File) error {
+func (a ReadPermissions) apply(file *os.File) error {
 	info, err := file.Stat()
 	if err != nil {
 		return err
