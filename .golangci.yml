@@ -1,8 +1,13 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, errorlint, misspell, nilerr, rowserrcheck, unconvert, unparam, wastedassign]
+  enable: [bodyclose, errorlint, lll, misspell, nilerr, rowserrcheck, unconvert, unparam, wastedassign]
   settings:
+    lll:
+      line-length: 120
+      tab-width: 4
+    misspell:
+      ignore-rules: [mosquitto]
     staticcheck:
       # ST1005 objects to full stops in errors, and ours end with advice.
       checks: [all, -ST1005]

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/config"
 	"github.com/gpuwrap/gpuwrap/internal/base/version"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics/live"
 )
@@ -41,16 +42,36 @@ func newApp() *cli.App {
 		UsageText: "gpu-metrics [FLAGS]\nsrun --gpus=2 gpu-metrics --format json",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "format", Value: "table", Usage: "table, json or csv"},
-			&cli.DurationFlag{Name: "interval", Usage: "print again every `DURATION`, such as 5s, until interrupted", DefaultText: "print once"},
-			&cli.IntFlag{Name: "device", Value: -1, Usage: "read the card with this `INDEX`, whatever the task was given", DefaultText: "the task's GPUs"},
+			&cli.DurationFlag{
+				Name: "interval", Usage: "print again every `DURATION`, such as 5s, until interrupted",
+				DefaultText: "print once",
+			},
+			&cli.IntFlag{
+				Name: "device", Value: -1, Usage: "read the card with this `INDEX`, whatever the task was given",
+				DefaultText: "the task's GPUs",
+			},
 			&cli.StringFlag{Name: "env", Value: "auto", Usage: "auto, slurm, flux, k8s or standalone"},
-			&cli.StringFlag{Name: "csv-layout", Value: "hpc", Usage: "hpc (ends with collected_at) or mig (22 columns, with the driver and MIG fields)"},
+			&cli.StringFlag{
+				Name: "csv-layout", Value: "hpc",
+				Usage: "hpc (ends with collected_at) or mig (22 columns, with the driver and MIG fields)",
+			},
 			&cli.BoolFlag{Name: "quiet", Usage: "print no warnings", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "dry-run", Usage: "print the plan, without loading the driver", DisableDefaultText: true},
+			&cli.BoolFlag{
+				Name: "dry-run", Usage: "print the plan, without loading the driver", DisableDefaultText: true,
+			},
 		},
-		Commands: []*cli.Command{{Name: "version", Usage: "print the version", Action: func(c *cli.Context) error { cli.ShowVersion(c); return nil }}},
-		Metadata: map[string]any{"choices": cmdline.Choices{"env": "auto slurm flux k8s standalone", "format": "table json csv", "csv-layout": "hpc mig"}},
-		Action:   run,
+		Commands: []*cli.Command{
+			{Name: "version", Usage: "print the version", Action: func(c *cli.Context) error {
+				cli.ShowVersion(c)
+				return nil
+			}},
+		},
+		Metadata: map[string]any{
+			"choices": cmdline.Choices{
+				"env": "auto slurm flux k8s standalone", "format": "table json csv", "csv-layout": "hpc mig",
+			},
+		},
+		Action: run,
 	})
 	app.Version = fmt.Sprintf("%s (%s, built %s)", version.String(), runtime.Version(), version.Built())
 	return app
@@ -69,7 +90,10 @@ func run(c *cli.Context) error {
 		return err
 	}
 	surroundings := envdetect.Gather(os.Getpid())
-	target := live.Target{Task: envdetect.Detect(surroundings, envdetect.Request{Force: record.Orchestrator(force)}), Env: surroundings.Env, Device: c.Int("device")}
+	target := live.Target{
+		Task: envdetect.Detect(surroundings, envdetect.Request{Force: record.Orchestrator(force)}),
+		Env:  surroundings.Env, Device: c.Int("device"),
+	}
 	p := printer{target: target, write: write, interval: max(0, c.Duration("interval")), quiet: c.Bool("quiet")}
 	if c.Bool("dry-run") {
 		return p.printPlan(c.String("format"))
@@ -78,7 +102,8 @@ func run(c *cli.Context) error {
 }
 
 func writerFor(c *cli.Context) (func(*gpumetrics.Snapshot, io.Writer) error, error) {
-	layout, known := map[string]gpumetrics.Layout{"hpc": gpumetrics.HPCLayout, "mig": gpumetrics.MIGLayout}[c.String("csv-layout")]
+	layout, known := map[string]gpumetrics.Layout{"hpc": gpumetrics.HPCLayout, "mig": gpumetrics.MIGLayout}[c.String(
+		"csv-layout")]
 	if !known {
 		return nil, cmdline.Usagef("--csv-layout %q: want hpc or mig", c.String("csv-layout"))
 	}

@@ -35,7 +35,8 @@ func (p printer) printPlan(format string) error {
 	if p.interval > 0 {
 		interval = p.interval.String()
 	}
-	_, err := fmt.Printf("%s\nGPUs        : %s\nFormat      : %s\nInterval    : %s\nDry run: the driver was not loaded.\n",
+	_, err := fmt.Printf(
+		"%s\nGPUs        : %s\nFormat      : %s\nInterval    : %s\nDry run: the driver was not loaded.\n",
 		gpumetrics.NewSnapshot(p.target.Task, 0).Banner(), p.target.Plan(), format, interval)
 	return err
 }
@@ -92,7 +93,8 @@ var errCollection = errors.New("collection failed")
 // emit prints a reading, unless no GPU gave one.
 func (p printer) emit(watch *live.Watch, reading live.Reading) error {
 	if len(reading.Rows) > 0 && !slices.ContainsFunc(reading.Rows, func(row *record.Row) bool { return row != nil }) {
-		return fmt.Errorf("%w: %s", errCollection, strings.Join(append(reading.Warnings, "check the node with nvidia-smi and dmesg"), "; "))
+		return fmt.Errorf("%w: %s", errCollection,
+			strings.Join(append(reading.Warnings, "check the node with nvidia-smi and dmesg"), "; "))
 	}
 	for _, warning := range reading.Warnings {
 		if !p.quiet {

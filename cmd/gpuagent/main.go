@@ -35,9 +35,12 @@ func main() {
 
 func newApp() *cli.App {
 	return cmdline.Prepare(&cli.App{
-		Name:     "gpuagent",
-		Usage:    "export a node's GPU metrics, record its pods, label it, and upload its store",
-		Commands: []*cli.Command{serveCommand(), releaseCommand(), resumeCommand(), readerCommand(), labelCommand(), inventoryCommand(), pushCommand()},
+		Name:  "gpuagent",
+		Usage: "export a node's GPU metrics, record its pods, label it, and upload its store",
+		Commands: []*cli.Command{
+			serveCommand(), releaseCommand(), resumeCommand(), readerCommand(), labelCommand(),
+			inventoryCommand(), pushCommand(),
+		},
 		Action: func(c *cli.Context) error {
 			if c.NArg() == 0 {
 				return cmdline.Usagef("name a command (see gpuagent --help)")

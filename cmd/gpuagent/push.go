@@ -20,21 +20,49 @@ const shortestPushPeriod = 100 * time.Millisecond
 
 func pushCommand() *cli.Command {
 	return &cli.Command{
-		Name: "push", Usage: "upload the store to an S3 bucket or an HTTP receiver", ArgsUsage: "s3://BUCKET/PREFIX | https://HOST/PATH",
+		Name: "push", Usage: "upload the store to an S3 bucket or an HTTP receiver",
+		ArgsUsage: "s3://BUCKET/PREFIX | https://HOST/PATH",
 		Description: "It sends only what is new, and may be stopped or killed at any moment. S3's settings come from\n" +
-			"AWS_ENDPOINT_URL, AWS_REGION, and AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY or AWS_SHARED_CREDENTIALS_FILE.\n" +
-			"A receiver's bearer token comes from " + remote.TokenVariable + " or --token-file. gpureport pull brings runs back.",
+			"AWS_ENDPOINT_URL, AWS_REGION, " +
+			"and AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY or AWS_SHARED_CREDENTIALS_FILE.\n" +
+			"A receiver's bearer token comes from " + remote.TokenVariable +
+			" or --token-file. gpureport pull brings runs back.",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"},
-			&cli.BoolFlag{Name: "follow", Usage: "go on until TERM or INT, and then send all that is left", DisableDefaultText: true},
-			&cli.DurationFlag{Name: "every", Value: 5 * time.Minute, Usage: "with --follow, the `TIME` between uploads of running jobs' data"},
-			&cli.DurationFlag{Name: "grace", Value: 25 * time.Second, Usage: "with --follow, the `TIME` that the last upload may take"},
-			&cli.StringFlag{Name: "delete-after", Usage: "delete an uploaded run here once it is this `AGE`, such as 7d, 12h or 0", DefaultText: "never"},
+			&cli.StringFlag{
+				Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap",
+			},
+			&cli.BoolFlag{
+				Name: "follow", Usage: "go on until TERM or INT, and then send all that is left",
+				DisableDefaultText: true,
+			},
+			&cli.DurationFlag{
+				Name: "every", Value: 5 * time.Minute,
+				Usage: "with --follow, the `TIME` between uploads of running jobs' data",
+			},
+			&cli.DurationFlag{
+				Name: "grace", Value: 25 * time.Second,
+				Usage: "with --follow, the `TIME` that the last upload may take",
+			},
+			&cli.StringFlag{
+				Name: "delete-after", Usage: "delete an uploaded run here once it is this `AGE`, such as 7d, 12h or 0",
+				DefaultText: "never",
+			},
 			cmdline.YesFlag(),
-			&cli.StringFlag{Name: "cursor-dir", Usage: "the `DIR` for the record of what was sent", DefaultText: "the store"},
-			&cli.StringFlag{Name: "token-file", Usage: "a `FILE` that holds the bearer token [$" + remote.TokenVariable + " holds it otherwise]"},
-			&cli.BoolFlag{Name: "instance-credentials", Usage: "ask the cloud for this machine's or pod's S3 credentials", DisableDefaultText: true},
-			&cli.DurationFlag{Name: "timeout", Value: time.Minute, Usage: "give up on a request after this `TIME` of silence; 0 never does"},
+			&cli.StringFlag{
+				Name: "cursor-dir", Usage: "the `DIR` for the record of what was sent", DefaultText: "the store",
+			},
+			&cli.StringFlag{
+				Name:  "token-file",
+				Usage: "a `FILE` that holds the bearer token [$" + remote.TokenVariable + " holds it otherwise]",
+			},
+			&cli.BoolFlag{
+				Name: "instance-credentials", Usage: "ask the cloud for this machine's or pod's S3 credentials",
+				DisableDefaultText: true,
+			},
+			&cli.DurationFlag{
+				Name: "timeout", Value: time.Minute,
+				Usage: "give up on a request after this `TIME` of silence; 0 never does",
+			},
 			&cli.BoolFlag{Name: "quiet", Usage: "print only warnings and errors", DisableDefaultText: true},
 		},
 		Action: pushStore,
@@ -63,9 +91,11 @@ func pushStore(c *cli.Context) error {
 	if c.Bool("follow") {
 		report("following " + text.Printable(options.Dir))
 		if options.DeleteAfter != nil {
-			report("deleting uploaded runs by age; the cut-off is now " + text.Moment(time.Now().Add(-*options.DeleteAfter)))
+			report("deleting uploaded runs by age; the cut-off is now " +
+				text.Moment(time.Now().Add(-*options.DeleteAfter)))
 		}
-		return pusher.Follow(c.Context, push.Following{Every: c.Duration("every"), Grace: c.Duration("grace"), Report: report})
+		return pusher.Follow(c.Context,
+			push.Following{Every: c.Duration("every"), Grace: c.Duration("grace"), Report: report})
 	}
 	tally, err := pusher.Once(c.Context)
 	if err == nil || tally.Bytes > 0 || tally.Deleted > 0 {
@@ -94,7 +124,9 @@ func checkPushFlags(c *cli.Context) error {
 }
 
 func pushOptions(c *cli.Context) (push.Options, error) {
-	options := push.Options{CursorDir: c.String("cursor-dir"), Warn: func(message string) { cmdline.Tell("gpuagent", "warning: "+message) }}
+	options := push.Options{CursorDir: c.String("cursor-dir"), Warn: func(message string) {
+		cmdline.Tell("gpuagent", "warning: "+message)
+	}}
 	settings, warnings := config.Load()
 	for _, warning := range warnings {
 		options.Warn(warning)
@@ -140,7 +172,9 @@ func pushDestination(c *cli.Context, warn func(string)) (push.Destination, error
 		if err != nil {
 			return nil, err
 		}
-		return bucket.Open(remote.BucketOptions{InstanceCredentials: c.Bool("instance-credentials"), Timeout: c.Duration("timeout")})
+		return bucket.Open(remote.BucketOptions{
+			InstanceCredentials: c.Bool("instance-credentials"), Timeout: c.Duration("timeout"),
+		})
 	case scheme != "https" && scheme != "http":
 		return nil, errors.New("want s3://BUCKET/PREFIX or https://HOST/PATH")
 	case c.Bool("instance-credentials"):

@@ -13,23 +13,34 @@ import (
 )
 
 func controlSocketFlag() cli.Flag {
-	return &cli.StringFlag{Name: "control-socket", EnvVars: []string{"GPUAGENT_CONTROL_SOCKET"}, Value: agent.DefaultControlSocket, Usage: "the `SOCKET` for release and resume"}
+	return &cli.StringFlag{
+		Name: "control-socket", EnvVars: []string{"GPUAGENT_CONTROL_SOCKET"}, Value: agent.DefaultControlSocket,
+		Usage: "the `SOCKET` for release and resume",
+	}
 }
 
 func releaseCommand() *cli.Command {
-	return &cli.Command{Name: "release", Usage: "make the running agent let go of the GPU driver, for a reset or a MIG change",
-		Flags: []cli.Flag{&cli.StringFlag{Name: "for", Value: "10m", Usage: "the `TIME` after which it takes the driver again; 0 waits for resume"}, controlSocketFlag()},
+	return &cli.Command{
+		Name: "release", Usage: "make the running agent let go of the GPU driver, for a reset or a MIG change",
+		Flags: []cli.Flag{
+			&cli.StringFlag{
+				Name: "for", Value: "10m",
+				Usage: "the `TIME` after which it takes the driver again; 0 waits for resume",
+			}, controlSocketFlag(),
+		},
 		Action: func(c *cli.Context) error {
 			length, err := time.ParseDuration(c.String("for"))
 			if err != nil || length < 0 {
-				return cmdline.Usagef("--for %q: want a duration such as 90s or 10m, or 0 for no limit", c.String("for"))
+				return cmdline.Usagef("--for %q: want a duration such as 90s or 10m, or 0 for no limit",
+					c.String("for"))
 			}
 			done := "released until gpuagent resume"
 			if length > 0 {
 				done = fmt.Sprintf("released for %s, or until gpuagent resume", text.Duration(length.Seconds()))
 			}
 			return sendOrder(c, agent.Order{Release: true, For: length}, done)
-		}}
+		},
+	}
 }
 
 func resumeCommand() *cli.Command {

@@ -23,22 +23,52 @@ import (
 )
 
 func serveCommand() *cli.Command {
-	return &cli.Command{Name: "serve", Usage: "export this node's GPU metrics for Prometheus, and record its GPU pods", Action: serve, Flags: []cli.Flag{
-		&cli.StringFlag{Name: "address", Aliases: []string{"a"}, Value: "127.0.0.1:9400", Usage: "the `HOST:PORT` for /metrics and /health; :9400 is every interface"},
-		&cli.StringFlag{Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"},
-		&cli.StringFlag{Name: "interval", Usage: "the `TIME` between samples [$GPUWRAP_INTERVAL]", DefaultText: "1s"},
-		&cli.BoolFlag{Name: "no-export", Usage: "export no DCGM metrics, and listen only if --address is given", DisableDefaultText: true},
-		&cli.BoolFlag{Name: "no-record", Usage: "record no pods", DisableDefaultText: true},
-		&cli.StringFlag{Name: "node", EnvVars: []string{"NODE_NAME"}, Usage: "this node's `NAME` in the cluster", DefaultText: "the host name"},
-		&cli.StringFlag{Name: "host-label", Value: "Hostname", Usage: "the `LABEL` that carries the node's name: Hostname, hostname or none"},
-		&cli.StringSliceFlag{Name: "pod-label", Usage: "a pod label's `KEY` to keep with its run; repeatable"},
-		&cli.StringFlag{Name: "pod-resources-socket", Value: kube.DefaultSocket, Usage: "the kubelet's `SOCKET`"},
-		&cli.StringFlag{Name: "api-server", Usage: "the API server's `URL`", DefaultText: "in a pod, its cluster's"},
-		&cli.StringFlag{Name: "api-token-file", Usage: "a `FILE` with a bearer token for it", DefaultText: "in a pod, its service account's"},
-		&cli.StringFlag{Name: "api-ca-file", Usage: "a `FILE` with its certificate authority", DefaultText: "in a pod, its service account's"},
-		&cli.StringFlag{Name: "slurm-jobs-dir", Value: hpcjobs.DefaultDir, Usage: "the `DIR` in which the Slurm hooks list running jobs"},
-		controlSocketFlag(),
-	}}
+	return &cli.Command{
+		Name: "serve", Usage: "export this node's GPU metrics for Prometheus, and record its GPU pods", Action: serve,
+		Flags: []cli.Flag{
+			&cli.StringFlag{
+				Name: "address", Aliases: []string{"a"}, Value: "127.0.0.1:9400",
+				Usage: "the `HOST:PORT` for /metrics and /health; :9400 is every interface",
+			},
+			&cli.StringFlag{
+				Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap",
+			},
+			&cli.StringFlag{
+				Name: "interval", Usage: "the `TIME` between samples [$GPUWRAP_INTERVAL]", DefaultText: "1s",
+			},
+			&cli.BoolFlag{
+				Name: "no-export", Usage: "export no DCGM metrics, and listen only if --address is given",
+				DisableDefaultText: true,
+			},
+			&cli.BoolFlag{Name: "no-record", Usage: "record no pods", DisableDefaultText: true},
+			&cli.StringFlag{
+				Name: "node", EnvVars: []string{"NODE_NAME"}, Usage: "this node's `NAME` in the cluster",
+				DefaultText: "the host name",
+			},
+			&cli.StringFlag{
+				Name: "host-label", Value: "Hostname",
+				Usage: "the `LABEL` that carries the node's name: Hostname, hostname or none",
+			},
+			&cli.StringSliceFlag{Name: "pod-label", Usage: "a pod label's `KEY` to keep with its run; repeatable"},
+			&cli.StringFlag{Name: "pod-resources-socket", Value: kube.DefaultSocket, Usage: "the kubelet's `SOCKET`"},
+			&cli.StringFlag{
+				Name: "api-server", Usage: "the API server's `URL`", DefaultText: "in a pod, its cluster's",
+			},
+			&cli.StringFlag{
+				Name: "api-token-file", Usage: "a `FILE` with a bearer token for it",
+				DefaultText: "in a pod, its service account's",
+			},
+			&cli.StringFlag{
+				Name: "api-ca-file", Usage: "a `FILE` with its certificate authority",
+				DefaultText: "in a pod, its service account's",
+			},
+			&cli.StringFlag{
+				Name: "slurm-jobs-dir", Value: hpcjobs.DefaultDir,
+				Usage: "the `DIR` in which the Slurm hooks list running jobs",
+			},
+			controlSocketFlag(),
+		},
+	}
 }
 
 func serve(c *cli.Context) error {
@@ -50,8 +80,10 @@ func serve(c *cli.Context) error {
 }
 
 func serveOptions(c *cli.Context) (options agent.Options, err error) {
-	options = agent.Options{Address: c.String("address"), ControlSocket: c.String("control-socket"), JobsDir: c.String("slurm-jobs-dir"),
-		KubeletSocket: c.String("pod-resources-socket"), Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
+	options = agent.Options{
+		Address: c.String("address"), ControlSocket: c.String("control-socket"), JobsDir: c.String("slurm-jobs-dir"),
+		KubeletSocket: c.String("pod-resources-socket"), Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+	}
 	if err := checkServeFlags(c); err != nil {
 		return options, err
 	}
@@ -86,12 +118,16 @@ func serveOptions(c *cli.Context) (options agent.Options, err error) {
 		}
 	}
 	inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
-	options.API, err = kube.NewAPI(kube.APIOptions{URL: c.String("api-server"), TokenFile: c.String("api-token-file"), CAFile: c.String("api-ca-file")}, node)
-	if options.ExpectKubelet = inPod || options.API != nil || c.IsSet("pod-resources-socket"); err != nil {
+	options.API, err = kube.NewAPI(kube.APIOptions{
+		URL: c.String("api-server"), TokenFile: c.String("api-token-file"), CAFile: c.String("api-ca-file"),
+	}, node)
+	options.ExpectKubelet = inPod || options.API != nil || c.IsSet("pod-resources-socket")
+	if err != nil {
 		return options, fmt.Errorf("the API server: %w", err)
 	}
 	if inPod && c.String("node") == "" {
-		options.Log.Warn("NODE_NAME is not set, so the host name stands for it; in a pod, set it from spec.nodeName", "node", node)
+		options.Log.Warn("NODE_NAME is not set, so the host name stands for it; in a pod, set it from spec.nodeName",
+			"node", node)
 	}
 	return options, nil
 }
@@ -105,12 +141,15 @@ func checkServeFlags(c *cli.Context) error {
 	case c.NArg() > 0:
 		return cmdline.Usagef("serve takes only flags, not %q", c.Args().First())
 	case err != nil:
-		return cmdline.Usagef("--address %q: want HOST:PORT, such as 127.0.0.1:9400, or :9400 for every interface", c.String("address"))
+		return cmdline.Usagef("--address %q: want HOST:PORT, such as 127.0.0.1:9400, or :9400 for every interface",
+			c.String("address"))
 	case c.Bool("no-export") && c.Bool("no-record"):
 		return cmdline.Usagef("--no-export and --no-record together leave nothing to do")
 	case !slices.Contains([]string{"Hostname", "hostname", "none"}, c.String("host-label")):
 		return cmdline.Usagef("--host-label %q: want Hostname, hostname or none", c.String("host-label"))
-	case slices.ContainsFunc(c.StringSlice("pod-label"), func(key string) bool { return key == "" || strings.ContainsAny(key, "= ") }):
+	case slices.ContainsFunc(c.StringSlice("pod-label"), func(key string) bool {
+		return key == "" || strings.ContainsAny(key, "= ")
+	}):
 		return cmdline.Usagef("--pod-label takes a label's key alone, such as team or app.kubernetes.io/name")
 	default:
 		return nil

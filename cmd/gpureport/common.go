@@ -24,12 +24,15 @@ import (
 const maxRescans = 50
 
 func dirFlag() cli.Flag {
-	return &cli.StringFlag{Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"}
+	return &cli.StringFlag{
+		Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap",
+	}
 }
 
 // reportFlags has the flags for logs too, except in a command that picks its runs by filters and so takes no RUN.
 func reportFlags(more ...cli.Flag) []cli.Flag {
-	flags := append([]cli.Flag{dirFlag(), &cli.StringFlag{Name: "format", Value: "text", Usage: "text, json or csv"}}, more...)
+	flags := append([]cli.Flag{dirFlag(), &cli.StringFlag{Name: "format", Value: "text", Usage: "text, json or csv"}},
+		more...)
 	if slices.ContainsFunc(more, func(flag cli.Flag) bool { return flag.Names()[0] == "since" }) {
 		return flags
 	}

@@ -29,17 +29,25 @@ var memorySize = regexp.MustCompile(`(?i)^([1-9]\d{2,5}Mi?B|[1-9]\d{0,3}Gi?B)$`)
 func compactCommand() *cli.Command {
 	return &cli.Command{
 		Name: "compact", Usage: "merge finished runs into a few large files", Action: compactStore,
-		Description: "Reports give the same answers afterwards, and list and fleet give them much sooner. It is safe beside running jobs,\n" +
-			"reports and another compact, and may be killed at any time. It deletes no run unless --delete-older-than is given.\n" +
+		Description: "Reports give the same answers afterwards, and list and fleet give them much sooner. " +
+			"It is safe beside running jobs,\n" +
+			"reports and another compact, and may be killed at any time. " +
+			"It deletes no run unless --delete-older-than is given.\n" +
 			"It takes the users' directories that are yours. Root takes them all, each with its owner's rights.",
 		Flags: []cli.Flag{dirFlag(), siteFlag(),
 			&cli.StringFlag{Name: "format", Value: "text", Usage: "text, json or csv"},
-			&cli.BoolFlag{Name: "dry-run", Usage: "say what would be done, and change nothing", DisableDefaultText: true},
-			&cli.StringFlag{Name: "delete-older-than", Usage: "delete the runs that ended before `WHEN`: 365d, 2026-01-01"},
+			&cli.BoolFlag{
+				Name: "dry-run", Usage: "say what would be done, and change nothing", DisableDefaultText: true,
+			},
+			&cli.StringFlag{
+				Name: "delete-older-than", Usage: "delete the runs that ended before `WHEN`: 365d, 2026-01-01",
+			},
 			cmdline.YesFlag(),
 			&cli.StringFlag{Name: "user", Usage: "only this `USER`'s runs"},
 			&cli.IntFlag{Name: "threads", Value: 2, Usage: "use at most this `NUMBER` of cores"},
-			&cli.StringFlag{Name: "memory-limit", Value: "1GB", Usage: "the most memory for DuckDB, as a `SIZE` such as 500MB"},
+			&cli.StringFlag{
+				Name: "memory-limit", Value: "1GB", Usage: "the most memory for DuckDB, as a `SIZE` such as 500MB",
+			},
 			&cli.BoolFlag{Name: "quiet", Usage: "print only warnings and errors", DisableDefaultText: true},
 			&cli.StringFlag{Name: ownerFlag, Hidden: true},
 		},
@@ -54,7 +62,8 @@ func compactOptions(c *cli.Context) (options compact.Options, err error) {
 	case options.Threads < 1:
 		return options, cmdline.Usagef("--threads %d: want 1 or more", options.Threads)
 	case !memorySize.MatchString(options.Memory):
-		return options, cmdline.Usagef("--memory-limit %q: want a size of at least 100MB, such as 500MB or 2GB", options.Memory)
+		return options,
+			cmdline.Usagef("--memory-limit %q: want a size of at least 100MB, such as 500MB or 2GB", options.Memory)
 	}
 	if when := c.String("delete-older-than"); c.IsSet("delete-older-than") {
 		options.DeleteBefore, err = parseCutOff(when, time.Now())
@@ -89,7 +98,8 @@ func compactStore(c *cli.Context) error {
 	walk := &storeWalk{options: options, userDirs: userDirs}
 	var total compact.Result
 	if !options.DeleteBefore.IsZero() {
-		if total, err = walk.deleteOld(c, settings.Stores()); err != nil {
+		total, err = walk.deleteOld(c, settings.Stores())
+		if err != nil {
 			return err
 		}
 	}
@@ -99,9 +109,11 @@ func compactStore(c *cli.Context) error {
 	}
 	total.Add(merged)
 	if walk.foreign > 0 && walk.foreign == len(userDirs) {
-		return fmt.Errorf("every directory in %s is another user's; run compact as their owner, or as root", settings.Dir)
+		return fmt.Errorf("every directory in %s is another user's; run compact as their owner, or as root",
+			settings.Dir)
 	} else if walk.foreign > 0 && !c.Bool("quiet") {
-		cmdline.Tell("gpureport", "left out "+text.Plural(walk.foreign, "other user")+", whose runs only they or root can compact")
+		cmdline.Tell("gpureport",
+			"left out "+text.Plural(walk.foreign, "other user")+", whose runs only they or root can compact")
 	}
 	if !c.Bool("quiet") {
 		err = printCompacted(out, total, options)
@@ -122,7 +134,10 @@ func usersToCompact(c *cli.Context, dir string) ([]string, error) {
 		return nil, fmt.Errorf("cannot list the store: %w", problems[0].Err)
 	}
 	if user := c.String("user"); c.IsSet("user") {
-		if userDirs = slices.DeleteFunc(userDirs, func(path string) bool { return filepath.Base(path) != store.SafeName(user) }); len(userDirs) == 0 {
+		userDirs = slices.DeleteFunc(userDirs, func(path string) bool {
+			return filepath.Base(path) != store.SafeName(user)
+		})
+		if len(userDirs) == 0 {
 			return nil, fmt.Errorf("%s has no runs of user %q", dir, user)
 		}
 	}
@@ -158,10 +173,12 @@ func printCompacted(out render.Output, r compact.Result, options compact.Options
 		}
 	}
 	say(r.SealedJournals, "sealed", "seal", text.Plural(r.SealedJournals, "journal")+" of killed jobs")
-	say(r.CompactedRuns, "compacted", "compact", fmt.Sprintf("%s (%s, %s)", text.Plural(r.CompactedRuns, "run"), text.Plural(r.MergedFiles, "file"), text.Bytes(r.MergedBytes)))
+	say(r.CompactedRuns, "compacted", "compact", fmt.Sprintf("%s (%s, %s)", text.Plural(r.CompactedRuns, "run"),
+		text.Plural(r.MergedFiles, "file"), text.Bytes(r.MergedBytes)))
 	say(r.RefreshedRuns, "refreshed", "refresh", "the summaries of "+text.Plural(r.RefreshedRuns, "run"))
 	if deletes { // even if there is none, to show how the age was read
-		say(1, "deleted", "delete", text.Plural(r.DeletedRuns, "run")+" that ended before "+text.Moment(options.DeleteBefore))
+		say(1, "deleted", "delete",
+			text.Plural(r.DeletedRuns, "run")+" that ended before "+text.Moment(options.DeleteBefore))
 	}
 	if len(lines) == 0 {
 		lines = append(lines, "nothing to compact")

@@ -74,7 +74,9 @@ func startOwner(c *cli.Context, request compactRequest, credential *syscall.Cred
 	}
 	command := exec.CommandContext(c.Context, "/proc/self/exe", "compact", "--"+ownerFlag, string(encoded))
 	// The owner could take the process over, so it gets neither root's terminal nor root's environment.
-	command.Args[0], command.Stderr, command.Env = os.Args[0], struct{ io.Writer }{os.Stderr}, []string{"TMPDIR=" + os.TempDir()}
+	command.Args[0] = os.Args[0]
+	command.Stderr = struct{ io.Writer }{os.Stderr}
+	command.Env = []string{"TMPDIR=" + os.TempDir()}
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: credential, Setsid: true, Pdeathsig: syscall.SIGTERM}
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	output, err := command.Output()
@@ -98,7 +100,8 @@ func serveOwner(c *cli.Context) error {
 	}
 	var reply ownerReply
 	var err error
-	if reply.Result, err = request.run(c); err != nil {
+	reply.Result, err = request.run(c)
+	if err != nil {
 		reply.Error = err.Error()
 	}
 	reply.FinishedRuns = reply.Result.FinishedRuns

@@ -43,7 +43,8 @@ func (w *storeWalk) each(c *cli.Context, step compactStep) (total compact.Result
 		if len(w.userDirs) > 1 {
 			request.Label += fmt.Sprintf(" (%d of %d)", i+1, len(w.userDirs))
 		}
-		if request.Width == 0 && !request.Quiet && time.Since(toldAt) > logPeriod { // each user may be too quick to tell of
+		// each user may be too quick to tell of
+		if request.Width == 0 && !request.Quiet && time.Since(toldAt) > logPeriod {
 			toldAt = time.Now()
 			fmt.Fprintln(os.Stderr, request.Label)
 		}

@@ -19,7 +19,10 @@ import (
 
 func compareCommand() *cli.Command {
 	flags := slices.Concat(reportFlags(
-		&cli.StringFlag{Name: "by", Usage: "compare groups of repeats, by `KEY`: orchestrator, name, card, element, user, label:KEY and more"},
+		&cli.StringFlag{
+			Name:  "by",
+			Usage: "compare groups of repeats, by `KEY`: orchestrator, name, card, element, user, label:KEY and more",
+		},
 		&cli.StringFlag{Name: "baseline", Usage: "the `GROUP` or run id to compare against", DefaultText: "the first"},
 		&cli.BoolFlag{Name: "steady", Usage: "leave out start-up and the idle tail", DisableDefaultText: true},
 		&cli.StringSliceFlag{Name: "fail-if", Usage: "exit with 1 on a `CONDITION` such as 'energy_j>+5%'; repeatable"},
@@ -29,7 +32,10 @@ func compareCommand() *cli.Command {
 			format.Usage = "text, json, csv or markdown"
 		}
 	}
-	return &cli.Command{Name: "compare", Usage: "set runs or groups side by side, with their changes from the first", ArgsUsage: "[RUN...]", Flags: flags, Action: compare}
+	return &cli.Command{
+		Name: "compare", Usage: "set runs or groups side by side, with their changes from the first",
+		ArgsUsage: "[RUN...]", Flags: flags, Action: compare,
+	}
 }
 
 func compare(c *cli.Context) error {
@@ -77,7 +83,8 @@ func compareOutput(c *cli.Context) (render.Output, error) {
 func compareOptions(c *cli.Context) (options report.CompareOptions, err error) {
 	options = report.CompareOptions{Baseline: c.String("baseline"), Steady: c.Bool("steady")}
 	if c.IsSet("by") {
-		if options.By, err = report.ParseGrouping(c.String("by")); err != nil {
+		options.By, err = report.ParseGrouping(c.String("by"))
+		if err != nil {
 			return options, cmdline.Usagef("--by %q: %w", c.String("by"), err)
 		} else if options.By == report.ByNode {
 			return options, cmdline.Usagef("--by node: a run may have many nodes; use gpureport fleet --by node")
@@ -110,13 +117,18 @@ func comparedRuns(c *cli.Context, catalog *runs.Catalog) (picked []*runs.Run, er
 		}
 		// A run that is named twice is no repeat.
 		picked = append(picked, slices.DeleteFunc(named, func(run *runs.Run) bool {
-			return c.IsSet("by") && slices.ContainsFunc(picked, func(other *runs.Run) bool { return other.First().RecordingID == run.First().RecordingID })
+			return c.IsSet("by") && slices.ContainsFunc(picked, func(other *runs.Run) bool {
+				return other.First().RecordingID == run.First().RecordingID
+			})
 		})...)
 	}
-	if picked = filter.Apply(picked); len(picked) < 2 && (filtered || c.IsSet("by")) {
-		return nil, fmt.Errorf("compare needs two runs or more, and found %s (gpureport list takes the same filters)", text.Plural(len(picked), "run"))
+	picked = filter.Apply(picked)
+	if len(picked) < 2 && (filtered || c.IsSet("by")) {
+		return nil, fmt.Errorf("compare needs two runs or more, and found %s (gpureport list takes the same filters)",
+			text.Plural(len(picked), "run"))
 	} else if len(picked) < 2 {
-		return nil, cmdline.Usagef("compare needs two runs or more: gpureport compare RUN RUN... (gpureport list names them)")
+		return nil,
+			cmdline.Usagef("compare needs two runs or more: gpureport compare RUN RUN... (gpureport list names them)")
 	}
 	if filter.Array != "" || c.NArg() == 1 {
 		element := func(run *runs.Run) string { return run.First().ArrayTaskID }

@@ -27,8 +27,13 @@ func exportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "export", Usage: "write a run's samples to one file", ArgsUsage: "[RUN]", Action: export,
 		Flags: append([]cli.Flag{dirFlag(), outputFlag(),
-			&cli.StringFlag{Name: "format", Usage: "csv, ndjson, json, parquet or gpu-metrics", DefaultText: "by the file's suffix, or csv"},
-			&cli.BoolFlag{Name: "raw", Usage: "every rank's rows, where the default has each GPU once", DisableDefaultText: true}}, logFlags()...),
+			&cli.StringFlag{
+				Name: "format", Usage: "csv, ndjson, json, parquet or gpu-metrics",
+				DefaultText: "by the file's suffix, or csv",
+			},
+			&cli.BoolFlag{
+				Name: "raw", Usage: "every rank's rows, where the default has each GPU once", DisableDefaultText: true,
+			}}, logFlags()...),
 	}
 }
 
@@ -84,7 +89,8 @@ func counted(c *cli.Context, t table.Table, count int64) table.Table {
 		task := progress.Begin(c.Context, "writing rows", count)
 		defer task.End()
 		for cells, err := range t.Rows {
-			if task.Advance(1); !yield(cells, err) {
+			task.Advance(1)
+			if !yield(cells, err) {
 				return
 			}
 		}

@@ -18,15 +18,23 @@ import (
 
 func fleetFlags() []cli.Flag {
 	return slices.Concat([]cli.Flag{
-		&cli.StringFlag{Name: "by", Value: "user", Usage: "group by `KEY`: user, account, partition, namespace, node, orchestrator, card, label:KEY and more"},
-		&cli.StringSliceFlag{Name: "rate", Usage: "the price of a GPU-hour, as `[MODEL=]PRICE`: H100=2.50; repeatable", KeepSpace: true},
+		&cli.StringFlag{
+			Name: "by", Value: "user",
+			Usage: "group by `KEY`: user, account, partition, namespace, node, orchestrator, card, label:KEY and more",
+		},
+		&cli.StringSliceFlag{
+			Name: "rate", Usage: "the price of a GPU-hour, as `[MODEL=]PRICE`: H100=2.50; repeatable", KeepSpace: true,
+		},
 		&cli.StringFlag{Name: "co2", Usage: "`GRAMS` of CO2 for each kWh"},
 		&cli.StringFlag{Name: "sacct", Usage: "a `FILE` (- for stdin) from: " + sacct.Command},
 	}, filterFlags())
 }
 
 func fleetCommand() *cli.Command {
-	return &cli.Command{Name: "fleet", Usage: "add up what many runs held, wasted and cost in a period", Flags: append(showFlags(), fleetFlags()...), Action: fleet}
+	return &cli.Command{
+		Name: "fleet", Usage: "add up what many runs held, wasted and cost in a period",
+		Flags: append(showFlags(), fleetFlags()...), Action: fleet,
+	}
 }
 
 func fleet(c *cli.Context) error {
@@ -45,7 +53,8 @@ func fleet(c *cli.Context) error {
 		task := readingStore(c)
 		all := entriesForFleet(catalog, options)
 		result, err := reader.Fleet(all, options)
-		switch task.End(); {
+		task.End()
+		switch {
 		case err != nil:
 			return err
 		case len(all) == 0:
@@ -66,13 +75,15 @@ func entriesForFleet(catalog *runs.Catalog, options report.FleetOptions) []*runs
 
 func fleetOptions(c *cli.Context) (options report.FleetOptions, err error) {
 	options = report.FleetOptions{Site: loadSite(c), Now: time.Now()}
-	if options.Filter, err = filterOf(c); err != nil {
+	options.Filter, err = filterOf(c)
+	if err != nil {
 		return options, err
 	}
 	if until := options.Filter.Until; !until.IsZero() && !options.Filter.Since.Before(until) {
 		return options, cmdline.Usagef("--since %q is not before --until %q", c.String("since"), c.String("until"))
 	}
-	if options.By, err = report.ParseGrouping(c.String("by")); err != nil {
+	options.By, err = report.ParseGrouping(c.String("by"))
+	if err != nil {
 		return options, cmdline.Usagef("--by %q: %w", c.String("by"), err)
 	}
 	for _, rate := range c.StringSlice("rate") {
@@ -90,7 +101,8 @@ func fleetOptions(c *cli.Context) (options report.FleetOptions, err error) {
 		}
 	}
 	if c.IsSet("sacct") {
-		if options.Allocations, err = readSacct(c.String("sacct"), options.Now); err != nil {
+		options.Allocations, err = readSacct(c.String("sacct"), options.Now)
+		if err != nil {
 			return options, fmt.Errorf("--sacct %s: %w", c.String("sacct"), err)
 		}
 	}
@@ -101,7 +113,8 @@ func fleetOptions(c *cli.Context) (options report.FleetOptions, err error) {
 func readSacct(path string, now time.Time) (allocations []sacct.Allocation, err error) {
 	file := os.Stdin
 	if path != "-" {
-		if file, err = os.Open(path); err != nil {
+		file, err = os.Open(path)
+		if err != nil {
 			return nil, err
 		}
 		defer func() { _ = file.Close() }()

@@ -21,17 +21,23 @@ func htmlCommand() *cli.Command {
 		}
 	}
 	return &cli.Command{
-		Name: "html", Usage: "write one offline page for a run, a comparison or the fleet", ArgsUsage: "[RUN...]", Action: html,
-		Description: "One RUN, or none for the latest, gives that run. Several, a filter or --by give a comparison, as in compare.\n" +
+		Name: "html", Usage: "write one offline page for a run, a comparison or the fleet",
+		ArgsUsage: "[RUN...]", Action: writeHTML,
+		Description: "One RUN, or none for the latest, gives that run. Several, a filter or --by give a comparison, " +
+			"as in compare.\n" +
 			"--fleet gives what fleet does, and takes its flags.",
 		Flags: append([]cli.Flag{dirFlag(), outputFlag(), siteFlag(),
 			&cli.BoolFlag{Name: "fleet", Usage: "report on all runs that pass the filters", DisableDefaultText: true},
-			&cli.StringFlag{Name: "baseline", Usage: "the `GROUP` or run id to compare against", DefaultText: "the first"},
-			&cli.BoolFlag{Name: "steady", Usage: "compare without start-up and the idle tail", DisableDefaultText: true}}, shared...),
+			&cli.StringFlag{
+				Name: "baseline", Usage: "the `GROUP` or run id to compare against", DefaultText: "the first",
+			},
+			&cli.BoolFlag{
+				Name: "steady", Usage: "compare without start-up and the idle tail", DisableDefaultText: true,
+			}}, shared...),
 	}
 }
 
-func html(c *cli.Context) error {
+func writeHTML(c *cli.Context) error {
 	path := c.String("output")
 	if (path == "" || path == "-") && render.For(os.Stdout, render.Text).Terminal {
 		return cmdline.Usagef("HTML is not for a terminal; give -o FILE")

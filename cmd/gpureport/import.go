@@ -25,11 +25,24 @@ import (
 func logFlags() []cli.Flag {
 	const category = "For a log file:"
 	return []cli.Flag{
-		&cli.StringFlag{Category: category, Name: "columns", Usage: "its columns' `NAMES` in order (- skips one), or OLD=NEW pairs"},
-		&cli.StringFlag{Category: category, Name: "interval", Usage: "the `TIME` between polls, if it has no times: 1s, 500ms"},
-		&cli.StringFlag{Category: category, Name: "start", Usage: "`WHEN` it began, if it has no dates or they could be day or month first"},
-		&cli.StringFlag{Category: category, Name: "tz", Usage: "the `ZONE` of its times: Europe/Berlin, UTC, +02:00", DefaultText: "this machine's"},
-		&cli.StringFlag{Category: category, Name: "gpus", Usage: "the `COUNT` of GPUs that take turns, if its rows do not name theirs"},
+		&cli.StringFlag{
+			Category: category, Name: "columns", Usage: "its columns' `NAMES` in order (- skips one), or OLD=NEW pairs",
+		},
+		&cli.StringFlag{
+			Category: category, Name: "interval", Usage: "the `TIME` between polls, if it has no times: 1s, 500ms",
+		},
+		&cli.StringFlag{
+			Category: category, Name: "start",
+			Usage: "`WHEN` it began, if it has no dates or they could be day or month first",
+		},
+		&cli.StringFlag{
+			Category: category, Name: "tz", Usage: "the `ZONE` of its times: Europe/Berlin, UTC, +02:00",
+			DefaultText: "this machine's",
+		},
+		&cli.StringFlag{
+			Category: category, Name: "gpus",
+			Usage: "the `COUNT` of GPUs that take turns, if its rows do not name theirs",
+		},
 	}
 }
 
@@ -46,7 +59,8 @@ func logOptions(c *cli.Context) (options ingest.Options, err error) {
 			if _, notBare := strconv.ParseFloat(value, 64); notBare == nil {
 				value += "s"
 			}
-			if options.Interval, err = time.ParseDuration(value); err != nil || options.Interval < time.Millisecond || options.Interval > 24*time.Hour {
+			options.Interval, err = time.ParseDuration(value)
+			if err != nil || options.Interval < time.Millisecond || options.Interval > 24*time.Hour {
 				err = errors.New("want a time from 1ms to 24h, such as 1s or 500ms")
 			}
 		case "tz":
@@ -54,7 +68,8 @@ func logOptions(c *cli.Context) (options ingest.Options, err error) {
 		case "start":
 			options.Start, err = ingest.ParseStart(value, options.Zone)
 		case "gpus":
-			if options.GPUs, err = strconv.Atoi(value); err != nil || options.GPUs < 1 {
+			options.GPUs, err = strconv.Atoi(value)
+			if err != nil || options.GPUs < 1 {
 				err = errors.New("want the number of GPUs in each poll, such as 4")
 			}
 		}
@@ -68,10 +83,15 @@ func logOptions(c *cli.Context) (options ingest.Options, err error) {
 func importCommand() *cli.Command {
 	return &cli.Command{
 		Name: "import", Usage: "store other tools' GPU logs as runs", ArgsUsage: "FILE...", Action: importLogs,
-		Description: "Reads nvidia-smi (CSV, dmon and the table), gpu-metrics, dcgmi dmon, dcgm-exporter, Prometheus JSON, GPUFlight,\n" +
-			"amd-smi and rocm-smi CSV, our own exports, and other CSV with names that it knows. A FILE may be gzipped; - is stdin.\n" +
+		Description: "Reads nvidia-smi (CSV, dmon and the table), gpu-metrics, dcgmi dmon, dcgm-exporter, " +
+			"Prometheus JSON, GPUFlight,\n" +
+			"amd-smi and rocm-smi CSV, our own exports, and other CSV with names that it knows. " +
+			"A FILE may be gzipped; - is stdin.\n" +
 			"To look at a log without storing it: gpureport show FILE",
-		Flags: reportFlags(&cli.StringFlag{Name: "run", Usage: "make the files the nodes of one run with this `NAME`", DefaultText: "a run for each, named after it"}),
+		Flags: reportFlags(&cli.StringFlag{
+			Name: "run", Usage: "make the files the nodes of one run with this `NAME`",
+			DefaultText: "a run for each, named after it",
+		}),
 	}
 }
 
@@ -103,7 +123,8 @@ func importLogs(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		if imported = append(imported, run); stored.Replaced {
+		imported = append(imported, run)
+		if stored.Replaced {
 			cmdline.Tell("gpureport", stored.Name+": imported already; this import replaces the earlier one")
 		} else if stored.Joined {
 			cmdline.Tell("gpureport", stored.Name+": added to the logs that the run has already")
@@ -118,16 +139,19 @@ func importLogs(c *cli.Context) error {
 
 // readLogs imports, and says how each log was read.
 func readLogs(c *cli.Context, request *ingest.Request) (result *ingest.Result, err error) {
-	if request.Options, err = logOptions(c); err != nil {
+	request.Options, err = logOptions(c)
+	if err != nil {
 		return nil, err
 	}
 	stop := showProgress(&request.Progress)
 	result, err = ingest.Import(c.Context, request)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return nil, err
 	}
 	for _, file := range result.Files {
-		heading := fmt.Sprintf("%s: %s, %s of %s", text.Printable(file.Name), file.Format, text.Plural(file.Rows, "row"), text.Plural(file.GPUs, "GPU"))
+		heading := fmt.Sprintf("%s: %s, %s of %s", text.Printable(file.Name), file.Format,
+			text.Plural(file.Rows, "row"), text.Plural(file.GPUs, "GPU"))
 		cmdline.Tell("gpureport", strings.Join(append([]string{heading}, file.Notes...), "\n  "))
 	}
 	return result, nil
@@ -188,16 +212,20 @@ func (o *openLogs) close() {
 }
 
 func (o *openLogs) open(c *cli.Context, name string) (run *runs.Run, err error) {
-	if run = o.runs[name]; run != nil {
+	run = o.runs[name]
+	if run != nil {
 		return run, nil
 	}
 	if o.dir == "" {
-		if o.dir, err = os.MkdirTemp("", "gpureport-log-"); err != nil {
+		o.dir, err = os.MkdirTemp("", "gpureport-log-")
+		if err != nil {
 			return nil, err
 		}
 		o.runs = map[string]*runs.Run{}
 	}
-	request := &ingest.Request{Files: []string{name}, Dir: filepath.Join(o.dir, strconv.Itoa(len(o.runs))), User: userName(), Temporary: true}
+	request := &ingest.Request{
+		Files: []string{name}, Dir: filepath.Join(o.dir, strconv.Itoa(len(o.runs))), User: userName(), Temporary: true,
+	}
 	result, err := readLogs(c, request)
 	if err != nil {
 		return nil, err
@@ -209,7 +237,8 @@ func (o *openLogs) open(c *cli.Context, name string) (run *runs.Run, err error) 
 // isLog reports whether a RUN argument is a file. A bare name that a stored run has too means the run.
 func isLog(catalog *runs.Catalog, name string) bool {
 	if info, err := os.Stat(name); err != nil || info.IsDir() {
-		likePath := strings.HasPrefix(name, "/") || strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") || hasLogSuffix(name)
+		likePath := strings.HasPrefix(name, "/") || strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") ||
+			hasLogSuffix(name)
 		return name == "-" || likePath && !hasRun(catalog, name)
 	}
 	return strings.Contains(name, "/") || !hasRun(catalog, name)

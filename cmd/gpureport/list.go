@@ -27,8 +27,12 @@ func filterFlags() []cli.Flag {
 }
 
 func filterOf(c *cli.Context) (filter runs.Filter, err error) {
-	filter = runs.Filter{Name: c.String("name"), Labels: c.StringSlice("label"), User: c.String("user"), Array: c.String("array")}
-	for state := range strings.FieldsFuncSeq(strings.ToLower(c.String("state")), func(r rune) bool { return r == ',' }) {
+	filter = runs.Filter{
+		Name: c.String("name"), Labels: c.StringSlice("label"), User: c.String("user"), Array: c.String("array"),
+	}
+	for state := range strings.FieldsFuncSeq(strings.ToLower(c.String("state")), func(r rune) bool {
+		return r == ','
+	}) {
 		if !slices.Contains(record.States, record.State(state)) {
 			return filter, cmdline.Usagef("--state %q: want running, killed, failed, completed or imported", state)
 		}
@@ -36,7 +40,8 @@ func filterOf(c *cli.Context) (filter runs.Filter, err error) {
 	}
 	for name, moment := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
 		if c.IsSet(name) {
-			if *moment, err = runs.ParseMoment(c.String(name), time.Now(), name == "until"); err != nil {
+			*moment, err = runs.ParseMoment(c.String(name), time.Now(), name == "until")
+			if err != nil {
 				return filter, cmdline.Usagef("--%s %q: %w", name, c.String(name), err)
 			}
 		}
@@ -45,7 +50,9 @@ func filterOf(c *cli.Context) (filter runs.Filter, err error) {
 }
 
 func listCommand() *cli.Command {
-	return &cli.Command{Name: "list", Usage: "list runs, newest first", Flags: reportFlags(filterFlags()...), Action: list}
+	return &cli.Command{
+		Name: "list", Usage: "list runs, newest first", Flags: reportFlags(filterFlags()...), Action: list,
+	}
 }
 
 func list(c *cli.Context) error {
@@ -66,7 +73,8 @@ func list(c *cli.Context) error {
 		picked := filter.Pick(all)
 		slices.Reverse(picked)
 		listing, err := reader.List(picked)
-		switch task.End(); {
+		task.End()
+		switch {
 		case err != nil:
 			return err
 		case len(all) == 0:

@@ -21,7 +21,7 @@ const (
 	statusFailure     = 1
 	statusUsage       = 2
 	statusInterrupted = 130
-	maxCandidates    = 20
+	maxCandidates     = 20
 )
 
 func main() {
@@ -57,7 +57,9 @@ func listCandidates(ctx context.Context, candidates []*runs.Run) {
 	}
 	shared := slices.Clone(summaries)
 	for i, s := range shared {
-		if slices.ContainsFunc(shared, func(other report.Summary) bool { return other.RunID == s.RunID && other.User != s.User }) {
+		if slices.ContainsFunc(shared, func(other report.Summary) bool {
+			return other.RunID == s.RunID && other.User != s.User
+		}) {
 			summaries[i].RunID = s.User + "/" + s.RunID
 		}
 	}
@@ -86,7 +88,9 @@ func newApp() *cli.App {
 			pullCommand(),
 			compactCommand(),
 		},
-		Metadata: map[string]any{"choices": cmdline.Choices{"format": "text json csv", "state": "running killed failed completed imported"}},
+		Metadata: map[string]any{
+			"choices": cmdline.Choices{"format": "text json csv", "state": "running killed failed completed imported"},
+		},
 		Action: func(c *cli.Context) error {
 			if c.NArg() == 0 {
 				return show(c)
@@ -94,7 +98,8 @@ func newApp() *cli.App {
 			if near := cmdline.Nearest(c.Args().First(), cmdline.CommandNames(c.App)); near != "" {
 				return cmdline.Usagef("unknown command %q; did you mean %s?", c.Args().First(), near)
 			}
-			return cmdline.Usagef("unknown command %q. For a run, use: gpureport show RUN (see gpureport --help)", c.Args().First())
+			return cmdline.Usagef("unknown command %q. For a run, use: gpureport show RUN (see gpureport --help)",
+				c.Args().First())
 		},
 	})
 }

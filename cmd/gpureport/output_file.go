@@ -42,7 +42,8 @@ func writeWhole(path string, fill func(io.Writer) error) error {
 	if exists {
 		store.CopyPermissions(file, path, old)
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(temp, path)
 	}
 	if err != nil {

@@ -14,7 +14,8 @@ import (
 // withProgress has long work drawn on stderr, if that is a terminal and the command is in its foreground.
 func withProgress(ctx context.Context) context.Context {
 	width := meterWidth()
-	if foreground, err := unix.IoctlGetInt(unix.Stderr, unix.TIOCGPGRP); width == 0 || err == nil && foreground != unix.Getpgrp() {
+	if foreground, err := unix.IoctlGetInt(unix.Stderr, unix.TIOCGPGRP); width == 0 ||
+		err == nil && foreground != unix.Getpgrp() {
 		return ctx
 	}
 	return progress.On(ctx, &progress.Terminal{Out: os.Stderr, Width: width, QuietUntil: time.Now().Add(time.Second)})

@@ -23,7 +23,8 @@ const defaultTerminalWidth = 80
 
 func pullCommand() *cli.Command {
 	return &cli.Command{
-		Name: "pull", Usage: "copy new runs from other hosts over SSH, or from an S3 bucket", ArgsUsage: "[USER@]HOST:DIR... | s3://BUCKET/PREFIX...",
+		Name: "pull", Usage: "copy new runs from other hosts over SSH, or from an S3 bucket",
+		ArgsUsage: "[USER@]HOST:DIR... | s3://BUCKET/PREFIX...",
 		Description: "DIR is the store on that host. HOST: alone means ~/.local/share/gpuwrap there, and\n" +
 			"ssh://[USER@]HOST:PORT/DIR gives a port. Your own ssh makes the connection, with its\n" +
 			"config, agent, jump hosts and known_hosts. Run it again to resume, or to follow a running job.\n" +
@@ -31,11 +32,25 @@ func pullCommand() *cli.Command {
 			"file:///DIR is a directory that an HTTP receiver filled.",
 		Flags: []cli.Flag{
 			dirFlag(),
-			&cli.StringSliceFlag{Name: "ssh-option", Aliases: []string{"o"}, Usage: "an `OPTION` for ssh -o, such as ProxyJump=login1; repeatable", KeepSpace: true},
-			&cli.StringFlag{Name: "ssh", Usage: "the `COMMAND` to run for ssh, such as 'ssh -F lab.conf' [$GPUWRAP_SSH]", DefaultText: "ssh"},
-			&cli.BoolFlag{Name: "instance-credentials", Usage: "ask the cloud for this machine's or pod's S3 credentials", DisableDefaultText: true},
-			&cli.DurationFlag{Name: "timeout", Value: 2 * time.Minute, Usage: "give up on a connected host after this `TIME` of silence; 0 never does"},
-			&cli.BoolFlag{Name: "restore", Usage: "also copy the runs that compact has deleted here", DisableDefaultText: true},
+			&cli.StringSliceFlag{
+				Name: "ssh-option", Aliases: []string{"o"},
+				Usage: "an `OPTION` for ssh -o, such as ProxyJump=login1; repeatable", KeepSpace: true,
+			},
+			&cli.StringFlag{
+				Name: "ssh", Usage: "the `COMMAND` to run for ssh, such as 'ssh -F lab.conf' [$GPUWRAP_SSH]",
+				DefaultText: "ssh",
+			},
+			&cli.BoolFlag{
+				Name: "instance-credentials", Usage: "ask the cloud for this machine's or pod's S3 credentials",
+				DisableDefaultText: true,
+			},
+			&cli.DurationFlag{
+				Name: "timeout", Value: 2 * time.Minute,
+				Usage: "give up on a connected host after this `TIME` of silence; 0 never does",
+			},
+			&cli.BoolFlag{
+				Name: "restore", Usage: "also copy the runs that compact has deleted here", DisableDefaultText: true,
+			},
 			&cli.BoolFlag{Name: "quiet", Usage: "print only warnings and errors", DisableDefaultText: true},
 		},
 		Action: pullAll,
@@ -53,7 +68,8 @@ func pullAll(c *cli.Context) error {
 	addresses := make([]pull.Address, len(sources))
 	for i, source := range sources {
 		var err error
-		if addresses[i], err = pull.ParseAddress(source); err != nil {
+		addresses[i], err = pull.ParseAddress(source)
+		if err != nil {
 			return cmdline.Usagef("%q: %w", remote.Masked(source), err)
 		}
 	}
@@ -97,7 +113,8 @@ func pullOne(c *cli.Context, address pull.Address, label, dir string) error {
 		meter.Width = cmp.Or(width, defaultTerminalWidth)
 	}
 	source, err := address.Connect(c.Context, pull.ConnectOptions{
-		SSHCommand: cmp.Or(c.String("ssh"), os.Getenv("GPUWRAP_SSH")), SSHOptions: c.StringSlice("ssh-option"), Timeout: c.Duration("timeout"),
+		SSHCommand: cmp.Or(c.String("ssh"), os.Getenv("GPUWRAP_SSH")), SSHOptions: c.StringSlice("ssh-option"),
+		Timeout:             c.Duration("timeout"),
 		InstanceCredentials: c.Bool("instance-credentials"),
 		Relay:               func(line string) { meter.Aside(func() { cmdline.Tell(label, line) }) },
 	})

@@ -14,7 +14,10 @@ func allFlag() cli.Flag {
 }
 
 func siteFlag() cli.Flag {
-	return &cli.StringFlag{Name: "report-config", Usage: "the `FILE` of thresholds and rates [$" + site.Variable + "]", DefaultText: site.File}
+	return &cli.StringFlag{
+		Name: "report-config", Usage: "the `FILE` of thresholds and rates [$" + site.Variable + "]",
+		DefaultText: site.File,
+	}
 }
 
 // loadSite applies --report-config.
@@ -30,11 +33,16 @@ func showFlags() []cli.Flag { return reportFlags(allFlag(), siteFlag()) }
 
 // runFlags are those of show, and of gpureport alone.
 func runFlags() []cli.Flag {
-	return append(showFlags(), &cli.BoolFlag{Name: "no-findings", Usage: "give only the figures, which is quicker for a large run", DisableDefaultText: true})
+	return append(showFlags(), &cli.BoolFlag{
+		Name: "no-findings", Usage: "give only the figures, which is quicker for a large run", DisableDefaultText: true,
+	})
 }
 
 func showCommand() *cli.Command {
-	return &cli.Command{Name: "show", Usage: "report on a run (by default the latest)", ArgsUsage: "[RUN]", Flags: runFlags(), Action: show}
+	return &cli.Command{
+		Name: "show", Usage: "report on a run (by default the latest)", ArgsUsage: "[RUN]",
+		Flags: runFlags(), Action: show,
+	}
 }
 
 func show(c *cli.Context) error {
@@ -62,7 +70,8 @@ func show(c *cli.Context) error {
 
 func ranksCommand() *cli.Command {
 	return &cli.Command{
-		Name: "ranks", Usage: "list a run's ranks, with their GPUs and why they were chosen", ArgsUsage: "[RUN]", Flags: reportFlags(allFlag()),
+		Name: "ranks", Usage: "list a run's ranks, with their GPUs and why they were chosen", ArgsUsage: "[RUN]",
+		Flags: reportFlags(allFlag()),
 		Action: func(c *cli.Context) error {
 			out, err := output(c)
 			if err != nil {

@@ -88,5 +88,6 @@ func createViews(reader *report.Reader, selected []*runs.Run, statement string) 
 		return err
 	}
 	return errors.Join(
-		reader.UseAllFiles(), reader.CreateTable("ranks", table.Of(ranks)), reader.CreateTable("runs", table.Of(summaries)))
+		reader.UseAllFiles(), reader.CreateTable("ranks", table.Of(ranks)),
+		reader.CreateTable("runs", table.Of(summaries)))
 }

@@ -16,8 +16,17 @@ import (
 const shortestRefresh = 100 * time.Millisecond
 
 func watchCommand() *cli.Command {
-	return &cli.Command{Name: "watch", Usage: "follow a running job until it ends (by default the latest)", ArgsUsage: "[RUN]", Action: watchRun,
-		Flags: []cli.Flag{dirFlag(), siteFlag(), &cli.StringFlag{Name: "refresh", Usage: "the `TIME` between looks at the store", DefaultText: "2s, or 10s above 64 ranks"}}}
+	return &cli.Command{
+		Name: "watch", Usage: "follow a running job until it ends (by default the latest)",
+		ArgsUsage: "[RUN]", Action: watchRun,
+		Flags: []cli.Flag{
+			dirFlag(), siteFlag(),
+			&cli.StringFlag{
+				Name: "refresh", Usage: "the `TIME` between looks at the store",
+				DefaultText: "2s, or 10s above 64 ranks",
+			},
+		},
+	}
 }
 
 func watchRun(c *cli.Context) error {
@@ -27,7 +36,8 @@ func watchRun(c *cli.Context) error {
 	options := watch.Options{Limits: loadSite(c).Thresholds, In: os.Stdin, Out: os.Stdout, Warn: warn}
 	if c.IsSet("refresh") {
 		var err error
-		if options.Refresh, err = time.ParseDuration(c.String("refresh")); err != nil || options.Refresh < shortestRefresh {
+		options.Refresh, err = time.ParseDuration(c.String("refresh"))
+		if err != nil || options.Refresh < shortestRefresh {
 			return cmdline.Usagef("--refresh %q: want a duration of at least 100ms, such as 5s", c.String("refresh"))
 		}
 	}

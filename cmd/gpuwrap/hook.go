@@ -16,7 +16,8 @@ import (
 func hookCommand() *cli.Command {
 	return &cli.Command{
 		Name: "hook", Usage: "for admins: record a job from Slurm's Prolog and Epilog", ArgsUsage: "prolog|epilog",
-		Description: "The status is 0 whatever fails, since any other would drain the node. Faults go to " + slurmhook.StateDir + "/hook.log.",
+		Description: "The status is 0 whatever fails, since any other would drain the node. Faults go to " +
+			slurmhook.StateDir + "/hook.log.",
 		Action: func(c *cli.Context) error {
 			stage := c.Args().First()
 			if stage != "prolog" && stage != "epilog" && stage != "daemon" {
@@ -27,7 +28,8 @@ func hookCommand() *cli.Command {
 				log = os.Stderr
 			}
 			warn := func(message string) {
-				_, _ = io.WriteString(log, text.Printable(fmt.Sprintf("%s job %s %s: %s", time.Now().Format(time.RFC3339), os.Getenv("SLURM_JOB_ID"), stage, message))+"\n")
+				_, _ = io.WriteString(log, text.Printable(fmt.Sprintf("%s job %s %s: %s",
+					time.Now().Format(time.RFC3339), os.Getenv("SLURM_JOB_ID"), stage, message))+"\n")
 			}
 			switch stage {
 			case "prolog":

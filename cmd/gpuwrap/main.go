@@ -73,13 +73,17 @@ func newApp() *cli.App {
 			"The job keeps its signals, descriptors and exit status. Read the result with gpureport.",
 		Flags:    wrapFlags(),
 		Commands: []*cli.Command{doctorCommand(), markCommand(), unspoolCommand(), hookCommand()},
-		Metadata: map[string]any{"choices": cmdline.Choices{"env": "auto slurm flux k8s standalone", "format": "text json"}},
+		Metadata: map[string]any{
+			"choices": cmdline.Choices{"env": "auto slurm flux k8s standalone", "format": "text json"},
+		},
 		Action: func(c *cli.Context) error {
 			if c.NArg() == 0 {
-				return cmdline.Usagef("no command to run. Usage: gpuwrap [FLAGS] -- COMMAND [ARG...] (see gpuwrap --help)")
+				return cmdline.Usagef(
+					"no command to run. Usage: gpuwrap [FLAGS] -- COMMAND [ARG...] (see gpuwrap --help)")
 			}
 			if near := cmdline.Nearest(c.Args().First(), cmdline.CommandNames(c.App)); near != "" {
-				return cmdline.Usagef("unknown subcommand %q; did you mean %s? To run a command, put -- before it", c.Args().First(), near)
+				return cmdline.Usagef("unknown subcommand %q; did you mean %s? To run a command, put -- before it",
+					c.Args().First(), near)
 			}
 			return missingSeparator(c.Args().Slice())
 		},

@@ -31,10 +31,15 @@ func settings(c *cli.Context) (config.Settings, []string, error) {
 func doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name: "doctor", Usage: "check what a job here would record, and say what to fix",
-		Description: "Run it the way you run the job: srun --gpus=2 gpuwrap doctor\nThe status is 1 if nothing could be recorded, or stored.",
-		Flags:       []cli.Flag{dirFlag(), envFlag(), &cli.StringFlag{Name: "format", Value: "text", Usage: "text or json"}},
+		Description: "Run it the way you run the job: srun --gpus=2 gpuwrap doctor\n" +
+			"The status is 1 if nothing could be recorded, or stored.",
+		Flags: []cli.Flag{
+			dirFlag(), envFlag(), &cli.StringFlag{Name: "format", Value: "text", Usage: "text or json"},
+		},
 		Action: func(c *cli.Context) error {
-			write, known := map[string]func(*doctor.Report) string{"text": (*doctor.Report).Text, "json": (*doctor.Report).JSON}[c.String("format")]
+			write, known := map[string]func(*doctor.Report) string{
+				"text": (*doctor.Report).Text, "json": (*doctor.Report).JSON,
+			}[c.String("format")]
 			if !known {
 				return cmdline.Usagef("--format %q: want text or json", c.String("format"))
 			}
@@ -115,8 +120,10 @@ func unspool(spools []string, dir string) error {
 		if err != nil {
 			return err
 		}
-		if moved += result.Moved; result.Running > 0 {
-			cmdline.Tell("gpuwrap", fmt.Sprintf("left %s in %s: still running", text.Plural(result.Running, "recording"), spool))
+		moved += result.Moved
+		if result.Running > 0 {
+			cmdline.Tell("gpuwrap",
+				fmt.Sprintf("left %s in %s: still running", text.Plural(result.Running, "recording"), spool))
 		}
 	}
 	_, err := fmt.Printf("moved %s to %s\n", text.Plural(moved, "file"), text.Printable(dir))

@@ -20,27 +20,61 @@ import (
 
 // The variables are named by hand: the library would make a bad one an error, and it must only warn.
 func dirFlag() cli.Flag {
-	return &cli.StringFlag{Name: "dir", Usage: "the store, a `DIR` that every node sees [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap"}
+	return &cli.StringFlag{
+		Name: "dir", Usage: "the store, a `DIR` that every node sees [$GPUWRAP_DIR]",
+		DefaultText: "~/.local/share/gpuwrap",
+	}
 }
 
 func envFlag() cli.Flag {
-	return &cli.StringFlag{Name: "env", Usage: "force the `SYSTEM`: auto, slurm, flux, k8s or standalone [$GPUWRAP_ENV]", DefaultText: "auto"}
+	return &cli.StringFlag{
+		Name: "env", Usage: "force the `SYSTEM`: auto, slurm, flux, k8s or standalone [$GPUWRAP_ENV]",
+		DefaultText: "auto",
+	}
 }
 
 func wrapFlags() []cli.Flag {
 	return []cli.Flag{
 		dirFlag(),
-		&cli.StringFlag{Name: "run", Usage: "a `NAME` for the run; with no scheduler it also joins ranks [$GPUWRAP_RUN]"},
-		&cli.StringFlag{Name: "interval", Usage: "the `TIME` between samples, from 20ms [$GPUWRAP_INTERVAL]", DefaultText: "1s"},
+		&cli.StringFlag{
+			Name: "run", Usage: "a `NAME` for the run; with no scheduler it also joins ranks [$GPUWRAP_RUN]",
+		},
+		&cli.StringFlag{
+			Name: "interval", Usage: "the `TIME` between samples, from 20ms [$GPUWRAP_INTERVAL]", DefaultText: "1s",
+		},
 		envFlag(),
-		&cli.StringSliceFlag{Name: "label", Usage: "a `KEY=VALUE` to keep with the run; repeatable [$GPUWRAP_LABEL]", KeepSpace: true},
-		&cli.BoolFlag{Name: "quiet", Usage: "print nothing unless the store fails [$GPUWRAP_QUIET]", DisableDefaultText: true},
-		&cli.StringFlag{Name: "spool", Usage: "a node-local `DIR` for when the store fails [$GPUWRAP_SPOOL]", DefaultText: "$TMPDIR or /var/tmp"},
-		&cli.StringFlag{Name: "on-idle", Usage: "`STEPS` for when every GPU is idle, such as 30m:warn,45m:usr1,60m:term [$GPUWRAP_ON_IDLE]", DefaultText: "off"},
-		&cli.StringFlag{Name: "on-hang", Usage: "`STEPS` for when the job hangs; after term, gpuwrap exits with 123 [$GPUWRAP_ON_HANG]", DefaultText: "off"},
-		&cli.BoolFlag{Name: "guard-dry-run", Usage: "report and notify of each step, but send no signal [$GPUWRAP_GUARD_DRY_RUN]", DisableDefaultText: true},
-		&cli.StringFlag{Name: "guard-grace", Usage: "the `TIME` between the guard's TERM and its KILL [$GPUWRAP_GUARD_GRACE]", DefaultText: "30s"},
-		&cli.StringFlag{Name: "notify", Usage: "a shell `COMMAND` to run at each step, with the finding as JSON on stdin [$GPUWRAP_NOTIFY]"},
+		&cli.StringSliceFlag{
+			Name: "label", Usage: "a `KEY=VALUE` to keep with the run; repeatable [$GPUWRAP_LABEL]", KeepSpace: true,
+		},
+		&cli.BoolFlag{
+			Name: "quiet", Usage: "print nothing unless the store fails [$GPUWRAP_QUIET]", DisableDefaultText: true,
+		},
+		&cli.StringFlag{
+			Name: "spool", Usage: "a node-local `DIR` for when the store fails [$GPUWRAP_SPOOL]",
+			DefaultText: "$TMPDIR or /var/tmp",
+		},
+		&cli.StringFlag{
+			Name:        "on-idle",
+			Usage:       "`STEPS` for when every GPU is idle, such as 30m:warn,45m:usr1,60m:term [$GPUWRAP_ON_IDLE]",
+			DefaultText: "off",
+		},
+		&cli.StringFlag{
+			Name:        "on-hang",
+			Usage:       "`STEPS` for when the job hangs; after term, gpuwrap exits with 123 [$GPUWRAP_ON_HANG]",
+			DefaultText: "off",
+		},
+		&cli.BoolFlag{
+			Name: "guard-dry-run", Usage: "report and notify of each step, but send no signal [$GPUWRAP_GUARD_DRY_RUN]",
+			DisableDefaultText: true,
+		},
+		&cli.StringFlag{
+			Name: "guard-grace", Usage: "the `TIME` between the guard's TERM and its KILL [$GPUWRAP_GUARD_GRACE]",
+			DefaultText: "30s",
+		},
+		&cli.StringFlag{
+			Name:  "notify",
+			Usage: "a shell `COMMAND` to run at each step, with the finding as JSON on stdin [$GPUWRAP_NOTIFY]",
+		},
 	}
 }
 
@@ -78,7 +112,9 @@ func wrap(c *cli.Context, command []string) (*supervise.Status, error) {
 	if len(command) == 0 {
 		return nil, cmdline.Usagef("no command after --. Usage: gpuwrap [FLAGS] -- COMMAND [ARG...]")
 	}
-	plan := recorder.Plan{RecordingID: strings.ToLower(rand.Text()[:16]), Command: command, Labels: labels, WrapperPID: os.Getpid()}
+	plan := recorder.Plan{
+		RecordingID: strings.ToLower(rand.Text()[:16]), Command: command, Labels: labels, WrapperPID: os.Getpid(),
+	}
 	guard, known := guardPolicy(overrides)
 	if guard.Enabled() && !guard.DryRun || !known {
 		supervise.AdoptOrphans()

@@ -14,8 +14,10 @@ import (
 const cudaVisible = "CUDA_VISIBLE_DEVICES"
 
 // evidence lists the variables that are stored with a choice. No others are: the environment holds secrets.
-var evidence = []string{cudaVisible, "CUDA_DEVICE_ORDER", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
-	"NVIDIA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE"}
+var evidence = []string{
+	cudaVisible, "CUDA_DEVICE_ORDER", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+	"NVIDIA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE",
+}
 
 // Chosen is a task's GPUs, and why.
 type Chosen struct {
@@ -63,7 +65,8 @@ func Choose(task record.Task, env Env, cards []gpu.Device) Chosen {
 		chosen.Reason, chosen.Uncertain, allocated = s.reason, s.uncertain, s.allocated
 	}
 	// Flux sets both variables or neither.
-	if task.Orchestrator == record.Flux && env["FLUX_JOB_ID"] != "" && env[cudaVisible] != "" && env["CUDA_DEVICE_ORDER"] == "" && len(chosen.Devices) > 0 {
+	if task.Orchestrator == record.Flux && env["FLUX_JOB_ID"] != "" && env[cudaVisible] != "" &&
+		env["CUDA_DEVICE_ORDER"] == "" && len(chosen.Devices) > 0 {
 		chosen.doubt("it may be the submitter's, since Flux did not set CUDA_DEVICE_ORDER with it")
 	}
 	if chosen.Problem != "" && !strings.Contains(chosen.Reason, chosen.Problem) {
@@ -73,7 +76,8 @@ func Choose(task record.Task, env Env, cards []gpu.Device) Chosen {
 	chosen.Devices = expandSlices(chosen.Devices)
 	if allocated && hasWholeMIGCard && task.GPUsOnNode > 0 && len(chosen.Devices) > task.GPUsOnNode {
 		chosen.Devices, chosen.Settled = nil, false
-		chosen.doubt("that is more MIG slices than Slurm gave, and which are the job's is unknown without ConstrainDevices")
+		chosen.doubt(
+			"that is more MIG slices than Slurm gave, and which are the job's is unknown without ConstrainDevices")
 	}
 	for i := range chosen.Devices {
 		device := &chosen.Devices[i]
@@ -93,7 +97,8 @@ func (c *Chosen) applyCUDA(env Env, cards []gpu.Device) bool {
 	}
 	r := resolveCUDA(value, cards)
 	c.Devices, c.Problem = r.devices, r.problem
-	c.Reason = fmt.Sprintf("%s=%s, among the %d that the driver lists", cudaVisible, c.Variables[cudaVisible], len(cards))
+	c.Reason = fmt.Sprintf("%s=%s, among the %d that the driver lists", cudaVisible,
+		c.Variables[cudaVisible], len(cards))
 	if !r.byIndex || len(r.devices) == 0 || len(r.devices) == len(cards) {
 		return true
 	}
@@ -103,7 +108,8 @@ func (c *Chosen) applyCUDA(env Env, cards []gpu.Device) bool {
 			c.Devices, c.Reason = devices, c.Reason+", in CUDA's own order"
 			return true
 		}
-		c.doubt("the cards differ and CUDA, which numbers the fastest first, gave no order; set CUDA_DEVICE_ORDER=PCI_BUS_ID")
+		c.doubt("the cards differ and CUDA, which numbers the fastest first, gave no order; " +
+			"set CUDA_DEVICE_ORDER=PCI_BUS_ID")
 	}
 	if slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }) {
 		c.doubt("a card does not answer, and CUDA may not number it")
@@ -140,7 +146,8 @@ func (c *Chosen) applyROCm(task record.Task, env Env, cards []gpu.Device) bool {
 		names = append(names, "ROCR_VISIBLE_DEVICES")
 	}
 	// Schedulers set every vendor's variable to the same numbers, which are not meant to apply twice.
-	duplicate := len(names) > 0 && task.Orchestrator != record.Standalone && env[cudaVisible] == env["ROCR_VISIBLE_DEVICES"]
+	duplicate := len(names) > 0 && task.Orchestrator != record.Standalone &&
+		env[cudaVisible] == env["ROCR_VISIBLE_DEVICES"]
 	if env["HIP_VISIBLE_DEVICES"] != "" {
 		names = append(names, "HIP_VISIBLE_DEVICES")
 	} else if env[cudaVisible] != "" && !duplicate {
@@ -169,7 +176,8 @@ func withoutVariable(task record.Task, env Env, cards []gpu.Device) selection {
 	case task.Orchestrator == record.Kubernetes:
 		all.allocated, all.reason = true, "every GPU that the pod can see"
 	case task.Orchestrator == record.Flux:
-		all.uncertain, all.reason = true, "Flux did not say which GPUs are this task's (gpu-affinity=off?); all visible ones are recorded"
+		all.uncertain = true
+		all.reason = "Flux did not say which GPUs are this task's (gpu-affinity=off?); all visible ones are recorded"
 	default:
 		all.reason = "no variable picks GPUs, so all visible ones are recorded"
 	}

@@ -24,7 +24,12 @@ func recorded(t *testing.T, name string) Env {
 // cardsOf lists the given minors as a driver does: numbered from 0.
 func cardsOf(minors string) (cards []gpu.Device) {
 	for index, minor := range plainNumbers(minors) {
-		cards = append(cards, gpu.Device{GPU: record.GPU{UUID: fmt.Sprintf("GPU-%d%d", minor, minor), Index: index, Minor: &minor, Name: "A100", Vendor: gpu.NVIDIA}})
+		cards = append(cards, gpu.Device{
+			GPU: record.GPU{
+				UUID: fmt.Sprintf("GPU-%d%d", minor, minor), Index: index, Minor: &minor, Name: "A100",
+				Vendor: gpu.NVIDIA,
+			},
+		})
 	}
 	return cards
 }
@@ -58,25 +63,30 @@ func TestRecordedEnvironments(t *testing.T) {
 			}
 			continue
 		}
-		if decidable++; got != want || chosen.Uncertain || chosen.Reason == "" {
+		decidable++
+		if got != want || chosen.Uncertain || chosen.Reason == "" {
 			t.Errorf("%s: got %s, want %s (%+v)", file, got, want, chosen.Choice)
 		}
 		// A site can turn the variable off. Slurm's others must then lead to the same GPUs.
-		if delete(env, cudaVisible); strings.HasPrefix(file, "slurm") {
+		delete(env, cudaVisible)
+		if strings.HasPrefix(file, "slurm") {
 			if got, chosen := choose(env, cardsOf(listed)); got != want {
 				t.Errorf("%s without %s: got %s, want %s (%s)", file, cudaVisible, got, want, chosen.Reason)
 			}
 		}
 	}
-	if t.Logf("%d decidable rows", decidable); decidable < 170 {
+	t.Logf("%d decidable rows", decidable)
+	if decidable < 170 {
 		t.Error("rows are missing")
 	}
 }
 
 func TestCUDAGrammar(t *testing.T) {
 	for value, want := range map[string]string{
-		"": "none", "-1": "none", "NoDevFiles": "none", "2,1": "2,1", "0,2,-1,1": "0,2", " 1 , 3": "1,3", "1,": "1", "+1": "1", "GPU-2,GPU-00": "2,0",
-		"0,0": "none!", "0,9,1": "0!", "0-3": "0!", "1x,2": "1,2!", "0,GPU-1": "0!", "GPU-1,2": "1!", "GPU-": "none!", "GPU-9": "none!", "all": "none!", "99999999999999999999": "none!",
+		"": "none", "-1": "none", "NoDevFiles": "none", "2,1": "2,1", "0,2,-1,1": "0,2", " 1 , 3": "1,3", "1,": "1",
+		"+1": "1", "GPU-2,GPU-00": "2,0",
+		"0,0": "none!", "0,9,1": "0!", "0-3": "0!", "1x,2": "1,2!", "0,GPU-1": "0!", "GPU-1,2": "1!", "GPU-": "none!",
+		"GPU-9": "none!", "all": "none!", "99999999999999999999": "none!",
 	} {
 		got, chosen := choose(Env{cudaVisible: value}, cardsOf("0,1,2,3"))
 		if chosen.Problem != "" {
@@ -91,8 +101,10 @@ func TestCUDAGrammar(t *testing.T) {
 func TestMixedCardsAreUncertain(t *testing.T) {
 	cards := cardsOf("0,1")
 	cards[0].Name = "T4"
-	for variables, want := range map[string]bool{"CUDA_VISIBLE_DEVICES=0": true, "CUDA_VISIBLE_DEVICES=0 CUDA_DEVICE_ORDER=PCI_BUS_ID": false,
-		"CUDA_VISIBLE_DEVICES=GPU-0": false, "CUDA_VISIBLE_DEVICES=1,0": false, "": false} {
+	for variables, want := range map[string]bool{
+		"CUDA_VISIBLE_DEVICES=0": true, "CUDA_VISIBLE_DEVICES=0 CUDA_DEVICE_ORDER=PCI_BUS_ID": false,
+		"CUDA_VISIBLE_DEVICES=GPU-0": false, "CUDA_VISIBLE_DEVICES=1,0": false, "": false,
+	} {
 		if _, chosen := choose(envOf(variables), cards); chosen.Uncertain != want {
 			t.Errorf("%s: %+v", variables, chosen.Choice)
 		}

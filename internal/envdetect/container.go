@@ -73,8 +73,10 @@ func (c Container) Cautions(s Surroundings, task record.Task, forced record.Orch
 	}
 	if bind != "" && c.isPrivate(c.Store) {
 		cautions = append(cautions, Caution{LosesData: true,
-			Message: fmt.Sprintf("the store %s is not persistent: it is inside the container, so the recording will be lost with it", c.Store),
-			Advice:  bind + ", with DIR on shared storage."})
+			Message: fmt.Sprintf(
+				"the store %s is not persistent: it is inside the container, so the recording will be lost with it",
+				c.Store),
+			Advice: bind + ", with DIR on shared storage."})
 	}
 	return cautions
 }
@@ -82,17 +84,29 @@ func (c Container) Cautions(s Surroundings, task record.Task, forced record.Orch
 func (c Container) lostVariables(s Surroundings, task record.Task) []Caution {
 	const (
 		effect = "each rank is a run of its own and may record others' GPUs"
-		advice = "Put gpuwrap before apptainer, or pass each task's SLURM_* or FLUX_* variables and CUDA_VISIBLE_DEVICES " +
+		advice = "Put gpuwrap before apptainer, " +
+			"or pass each task's SLURM_* or FLUX_* variables and CUDA_VISIBLE_DEVICES " +
 			"with --env or as APPTAINERENV_NAME, which gpuwrap's apptainer/keep-job-env does."
 	)
 	if scheduler := c.launchedBy(s); scheduler != "" {
-		return []Caution{{Message: scheduler + "'s variables are missing in this container (--cleanenv or --containall?), so " + effect, Advice: advice}}
+		return []Caution{
+			{
+				Message: scheduler + "'s variables are missing in this container (--cleanenv or --containall?), so " +
+					effect, Advice: advice,
+			},
+		}
 	}
 	// In a PID namespace the scheduler may leave no trace, but a cleared environment shows.
 	cleared := s.Env.first("USER", "LOGNAME") == ""
-	if cleared && task.Launcher == "" && s.Env.first("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPUWRAP_RANK") == "" {
-		return []Caution{{Message: "this container has none of the host's variables (--cleanenv or --containall?), so under a scheduler " + effect,
-			Advice: advice + " With no scheduler, pass --env GPUWRAP_ENV=standalone."}}
+	if cleared && task.Launcher == "" &&
+		s.Env.first("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPUWRAP_RANK") == "" {
+		return []Caution{
+			{
+				Message: "this container has none of the host's variables (--cleanenv or --containall?), " +
+					"so under a scheduler " + effect,
+				Advice: advice + " With no scheduler, pass --env GPUWRAP_ENV=standalone.",
+			},
+		}
 	}
 	return nil
 }
@@ -132,7 +146,8 @@ func (c Container) isPrivate(path string) bool {
 	}
 	return mount.MountPoint == "/" || slices.ContainsFunc(c.Mounts, func(own *procfs.MountInfo) bool {
 		return own.MajorMinorVer == mount.MajorMinorVer && (own.FSType == "tmpfs" || own.FSType == "ramfs") &&
-			slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/resolv.conf", "/.singularity.d/libs"}, own.MountPoint)
+			slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/resolv.conf", "/.singularity.d/libs"},
+				own.MountPoint)
 	})
 }
 

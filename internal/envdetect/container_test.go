@@ -15,7 +15,8 @@ import (
 func mountTable(lines ...string) (mounts []*procfs.MountInfo) {
 	for _, line := range lines {
 		fields := strings.Fields(line)
-		mounts = append(mounts, &procfs.MountInfo{MajorMinorVer: fields[0], Root: fields[1], MountPoint: fields[2], FSType: fields[3]})
+		mounts = append(mounts,
+			&procfs.MountInfo{MajorMinorVer: fields[0], Root: fields[1], MountPoint: fields[2], FSType: fields[3]})
 	}
 	return mounts
 }
@@ -40,8 +41,10 @@ func TestContainerStore(t *testing.T) {
 		{Env{}, pyxis, "/scratch", ""},
 		{Env{}, mountTable("8:1 / / ext4"), "/home/ada", ""},
 	} {
-		got := Container{Mounts: c.mounts, Store: c.store}.Cautions(Surroundings{Env: c.env}, record.Task{JobID: "1"}, "")
-		if (len(got) == 0) != (c.advice == "") || len(got) > 0 && (!got[0].LosesData || !strings.Contains(got[0].Advice, c.advice)) {
+		got := Container{Mounts: c.mounts, Store: c.store}.Cautions(Surroundings{Env: c.env},
+			record.Task{JobID: "1"}, "")
+		if (len(got) == 0) != (c.advice == "") ||
+			len(got) > 0 && (!got[0].LosesData || !strings.Contains(got[0].Advice, c.advice)) {
 			t.Errorf("store %s: got %+v, want advice %q", c.store, got, c.advice)
 		}
 	}
@@ -56,7 +59,10 @@ func TestContainerVariables(t *testing.T) {
 	}{
 		{env: inside, parent: "slurmstepd", want: "Slurm's variables"},
 		{env: inside + "CUDA_VISIBLE_DEVICES=0", parent: "flux-shell", want: "Flux's variables"},
-		{env: inside, parent: "appinit", cgroups: "0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_0", want: "Slurm's variables"},
+		{
+			env: inside, parent: "appinit", cgroups: "0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_0",
+			want: "Slurm's variables",
+		},
 		{env: inside, parent: "appinit", want: "none of the host's variables"},
 		{env: inside, parent: "slurmstepd", forced: record.Standalone},
 		{env: inside + "SLURM_JOB_ID=7", parent: "slurmstepd"},
@@ -64,7 +70,10 @@ func TestContainerVariables(t *testing.T) {
 		{env: inside + "CUDA_VISIBLE_DEVICES=0", parent: "bash"},
 		{parent: "slurmstepd"},
 	} {
-		s := Surroundings{Env: ParseEnv(strings.Fields(c.env)), Lineage: []Process{{PID: 9, Name: "gpuwrap"}, {PID: 8, Name: c.parent}}}
+		s := Surroundings{
+			Env:     ParseEnv(strings.Fields(c.env)),
+			Lineage: []Process{{PID: 9, Name: "gpuwrap"}, {PID: 8, Name: c.parent}},
+		}
 		got := Container{Cgroups: c.cgroups}.Cautions(s, Detect(s, Request{Force: c.forced}), c.forced)
 		if (len(got) == 0) != (c.want == "") || len(got) > 0 && !strings.Contains(got[0].Message, c.want) {
 			t.Errorf("%+v: got %+v", c, got)
@@ -106,7 +115,9 @@ func TestOwner(t *testing.T) {
 		{"FLUX_JOB_USERID=1000", 0, plain, "ubuntu"},
 		{"KUBERNETES_SERVICE_HOST=h", 0, "0 165536 65536\n", "root"},
 	} {
-		if got := owner(ParseEnv(strings.Fields(c.env)), c.uid, c.uidMap, func(uid int) string { return passwd[uid] }); got != c.want {
+		if got := owner(ParseEnv(strings.Fields(c.env)), c.uid, c.uidMap, func(uid int) string {
+			return passwd[uid]
+		}); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}

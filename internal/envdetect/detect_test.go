@@ -10,11 +10,14 @@ import (
 )
 
 func detect(env Env, lineage ...Process) record.Task {
-	return Detect(Surroundings{Env: env, Lineage: lineage, Hostname: "host", User: "me", ServiceAccountNamespace: "team"}, Request{Unique: fmt.Sprint(env)})
+	return Detect(Surroundings{
+		Env: env, Lineage: lineage, Hostname: "host", User: "me", ServiceAccountNamespace: "team",
+	}, Request{Unique: fmt.Sprint(env)})
 }
 
 func identity(t record.Task) string {
-	return fmt.Sprintf("%s job=%s step=%s try=%d rank=%d/%d node=%s", t.Orchestrator, t.JobID, t.StepID, t.Attempt, t.TaskRank, t.WorldSize, t.Node)
+	return fmt.Sprintf("%s job=%s step=%s try=%d rank=%d/%d node=%s", t.Orchestrator, t.JobID, t.StepID, t.Attempt,
+		t.TaskRank, t.WorldSize, t.Node)
 }
 
 func TestIdentityOfRecordedTasks(t *testing.T) {
@@ -32,7 +35,8 @@ func TestIdentityOfRecordedTasks(t *testing.T) {
 			t.Errorf("%s:\n got %s\nwant %s", file, got, want)
 		}
 	}
-	if task := detect(recorded(t, "slurm24.11-cgroup-array-5-n1-r0.env")); task.ArrayJobID != "20" || task.ArrayTaskID != "5" || task.Partition != "p" || task.User != "nobody" {
+	if task := detect(recorded(t, "slurm24.11-cgroup-array-5-n1-r0.env")); task.ArrayJobID != "20" ||
+		task.ArrayTaskID != "5" || task.Partition != "p" || task.User != "nobody" {
 		t.Errorf("%+v", task)
 	}
 	if task := detect(recorded(t, "slurm24.11-open-requeue1-step-n1-r0.env")); task.Attempt != 1 {
@@ -42,8 +46,9 @@ func TestIdentityOfRecordedTasks(t *testing.T) {
 
 func TestIdentity(t *testing.T) {
 	for variables, want := range map[string]string{
-		"SLURM_JOB_ID=1 SLURM_STEP_ID=-5 SLURM_PROCID=0 SLURM_NTASKS=8":                    "slurm job=1 step=batch try=0 rank=0/0 node=host",
-		"SLURM_JOB_ID=1 SLURM_STEP_ID=4294967290 SLURM_PROCID=0":                           "slurm job=1 step=interactive try=0 rank=0/0 node=host",
+		"SLURM_JOB_ID=1 SLURM_STEP_ID=-5 SLURM_PROCID=0 SLURM_NTASKS=8": "slurm job=1 step=batch try=0 rank=0/0 node=host",
+		"SLURM_JOB_ID=1 SLURM_STEP_ID=4294967290 SLURM_PROCID=0": "slurm job=1 " +
+			"step=interactive try=0 rank=0/0 node=host",
 		"SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_PROCID=1 OMPI_COMM_WORLD_RANK=5":             "slurm job=1 step=0 try=0 rank=5/0 node=host",
 		"SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_PROCID=1 RANK=7 WORLD_SIZE=8 FLUX_JOB_ID=f1": "slurm job=1 step=0 try=0 rank=1/0 node=host",
 		"KUBERNETES_SERVICE_HOST=x HOSTNAME=train-1 JOB_COMPLETION_INDEX=1 NODE_NAME=gke":  "k8s job=train step= try=0 rank=1/0 node=gke",
@@ -62,10 +67,12 @@ func TestIdentity(t *testing.T) {
 
 func TestTheNearestSchedulerWins(t *testing.T) {
 	env := envOf("SLURM_JOB_ID=1 SLURM_TASK_PID=20 FLUX_JOB_ID=f1 FLUX_TASK_RANK=0")
-	if got := detect(env, Process{PID: 30}, Process{PID: 20}, Process{Name: "flux-shell"}).Orchestrator; got != record.Slurm {
+	if got := detect(env, Process{PID: 30}, Process{PID: 20},
+		Process{Name: "flux-shell"}).Orchestrator; got != record.Slurm {
 		t.Errorf("srun inside Flux is %s", got)
 	}
-	if got := detect(env, Process{PID: 30}, Process{Name: "flux-shell"}, Process{PID: 20}, Process{Name: "slurmstepd"}).Orchestrator; got != record.Flux {
+	if got := detect(env, Process{PID: 30}, Process{Name: "flux-shell"}, Process{PID: 20},
+		Process{Name: "slurmstepd"}).Orchestrator; got != record.Flux {
 		t.Errorf("Flux inside srun is %s", got)
 	}
 }
@@ -80,7 +87,10 @@ func TestWhatJoinsARun(t *testing.T) {
 		{"SLURM_JOB_ID=1 SLURM_CLUSTER_NAME=a", "SLURM_JOB_ID=1 SLURM_CLUSTER_NAME=b", false},
 		{"SLURM_JOB_ID=b-1 SLURM_CLUSTER_NAME=a", "SLURM_JOB_ID=1 SLURM_CLUSTER_NAME=a-b", false},
 		{flux + "ƒ1 FLUX_URI=local:///tmp/a/local-0", flux + "f1 FLUX_URI=local:///tmp/b/local-1", true},
-		{"FLUX_JOB_NNODES=1 FLUX_JOB_ID=f1 FLUX_URI=local:///tmp/a/local-0", "FLUX_JOB_NNODES=1 FLUX_JOB_ID=f1 FLUX_URI=local:///tmp/b/local-0", false},
+		{
+			"FLUX_JOB_NNODES=1 FLUX_JOB_ID=f1 FLUX_URI=local:///tmp/a/local-0",
+			"FLUX_JOB_NNODES=1 FLUX_JOB_ID=f1 FLUX_URI=local:///tmp/b/local-0", false,
+		},
 		{"FLUX_ENCLOSING_ID=ƒa", flux + "ƒ1 FLUX_JOB_ID_PATH=/ƒa/ƒ1", true},
 		{flux + "ƒ1 FLUX_JOB_ID_PATH=/ƒa/ƒ1", flux + "ƒ1 FLUX_JOB_ID_PATH=/ƒb/ƒ1", false},
 		{"KUBERNETES_SERVICE_HOST=x JOB_UID=u POD_NAME=a", "KUBERNETES_SERVICE_HOST=x JOB_UID=u POD_NAME=b", true},
@@ -94,15 +104,19 @@ func TestWhatJoinsARun(t *testing.T) {
 	named := func(variables, unique string) string {
 		return Detect(Surroundings{Env: envOf(variables)}, Request{RunName: "x", Unique: unique}).RunID
 	}
-	if named("GPUWRAP_RANK=0", "a") != named("GPUWRAP_RANK=1", "b") || named("SLURM_JOB_ID=1", "a") == named("SLURM_JOB_ID=2", "a") {
+	if named("GPUWRAP_RANK=0", "a") != named("GPUWRAP_RANK=1", "b") ||
+		named("SLURM_JOB_ID=1", "a") == named("SLURM_JOB_ID=2", "a") {
 		t.Error("a name must join ranks only where nothing identifies the job")
 	}
 }
 
 func TestWrappingALauncher(t *testing.T) {
-	for command, want := range map[string]string{"/usr/bin/srun -N2 a": "srun [", "env A=1 mpirun.openmpi a": "mpirun [", "flux run a": "flux run [",
-		"flux jobs": "", "torchrun a.py": "", "python srun": "", "srunner": ""} {
-		if got := ReachWarning(record.Task{}, nil, strings.Fields(command)); !strings.Contains(got, want) || (got == "") != (want == "") {
+	for command, want := range map[string]string{
+		"/usr/bin/srun -N2 a": "srun [", "env A=1 mpirun.openmpi a": "mpirun [", "flux run a": "flux run [",
+		"flux jobs": "", "torchrun a.py": "", "python srun": "", "srunner": "",
+	} {
+		if got := ReachWarning(record.Task{}, nil, strings.Fields(command)); !strings.Contains(got, want) ||
+			(got == "") != (want == "") {
 			t.Errorf("%s: %q", command, got)
 		}
 	}
@@ -116,7 +130,8 @@ func FuzzDetect(f *testing.F) {
 	f.Fuzz(func(t *testing.T, variables string) {
 		env := ParseEnv(strings.Split(variables, "\n"))
 		task := detect(env)
-		if _, chosen := choose(env, cardsOf("0,1")); !plain.MatchString(task.RunID) || task.TaskRank < 0 || chosen.Reason == "" {
+		if _, chosen := choose(env, cardsOf("0,1")); !plain.MatchString(task.RunID) || task.TaskRank < 0 ||
+			chosen.Reason == "" {
 			t.Errorf("%+v %+v", task, chosen)
 		}
 	})

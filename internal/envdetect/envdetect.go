@@ -69,7 +69,8 @@ type Surroundings struct {
 	User     string
 	// ServiceAccountNamespace is the namespace that Kubernetes mounts into a pod.
 	ServiceAccountNamespace string
-	// PodUID and PodDomain come from the hosts file that the kubelet mounts: from its path, and from the pod's line in it.
+	// PodUID and PodDomain come from the hosts file that the kubelet mounts:
+	// from its path, and from the pod's line in it.
 	PodUID, PodDomain string
 }
 
@@ -83,7 +84,10 @@ type Request struct {
 
 // Detect says which job and rank a process is.
 func Detect(s Surroundings, request Request) record.Task {
-	task := record.Task{Orchestrator: cmp.Or(request.Force, orchestrator(s)), RunName: record.MaskName(request.RunName), User: s.User, Node: s.Hostname}
+	task := record.Task{
+		Orchestrator: cmp.Or(request.Force, orchestrator(s)), RunName: record.MaskName(request.RunName),
+		User: s.User, Node: s.Hostname,
+	}
 	switch task.Orchestrator {
 	case record.Slurm:
 		detectSlurm(s.Env, &task)
@@ -108,7 +112,9 @@ func Detect(s Surroundings, request Request) record.Task {
 	switch {
 	case task.RunID != "":
 	case launch.id != "":
-		task.RunID, task.JoinedByName, task.Instance = prefix+digest(task.User, launch.id, task.RunName), launch.reusable, launch.instance
+		task.RunID = prefix + digest(task.User, launch.id, task.RunName)
+		task.JoinedByName = launch.reusable
+		task.Instance = launch.instance
 		task.Attempt = launch.attempt
 	case task.RunName != "":
 		task.RunID, task.JoinedByName = prefix+digest(task.User, task.RunName), true
@@ -119,7 +125,8 @@ func Detect(s Surroundings, request Request) record.Task {
 }
 
 func orchestrator(s Surroundings) record.Orchestrator {
-	slurm, flux := s.Env.first("SLURM_JOB_ID", "SLURM_JOBID") != "", s.Env.first("FLUX_JOB_ID", "FLUX_ENCLOSING_ID") != ""
+	slurm, flux := s.Env.first("SLURM_JOB_ID", "SLURM_JOBID") != "",
+		s.Env.first("FLUX_JOB_ID", "FLUX_ENCLOSING_ID") != ""
 	switch {
 	case slurm && flux:
 		return innerScheduler(s)

@@ -66,7 +66,8 @@ func (g Gres) detectedNumberings(configured []GresDevice, cards []gpu.Device) (a
 		if complete {
 			all = append(all, merged)
 		} else if !slices.ContainsFunc(configured, lacksFiles) {
-			return nil, errors.New("the driver does not list all the GPUs in gres.conf, so AutoDetect's order is unknown")
+			return nil,
+				errors.New("the driver does not list all the GPUs in gres.conf, so AutoDetect's order is unknown")
 		}
 	}
 	return all, nil
@@ -158,7 +159,9 @@ func mergeDetected(configured []GresDevice, report []detectedGPU, cards []gpu.De
 
 // adoptTypes gives each detected GPU the first unused configured type that is a part of its name.
 func adoptTypes(report []detectedGPU, configured []GresDevice) {
-	slices.SortStableFunc(report, func(a, b detectedGPU) int { return cmp.Or(longestFirst(a.kind, b.kind), byFile(a, b)) })
+	slices.SortStableFunc(report, func(a, b detectedGPU) int {
+		return cmp.Or(longestFirst(a.kind, b.kind), byFile(a, b))
+	})
 	unused := slices.Clone(configured)
 	for i := range report {
 		at := slices.IndexFunc(unused, func(d GresDevice) bool {
@@ -174,5 +177,6 @@ func adoptTypes(report []detectedGPU, configured []GresDevice) {
 func longestFirst(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) }
 
 func byFile(a, b detectedGPU) int {
-	return cmp.Or(cmp.Compare(minorOf(a.device), minorOf(b.device)), cmp.Compare(a.device.GPUInstance, b.device.GPUInstance))
+	return cmp.Or(cmp.Compare(minorOf(a.device), minorOf(b.device)),
+		cmp.Compare(a.device.GPUInstance, b.device.GPUInstance))
 }

@@ -70,7 +70,8 @@ func (d *GresDevice) addMinor(minor int) {
 // kindOf goes by the device's own number where it can, as the cgroup does, and otherwise by its name.
 func (f *deviceFiles) kindOf(path string) (kind string, number int) {
 	var stat unix.Stat_t
-	if unix.Stat(path, &stat) == nil && unix.Major(stat.Rdev) == nvidiaMajor && unix.Minor(stat.Rdev) <= maxNVIDIAMinor {
+	if unix.Stat(path, &stat) == nil && unix.Major(stat.Rdev) == nvidiaMajor &&
+		unix.Minor(stat.Rdev) <= maxNVIDIAMinor {
 		return "nvidia", int(unix.Minor(stat.Rdev))
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {

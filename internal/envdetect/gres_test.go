@@ -76,10 +76,11 @@ func describe(chosen Chosen) string {
 
 func TestSlurmNumbering(t *testing.T) {
 	const (
-		typed   = "Name=gpu Type=h100 File=/dev/nvidia[2-3]\nName=gpu Type=a100 File=/dev/nvidia[0-1]"
-		listed  = "Name=gpu File=/dev/nvidia[0-3]"
-		nvml    = "AutoDetect=nvml\n"
-		slices  = "Name=gpu MultipleFiles=/dev/nvidia1,/dev/nvidia-caps/nvidia-cap[156-157]\nName=gpu File=/dev/nvidia0\n"
+		typed  = "Name=gpu Type=h100 File=/dev/nvidia[2-3]\nName=gpu Type=a100 File=/dev/nvidia[0-1]"
+		listed = "Name=gpu File=/dev/nvidia[0-3]"
+		nvml   = "AutoDetect=nvml\n"
+		slices = "Name=gpu MultipleFiles=/dev/nvidia1,/dev/nvidia-caps/nvidia-cap[156-157]\n" +
+			"Name=gpu File=/dev/nvidia0\n"
 		migGres = "gpu:a100:2,gpu:a100_3g.20gb:1,gpu:1g.5gb:1"
 	)
 	failed := cardsOf("2,3,0,1")
@@ -119,7 +120,9 @@ func TestSlurmNumbering(t *testing.T) {
 		"nvml, a card is gone":  {gres: "gpu:4", gresConf: nvml, cards: cardsOf("2,0,1"), want: "?"},
 		"nvml, a file is gone":  {gres: "gpu:4", gresConf: nvml + listed, cards: cardsOf("2,0,1"), want: "?"},
 		"nvml, a card hangs":    {gres: "gpu:4", gresConf: nvml, cards: failed, want: "2 ? 0 1"},
-		"nvml, off here":        {gres: "gpu:4", gresConf: "NodeName=gpu07 AutoDetect=off\n" + nvml + listed, want: "0 1 2 3"},
+		"nvml, off here": {
+			gres: "gpu:4", gresConf: "NodeName=gpu07 AutoDetect=off\n" + nvml + listed, want: "0 1 2 3",
+		},
 		"nvml, a made-up type": {gres: "gpu:big:4", gresConf: nvml + listed + " Type=big", everyVendor: true,
 			want: "0 1 2 3"},
 		"nvidia": {gres: "gpu:4", gresConf: "AutoDetect=nvidia", want: "0 1 2 3"},
@@ -127,17 +130,24 @@ func TestSlurmNumbering(t *testing.T) {
 		"AMD files": {gres: "gpu:2", gresConf: "Name=gpu File=/dev/dri/renderD130,/dev/dri/card1", cards: amdCards(),
 			want: "130 128"},
 
-		"MIG files":           {gres: "gpu:2", gresConf: slices, cards: migCards(), want: "MIG-1g.5gb 0"},
-		"MIG files, unlisted": {gres: "gpu:2", gresConf: strings.Replace(slices, "156", "155", 1), cards: migCards(), want: "? 0"},
-		"MIG in 22.05":        {gres: migGres, gresConf: nvml, cards: migCards(), release: 22, want: "MIG-3g.20gb 0 MIG-1g.5gb 2"},
-		"MIG in 23.02":        {gres: migGres, gresConf: nvml, cards: migCards(), release: 23, want: "0 2 MIG-3g.20gb MIG-1g.5gb"},
-		"MIG in either":       {gres: migGres, gresConf: nvml, cards: migCards(), want: "? ? ? ?"},
+		"MIG files": {gres: "gpu:2", gresConf: slices, cards: migCards(), want: "MIG-1g.5gb 0"},
+		"MIG files, unlisted": {
+			gres: "gpu:2", gresConf: strings.Replace(slices, "156", "155", 1), cards: migCards(), want: "? 0",
+		},
+		"MIG in 22.05": {
+			gres: migGres, gresConf: nvml, cards: migCards(), release: 22, want: "MIG-3g.20gb 0 MIG-1g.5gb 2",
+		},
+		"MIG in 23.02": {
+			gres: migGres, gresConf: nvml, cards: migCards(), release: 23, want: "0 2 MIG-3g.20gb MIG-1g.5gb",
+		},
+		"MIG in either": {gres: migGres, gresConf: nvml, cards: migCards(), want: "? ? ? ?"},
 	} {
 		variables := configure(t, map[string]string{
-			"slurm.conf":     "Include %c-nodes.conf",
-			"lab-nodes.conf": "NodeName=DEFAULT Gres=" + c.gres + "\nNodeName=gpu01 Gres=gpu:9\nNodeName=gpu[05-12] CPUs=8",
-			"gres.conf":      c.gresConf,
-			"more.conf":      "Name=gpu File=/dev/nvidia3",
+			"slurm.conf": "Include %c-nodes.conf",
+			"lab-nodes.conf": "NodeName=DEFAULT Gres=" + c.gres +
+				"\nNodeName=gpu01 Gres=gpu:9\nNodeName=gpu[05-12] CPUs=8",
+			"gres.conf": c.gresConf,
+			"more.conf": "Name=gpu File=/dev/nvidia3",
 
 			"proc/driver/nvidia-caps/mig-minors":          "config 1\ngpu1/gi2/access 156\ngpu1/gi2/ci0/access 157\n",
 			"sys/class/drm/card1/device/drm/renderD128/x": "x",

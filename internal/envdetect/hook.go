@@ -12,7 +12,8 @@ import (
 
 // HookGPUs is what a Prolog says of the job's GPUs on this node: for each a UUID if it has one, or else Slurm's number.
 func HookGPUs(env Env) string {
-	if visible := env.first(cudaVisible, "ROCR_VISIBLE_DEVICES"); slices.ContainsFunc(strings.Split(visible, ","), isUUID) {
+	if visible := env.first(cudaVisible,
+		"ROCR_VISIBLE_DEVICES"); slices.ContainsFunc(strings.Split(visible, ","), isUUID) {
 		return visible
 	}
 	if list := env.first("SLURM_JOB_GPUS", cudaVisible, "ROCR_VISIBLE_DEVICES"); list != "NoDevFiles" {

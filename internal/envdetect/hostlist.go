@@ -14,7 +14,8 @@ const maxHosts = 1 << 18
 func ExpandHostlist(list string) (names []string) {
 	start, inBrackets := 0, false
 	for i, r := range list + "," {
-		if inBrackets = r == '[' || inBrackets && r != ']'; r == ',' && !inBrackets {
+		inBrackets = r == '[' || inBrackets && r != ']'
+		if r == ',' && !inBrackets {
 			if start < i {
 				names = expandHost(names, "", list[start:i])
 			}
@@ -36,7 +37,8 @@ func expandHost(names []string, done, rest string) []string {
 		last, lastErr := strconv.ParseUint(cmp.Or(to, from), 10, 24)
 		for n := first; firstErr == nil && lastErr == nil && n <= last && len(names) < maxHosts; n++ {
 			before := len(names)
-			if names = expandHost(names, fmt.Sprintf("%s%s%0*d", done, prefix, len(from), n), rest); len(names) == before {
+			names = expandHost(names, fmt.Sprintf("%s%s%0*d", done, prefix, len(from), n), rest)
+			if len(names) == before {
 				return names // a later range is malformed
 			}
 		}

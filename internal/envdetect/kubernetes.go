@@ -36,7 +36,9 @@ func detectKubernetes(s Surroundings, task *record.Task) {
 	if job := indexedJob(env, host); job != "" {
 		set := cmp.Or(task.JobID, subdomain) // a JobSet's subdomain is its name by default
 		if rest, ok := strings.CutPrefix(job, set); ok && set != "" && jobSetMember.MatchString(rest) {
-			task.JobID, task.PodGroup, task.PodIndex = set, cmp.Or(task.PodGroup, job), env.count("JOB_COMPLETION_INDEX")
+			task.JobID = set
+			task.PodGroup = cmp.Or(task.PodGroup, job)
+			task.PodIndex = env.count("JOB_COMPLETION_INDEX")
 		}
 		task.JobID = cmp.Or(task.JobID, job)
 	} else {
@@ -84,7 +86,8 @@ func detectPyTorchJob(env Env, task *record.Task) {
 	}
 	task.JobID = cmp.Or(task.JobID, job)
 	if _, told := env.lookupCount("PET_NODE_RANK", "RANK"); !told { // an elastic job's pods have no rank of their own
-		if task.TaskRank, _ = strconv.Atoi(parts[3]); hasMaster && role == "worker" {
+		task.TaskRank, _ = strconv.Atoi(parts[3])
+		if hasMaster && role == "worker" {
 			task.TaskRank++
 		}
 	}
@@ -131,7 +134,8 @@ func inPod(env Env) bool { return env["KUBERNETES_SERVICE_HOST"] != "" }
 // hasPodMounts is surer than the variable, which may have been carried out of a pod.
 func (c Container) hasPodMounts() bool {
 	return podUID(c.Mounts) != "" || slices.ContainsFunc(c.Mounts, func(mount *procfs.MountInfo) bool {
-		return mount.MountPoint == "/" && mount.FSType == "overlay" || strings.HasSuffix(mount.MountPoint, "/secrets/kubernetes.io/serviceaccount")
+		return mount.MountPoint == "/" && mount.FSType == "overlay" ||
+			strings.HasSuffix(mount.MountPoint, "/secrets/kubernetes.io/serviceaccount")
 	})
 }
 
@@ -144,11 +148,18 @@ func (c Container) podCautions() []Caution {
 		where = "in the container's own file system"
 	case strings.Contains(mount.Root, "kubernetes.io~empty-dir"):
 		where = "on an emptyDir volume"
-	case mount.FSType == "tmpfs" && (mount.Root == "/" || strings.Contains(mount.Root, "/sandboxes/")): // a host's tmpfs is bound from below its root
+	case mount.FSType == "tmpfs" && (mount.Root == "/" || strings.Contains(mount.Root, "/sandboxes/")):
+		// a host's tmpfs is bound from below its root
 		where = "in the pod's memory"
 	default:
 		return nil
 	}
-	return []Caution{{LosesData: c.hasPodMounts(), Message: fmt.Sprintf("the store %s is not persistent: it is %s, so it will vanish with the pod", c.Store, where),
-		Advice: "Mount a hostPath or a PersistentVolumeClaim, and set GPUWRAP_DIR to it."}}
+	return []Caution{
+		{
+			LosesData: c.hasPodMounts(),
+			Message: fmt.Sprintf("the store %s is not persistent: it is %s, so it will vanish with the pod", c.Store,
+				where),
+			Advice: "Mount a hostPath or a PersistentVolumeClaim, and set GPUWRAP_DIR to it.",
+		},
+	}
 }

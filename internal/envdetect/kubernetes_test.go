@@ -9,7 +9,9 @@ import (
 )
 
 func detectPod(variables, domain string) record.Task {
-	s := Surroundings{Env: envOf("KUBERNETES_SERVICE_HOST=x " + variables), Hostname: "host", User: "root", PodDomain: domain}
+	s := Surroundings{
+		Env: envOf("KUBERNETES_SERVICE_HOST=x " + variables), Hostname: "host", User: "root", PodDomain: domain,
+	}
 	return Detect(s, Request{Unique: variables})
 }
 
@@ -25,26 +27,48 @@ func TestAPodsJobAndRank(t *testing.T) {
 		{"HOSTNAME=train-12 JOB_COMPLETION_INDEX=2", "", "job= rank=2/0 group=/0"},
 		{"HOSTNAME=train-1 JOB_COMPLETION_INDEX=1", "train.team.svc.cluster.local", "job=train rank=1/0 group=/0"},
 		{"HOSTNAME=train-1 JOB_COMPLETION_INDEX=1 RANK=8 WORLD_SIZE=16", "", "job=train rank=1/0 group=/0"},
-		{"HOSTNAME=train-1 JOB_COMPLETION_INDEX=1 RANK=9 WORLD_SIZE=16 TORCHELASTIC_RUN_ID=none", "", "job=train rank=9/16 group=/0"},
+		{
+			"HOSTNAME=train-1 JOB_COMPLETION_INDEX=1 RANK=9 WORLD_SIZE=16 TORCHELASTIC_RUN_ID=none", "",
+			"job=train rank=9/16 group=/0",
+		},
 		{"POD_NAME=train-1-x7k2p JOB_COMPLETION_INDEX=1", "", "job=train rank=1/0 group=/0"},
 		{"HOSTNAME=node-1 POD_NAME=train-1-x7k2p JOB_COMPLETION_INDEX=1", "", "job=train rank=1/0 group=/0"},
-		{"HOSTNAME=" + long + "-1 POD_NAME=" + long[:55] + "-1-x7k2p JOB_COMPLETION_INDEX=1", "", "job=" + long + " rank=1/0 group=/0"},
+		{
+			"HOSTNAME=" + long + "-1 POD_NAME=" + long[:55] + "-1-x7k2p JOB_COMPLETION_INDEX=1", "",
+			"job=" + long + " rank=1/0 group=/0",
+		},
 
 		{"HOSTNAME=set-workers-1-2 JOB_COMPLETION_INDEX=2", jobSet, "job=set rank=2/0 group=set-workers-1/2"},
-		{"POD_NAME=set-workers-1-2-x7k2p JOB_NAME=set JOB_COMPLETION_INDEX=2", "", "job=set rank=2/0 group=set-workers-1/2"},
-		{"HOSTNAME=set-workers-1-0 JOB_NAME=set JOB_GLOBAL_INDEX=3 JOB_COMPLETION_INDEX=0", jobSet, "job=set rank=3/0 group=3/0"},
-		{"HOSTNAME=set-workers-1-2 JOB_NAME=set-workers-1 JOB_COMPLETION_INDEX=2", jobSet, "job=set-workers-1 rank=2/0 group=/0"},
+		{
+			"POD_NAME=set-workers-1-2-x7k2p JOB_NAME=set JOB_COMPLETION_INDEX=2", "",
+			"job=set rank=2/0 group=set-workers-1/2",
+		},
+		{
+			"HOSTNAME=set-workers-1-0 JOB_NAME=set JOB_GLOBAL_INDEX=3 JOB_COMPLETION_INDEX=0", jobSet,
+			"job=set rank=3/0 group=3/0",
+		},
+		{
+			"HOSTNAME=set-workers-1-2 JOB_NAME=set-workers-1 JOB_COMPLETION_INDEX=2", jobSet,
+			"job=set-workers-1 rank=2/0 group=/0",
+		},
 		{"HOSTNAME=set-workers-1-2 JOB_COMPLETION_INDEX=2 GPUWRAP_RANK=7", jobSet, "job=set rank=7/0 group=/0"},
 
 		{"HOSTNAME=pt-master-0 MASTER_ADDR=localhost RANK=0 WORLD_SIZE=3", "", "job=pt rank=0/3 group=/0"},
-		{"HOSTNAME=pt-worker-1 MASTER_ADDR=pt-master-0 RANK=2 WORLD_SIZE=24 PET_NODE_RANK=2 PET_NNODES=3", "", "job=pt rank=2/3 group=/0"},
-		{"HOSTNAME=node POD_NAME=pt-worker-1 MASTER_ADDR=pt-master-0 RANK=2 WORLD_SIZE=3", "", "job=pt rank=2/3 group=/0"},
+		{
+			"HOSTNAME=pt-worker-1 MASTER_ADDR=pt-master-0 RANK=2 WORLD_SIZE=24 PET_NODE_RANK=2 PET_NNODES=3", "",
+			"job=pt rank=2/3 group=/0",
+		},
+		{
+			"HOSTNAME=node POD_NAME=pt-worker-1 MASTER_ADDR=pt-master-0 RANK=2 WORLD_SIZE=3", "",
+			"job=pt rank=2/3 group=/0",
+		},
 		{"HOSTNAME=pt-worker-1 PET_RDZV_ENDPOINT=pt-worker-0:23456 PET_NNODES=1:4", "", "job=pt rank=1/0 group=/0"},
 		{"HOSTNAME=pt-worker-1 MASTER_ADDR=pt-master-0", "", "job=pt rank=2/0 group=/0"},
 		{"HOSTNAME=queue-worker-1", "", "job= rank=0/0 group=/0"},
 	} {
 		task := detectPod(c.variables, c.domain)
-		if got := fmt.Sprintf("job=%s rank=%d/%d group=%s/%d", task.JobID, task.TaskRank, task.WorldSize, task.PodGroup, task.PodIndex); got != c.want {
+		if got := fmt.Sprintf("job=%s rank=%d/%d group=%s/%d", task.JobID, task.TaskRank, task.WorldSize, task.PodGroup,
+			task.PodIndex); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", c.variables, got, c.want)
 		}
 	}
@@ -72,7 +96,8 @@ func TestWhatTheHostsFileSaysOfAPod(t *testing.T) {
 		}
 	}
 	const hosts = "127.0.0.1\tlocalhost\n10.0.0.7\tset-w-0-1.set.team.svc.cluster.local\tset-w-0-1\n"
-	if subdomain, namespace := splitPodDomain(podDomain(hosts, "set-w-0-1")); subdomain != "set" || namespace != "team" {
+	if subdomain, namespace := splitPodDomain(podDomain(hosts, "set-w-0-1")); subdomain != "set" ||
+		namespace != "team" {
 		t.Errorf("got %q in %q", subdomain, namespace)
 	}
 	if subdomain, _ := splitPodDomain(podDomain("10.0.0.7 n1.rack.example.com n1", "n1")); subdomain != "" {
@@ -81,14 +106,19 @@ func TestWhatTheHostsFileSaysOfAPod(t *testing.T) {
 }
 
 func TestAStoreThatVanishesWithThePod(t *testing.T) {
-	pod := mountTable("0:50 / / overlay", "8:1 /var/lib/kubelet/pods/u/volumes/kubernetes.io~empty-dir/scratch /scratch ext4",
+	pod := mountTable("0:50 / / overlay",
+		"8:1 /var/lib/kubelet/pods/u/volumes/kubernetes.io~empty-dir/scratch /scratch ext4",
 		"0:51 / /memory tmpfs", "0:52 /containerd/sandboxes/abc/shm /dev/shm tmpfs", "0:20 /gpuwrap /host-run tmpfs",
 		"8:1 /var/lib/gpuwrap /var/lib/gpuwrap ext4", "0:60 / /claim nfs4")
 	inside := Surroundings{Env: Env{"KUBERNETES_SERVICE_HOST": "x"}}
-	for store, want := range map[string]string{"/root/.local/share/gpuwrap": "own file system", "/scratch/runs": "emptyDir", "/memory": "memory", "/dev/shm/runs": "memory",
-		"/var/lib/gpuwrap-2": "own file system", "/var/lib/gpuwrap": "", "/claim/runs": "", "/host-run": ""} {
+	for store, want := range map[string]string{
+		"/root/.local/share/gpuwrap": "own file system", "/scratch/runs": "emptyDir", "/memory": "memory",
+		"/dev/shm/runs":      "memory",
+		"/var/lib/gpuwrap-2": "own file system", "/var/lib/gpuwrap": "", "/claim/runs": "", "/host-run": "",
+	} {
 		got := Container{Mounts: pod, Store: store}.Cautions(inside, record.Task{}, "")
-		if (len(got) == 0) != (want == "") || len(got) > 0 && (!got[0].LosesData || !strings.Contains(got[0].Message, want)) {
+		if (len(got) == 0) != (want == "") ||
+			len(got) > 0 && (!got[0].LosesData || !strings.Contains(got[0].Message, want)) {
 			t.Errorf("%s: got %+v, want %q", store, got, want)
 		}
 	}

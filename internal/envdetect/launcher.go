@@ -24,7 +24,10 @@ func detectLauncher(s Surroundings, task *record.Task) launch {
 	env := s.Env
 	scheduled := task.JobID != "" && task.Orchestrator != record.Kubernetes
 	take := func(name, rank, localRank, size string) {
-		task.Launcher, task.TaskRank, task.LocalRank, task.WorldSize = name, env.count(rank), env.count(localRank), env.count(size)
+		task.Launcher = name
+		task.TaskRank = env.count(rank)
+		task.LocalRank = env.count(localRank)
+		task.WorldSize = env.count(size)
 	}
 	switch {
 	case env["RANK"] != "" && env["TORCHELASTIC_RUN_ID"] != "":
@@ -32,7 +35,8 @@ func detectLauncher(s Surroundings, task *record.Task) launch {
 		return torchLaunch(s)
 	case env["OMPI_COMM_WORLD_RANK"] != "":
 		take("openmpi", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE")
-		if id := env.first("OMPI_MCA_orte_precondition_transports", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"); id != "" {
+		if id := env.first("OMPI_MCA_orte_precondition_transports", "PMIX_NAMESPACE",
+			"OMPI_MCA_ess_base_jobid"); id != "" {
 			return launch{id: id, reusable: true, instance: daemonID(s)}
 		}
 		return localLaunch(s, "OMPI_COMM_WORLD_LOCAL_SIZE", task.WorldSize)
@@ -97,7 +101,8 @@ func parentID(s Surroundings) string {
 func daemonID(s Surroundings) string {
 	for _, process := range s.Lineage {
 		name, _, _ := strings.Cut(process.Name, ".")
-		if strings.HasPrefix(name, "hydra_") || slices.Contains([]string{"prted", "prterun", "orted", "orterun", "mpirun", "mpiexec"}, name) {
+		if strings.HasPrefix(name, "hydra_") ||
+			slices.Contains([]string{"prted", "prterun", "orted", "orterun", "mpirun", "mpiexec"}, name) {
 			return processID(s, process)
 		}
 	}
@@ -111,7 +116,8 @@ func processID(s Surroundings, process Process) string {
 // hydraControlPort is the address of MPICH's mpiexec, which its proxy on every node is given.
 func hydraControlPort(lineage []Process) string {
 	for _, process := range lineage {
-		if at := slices.Index(process.Args, "--control-port"); strings.HasPrefix(process.Name, "hydra_") && at >= 0 && at+1 < len(process.Args) {
+		if at := slices.Index(process.Args, "--control-port"); strings.HasPrefix(process.Name, "hydra_") && at >= 0 &&
+			at+1 < len(process.Args) {
 			return process.Args[at+1]
 		}
 	}
@@ -128,7 +134,8 @@ func ReachWarning(task record.Task, env Env, command []string) string {
 	case task.Launcher != "":
 		return ""
 	case task.Orchestrator == record.Slurm && !inSlurmStep(env) && task.NodeCount > 1:
-		return fmt.Sprintf("this job has %d nodes and gpuwrap runs outside srun%ssrun gpuwrap -- COMMAND", task.NodeCount, onlyHere)
+		return fmt.Sprintf("this job has %d nodes and gpuwrap runs outside srun%ssrun gpuwrap -- COMMAND",
+			task.NodeCount, onlyHere)
 	case task.Orchestrator == record.Flux && task.StepID == record.BatchStep:
 		return "gpuwrap runs in a Flux batch script" + onlyHere + "flux run [OPTIONS] gpuwrap -- COMMAND"
 	default:
@@ -143,11 +150,14 @@ func launcherName(command []string) string {
 		name := filepath.Base(word)
 		base, _, _ := strings.Cut(name, ".") // mpirun.openmpi
 		switch {
-		case slices.Contains([]string{"srun", "mpirun", "mpiexec", "orterun", "prterun", "jsrun", "aprun", "ibrun", "pdsh"}, base):
+		case slices.Contains([]string{
+			"srun", "mpirun", "mpiexec", "orterun", "prterun", "jsrun", "aprun", "ibrun", "pdsh",
+		}, base):
 			return base
 		case name == "sbatch" || name == "salloc":
 			return "srun"
-		case name == "flux" && i+1 < len(command) && slices.Contains([]string{"run", "submit", "batch", "alloc", "bulksubmit"}, command[i+1]):
+		case name == "flux" && i+1 < len(command) &&
+			slices.Contains([]string{"run", "submit", "batch", "alloc", "bulksubmit"}, command[i+1]):
 			return "flux run"
 		case i == 0 && !slices.Contains(prefixes, name):
 			return ""

@@ -96,7 +96,10 @@ func slurmFallback(env Env, cards []gpu.Device) selection {
 		switch {
 		case len(ids) == 0:
 		case len(ids) == parts:
-			return selection{positions: upTo(listed), allocated: true, reason: fmt.Sprintf("%s names as many GPUs as the driver lists", name)}
+			return selection{
+				positions: upTo(listed), allocated: true,
+				reason: fmt.Sprintf("%s names as many GPUs as the driver lists", name),
+			}
 		case onNode > 0 && len(ids) > onNode:
 		case name != "GPU_DEVICE_ORDINAL" && len(ids) < parts:
 			return selection{positions: ids, bySlurm: true, reason: fmt.Sprintf("%s=%s", name, env[name])}
@@ -108,9 +111,15 @@ func slurmFallback(env Env, cards []gpu.Device) selection {
 	case !given:
 		return selection{reason: "Slurm gave this task no GPUs"}
 	case parts <= onNode:
-		return selection{positions: upTo(listed), allocated: true, reason: "SLURM_GPUS_ON_NODE covers every GPU that the driver lists"}
+		return selection{
+			positions: upTo(listed), allocated: true,
+			reason: "SLURM_GPUS_ON_NODE covers every GPU that the driver lists",
+		}
 	default:
-		return selection{positions: upTo(listed), uncertain: true, reason: "Slurm gave this task GPUs, but no variable says which; all visible ones are recorded"}
+		return selection{
+			positions: upTo(listed), uncertain: true,
+			reason: "Slurm gave this task GPUs, but no variable says which; all visible ones are recorded",
+		}
 	}
 }
 

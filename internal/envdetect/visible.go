@@ -20,7 +20,8 @@ type resolved struct {
 // indexes and UUIDs do not mix, and a repeated entry hides everything.
 func resolveCUDA(value string, cards []gpu.Device) resolved {
 	var r resolved
-	if value = strings.TrimSpace(value); value == "" || value == "NoDevFiles" || value == "-1" {
+	value = strings.TrimSpace(value)
+	if value == "" || value == "NoDevFiles" || value == "-1" {
 		return r
 	}
 	for i, entry := range strings.Split(value, ",") {
@@ -119,7 +120,8 @@ func byUUID(entry string, cards []gpu.Device) (device gpu.Device, problem string
 			matches = append(matches, card)
 		}
 		for _, slice := range card.Slices {
-			if oldForm && hasPrefix(card.UUID, parent) && instances == fmt.Sprintf("%d/%d", slice.GPUInstance, slice.ComputeInstance) ||
+			if oldForm && hasPrefix(card.UUID, parent) &&
+				instances == fmt.Sprintf("%d/%d", slice.GPUInstance, slice.ComputeInstance) ||
 				!oldForm && hasPrefix(slice.UUID, entry) {
 				matches = append(matches, slice)
 			}

@@ -52,7 +52,9 @@ func TestAStoredCauseOutranksTheMessage(t *testing.T) {
 func TestEveryCauseIsWordedAndStored(t *testing.T) {
 	seen := map[Cause]bool{}
 	for _, info := range causes {
-		event := Event{Cause: info.cause, Subject: "power_w", Value: math.Inf(1), Action: "usr1", Detail: "why"}.Worded()
+		event := Event{
+			Cause: info.cause, Subject: "power_w", Value: math.Inf(1), Action: "usr1", Detail: "why",
+		}.Worded()
 		encoded, err := json.Marshal(event)
 		var read Event
 		if err == nil {

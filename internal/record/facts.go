@@ -183,7 +183,10 @@ const (
 
 // State tells a job that was stopped from outside from one that failed or crashed.
 func (e End) State() State {
-	crashes := []syscall.Signal{syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGSYS}
+	crashes := []syscall.Signal{
+		syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL,
+		syscall.SIGTRAP, syscall.SIGSYS,
+	}
 	switch {
 	case e.ExitCode == nil, e.Signal != 0 && !slices.Contains(crashes, syscall.Signal(e.Signal)):
 		return Killed

@@ -21,7 +21,8 @@ var passwordOptions = func() map[string]passwordOption {
 			options[program] = option
 		}
 	}
-	add("sshpass login mongo mongosh mongodump mongorestore mongoexport mongoimport twine cqlsh", passwordOption{name: "-p"})
+	add("sshpass login mongo mongosh mongodump mongorestore mongoexport mongoimport twine cqlsh",
+		passwordOption{name: "-p"})
 	add("mysql mysqldump mysqladmin mysqlimport mariadb mariadb-dump 7z 7za rar unrar", passwordOption{"-p", true})
 	add("redis-cli valkey-cli", passwordOption{name: "-a"})
 	//nolint:misspell // a program's name
@@ -185,8 +186,9 @@ func (s *argumentScan) scanOperand(state *commandState, i int, hasNext bool) {
 
 // isOptionValue knows the options of login commands and of sshpass that take a value other than the secret.
 func (s *argumentScan) isOptionValue(i int) bool {
-	return i > 0 && slices.Contains([]string{"--host", "-h", "-u", "--username", "-f", "-d", "-P", ">", ">>", "<", "<<"},
-		s.words[i-1].text)
+	return i > 0 &&
+		slices.Contains([]string{"--host", "-h", "-u", "--username", "-f", "-d", "-P", ">", ">>", "<", "<<"},
+			s.words[i-1].text)
 }
 
 // hideAfterEndpoint hides the last word of: mc alias set NAME URL ACCESS_KEY SECRET_KEY.

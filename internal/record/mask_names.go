@@ -41,7 +41,8 @@ var (
 		encryption gh github gitlab hf hub huggingface license master neptune ngc oauth openai private refresh root
 		sas security service session shared signing slack ssh subscription vault wandb`)
 	// plainQualifiers, before a mixed noun, give it another meaning.
-	plainQualifiers = setOf(`action added answer ask attn audio backward band begin blank bos by cache caption chat chosen
+	plainQualifiers = setOf(
+		`action added answer ask attn audio backward band begin blank bos by cache caption chat chosen
 		class cls col column com completion cond config content context data dataset dedup dict disable doc don embed
 		embedding enable end eod eol eos eot eval feature field file filter first force foreign forward glob group high
 		hoc hot id idempotency ignore image img index init initializer input instance instruction item join json label
@@ -51,7 +52,8 @@ var (
 		routing row sample score second seed sep shard single skip sort source special split src start state stop sub
 		suffix system target task text tgt think time topology total train tur two unique unk use val value video weight`)
 	// descriptors, at the end of a name, say that the value is about a secret: where it is, or what kind.
-	descriptors = setOf(`arn backend budget cache cfg column command conf count csv dim dir directory dropout enabled env
+	descriptors = setOf(
+		`arn backend budget cache cfg column command conf count csv dim dir directory dropout enabled env
 		expiry fd field file filename files format header heads helper id ids index json jsonl len length level limit
 		list lr manager method mode name names parquet path pem policy port prefix prob project prompt provider pt py
 		rate ratio ref region scheme sh size sock socket source stdin store timeout toml ttl txt type user username
@@ -157,7 +159,8 @@ func isFileName(value string) bool {
 
 func hasExtension(value string) bool {
 	extension := path.Ext(value)
-	return len(extension) > 1 && len(extension) <= len(".safetensors") && runEnd(extension, 1, isLower) == len(extension)
+	return len(extension) > 1 && len(extension) <= len(".safetensors") &&
+		runEnd(extension, 1, isLower) == len(extension)
 }
 
 // isVariable is true of $HF_TOKEN and ${X}, but not of a password that starts with a dollar sign.

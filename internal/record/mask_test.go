@@ -130,7 +130,9 @@ func TestMaskQuotedCommand(t *testing.T) {
 		}
 		script := strings.Join(args, " ")
 		list, _ := json.Marshal(args)
-		for _, text := range []string{script, "bash -c '" + script + "'", `ssh h "sh -c '` + script + `'"`, string(list)} {
+		for _, text := range []string{
+			script, "bash -c '" + script + "'", `ssh h "sh -c '` + script + `'"`, string(list),
+		} {
 			if got := MaskText(text); strings.Contains(got, secret) {
 				t.Errorf("%s", got)
 			}
@@ -139,7 +141,9 @@ func TestMaskQuotedCommand(t *testing.T) {
 }
 
 func TestMaskName(t *testing.T) {
-	for _, name := range []string{"", "llama-7b lr=3e-4 #123456", "max_tokens=512", "key-ablation", "first token latency"} {
+	for _, name := range []string{
+		"", "llama-7b lr=3e-4 #123456", "max_tokens=512", "key-ablation", "first token latency",
+	} {
 		if got := MaskName(name); got != name {
 			t.Errorf("%q became %q", name, got)
 		}
@@ -173,7 +177,8 @@ func TestMaskFacts(t *testing.T) {
 	if strings.Contains(string(once), secret) || string(once) != string(twice) {
 		t.Errorf("once %s\ntwice %s", once, twice)
 	}
-	if facts.Labels["max_tokens"] != "512" || facts.Labels["db"] != "postgres://u:***@h/db" || labels["hf_token"] != secret {
+	if facts.Labels["max_tokens"] != "512" || facts.Labels["db"] != "postgres://u:***@h/db" ||
+		labels["hf_token"] != secret {
 		t.Errorf("%q from %q", facts.Labels, labels)
 	}
 }

@@ -83,42 +83,84 @@ func (m MetricInfo) Integer() bool { return m.Kind == Count || m.Kind == Mask }
 
 // Metrics drives the journal, Parquet, the SQL views, exports and docs/format.md.
 var Metrics = [MetricCount]MetricInfo{
-	GPUUtil:        {"gpu_util_pct", "%", Gauge, 1, maxPercent, "Share of time with any kernel running. One busy SM reads 100."},
-	MemUtil:        {"mem_util_pct", "%", Gauge, 1, maxPercent, "Share of time spent reading or writing GPU memory; not its fullness."},
-	MemUsed:        {"mem_used_mib", "MiB", Gauge, 0, maxMiB, "GPU memory in use by all processes, without the driver's reservation."},
-	MemTotal:       {"mem_total_mib", "MiB", Gauge, 0, maxMiB, "GPU memory installed. NULL on cards with unified memory."},
-	Temp:           {"temp_c", "°C", Gauge, 1, maxCelsius, "GPU temperature."},
-	Power:          {"power_w", "W", Gauge, 3, maxWatts, "Power draw of the whole card."},
-	PowerLimit:     {"power_limit_w", "W", Gauge, 3, maxWatts, "Power limit in force."},
-	Energy:         {"energy_j", "J", Amount, 3, noMost, "Energy that the card used in `duration_s`. Of a recording's slices of one card, only the first has it."},
-	PCIeTx:         {"pcie_tx_kbps", "KiB/s", Gauge, 0, maxKiBps, "PCIe traffic from the GPU. Without GPM, a 20 ms spot check on one row every 30 s."},
-	PCIeRx:         {"pcie_rx_kbps", "KiB/s", Gauge, 0, maxKiBps, "PCIe traffic to the GPU, likewise."},
-	NVLinkTx:       {"nvlink_tx_mbps", "MiB/s", Gauge, 1, maxMiBps, "NVLink data sent, over all links."},
-	NVLinkRx:       {"nvlink_rx_mbps", "MiB/s", Gauge, 1, maxMiBps, "NVLink data received, over all links."},
-	SMActive:       {"sm_active_pct", "%", Gauge, 1, maxPercent, "Share of SMs that were busy (GPM)."},
-	SMOccupancy:    {"sm_occupancy_pct", "%", Gauge, 1, maxPercent, "Resident warps, as a share of the most possible (GPM)."},
-	TensorActive:   {"tensor_active_pct", "%", Gauge, 1, maxPercent, "Share of time the tensor cores were busy (GPM)."},
-	FP64Active:     {"fp64_active_pct", "%", Gauge, 1, maxPercent, "Share of time in non-tensor FP64 math (GPM)."},
-	FP32Active:     {"fp32_active_pct", "%", Gauge, 1, maxPercent, "Share of time in non-tensor FP32 math (GPM)."},
-	FP16Active:     {"fp16_active_pct", "%", Gauge, 1, maxPercent, "Share of time in non-tensor FP16 math (GPM)."},
-	DRAMActive:     {"dram_active_pct", "%", Gauge, 1, maxPercent, "Memory bandwidth used, as a share of the peak (GPM)."},
-	SMClock:        {"sm_clock_mhz", "MHz", Gauge, 0, 6000, "SM (shader) clock."},
-	MemClock:       {"mem_clock_mhz", "MHz", Gauge, 0, 30000, "Memory clock."},
-	ClockEvents:    {"clock_event_mask", "bits", Mask, 0, 1<<31 - 1, "NVML's raw clock-event reasons; AMD's throttlers set the same bits. Non-zero need not mean throttled: 0x1 is idle."},
-	MemTemp:        {"mem_temp_c", "°C", Gauge, 1, maxCelsius, "Memory temperature."},
-	EncoderUtil:    {"encoder_util_pct", "%", Gauge, 1, maxPercent, "Video encoder use."},
-	DecoderUtil:    {"decoder_util_pct", "%", Gauge, 1, maxPercent, "Video decoder use."},
-	ECCCorrected:   {"ecc_corrected", "errors", Count, 0, maxErrors, "Corrected memory errors since the counter was last read."},
+	GPUUtil: {
+		"gpu_util_pct", "%", Gauge, 1, maxPercent, "Share of time with any kernel running. One busy SM reads 100.",
+	},
+	MemUtil: {
+		"mem_util_pct", "%", Gauge, 1, maxPercent,
+		"Share of time spent reading or writing GPU memory; not its fullness.",
+	},
+	MemUsed: {
+		"mem_used_mib", "MiB", Gauge, 0, maxMiB,
+		"GPU memory in use by all processes, without the driver's reservation.",
+	},
+	MemTotal: {
+		"mem_total_mib", "MiB", Gauge, 0, maxMiB, "GPU memory installed. NULL on cards with unified memory.",
+	},
+	Temp:       {"temp_c", "°C", Gauge, 1, maxCelsius, "GPU temperature."},
+	Power:      {"power_w", "W", Gauge, 3, maxWatts, "Power draw of the whole card."},
+	PowerLimit: {"power_limit_w", "W", Gauge, 3, maxWatts, "Power limit in force."},
+	Energy: {
+		"energy_j", "J", Amount, 3, noMost,
+		"Energy that the card used in `duration_s`. Of a recording's slices of one card, only the first has it.",
+	},
+	PCIeTx: {
+		"pcie_tx_kbps", "KiB/s", Gauge, 0, maxKiBps,
+		"PCIe traffic from the GPU. Without GPM, a 20 ms spot check on one row every 30 s.",
+	},
+	PCIeRx:   {"pcie_rx_kbps", "KiB/s", Gauge, 0, maxKiBps, "PCIe traffic to the GPU, likewise."},
+	NVLinkTx: {"nvlink_tx_mbps", "MiB/s", Gauge, 1, maxMiBps, "NVLink data sent, over all links."},
+	NVLinkRx: {"nvlink_rx_mbps", "MiB/s", Gauge, 1, maxMiBps, "NVLink data received, over all links."},
+	SMActive: {"sm_active_pct", "%", Gauge, 1, maxPercent, "Share of SMs that were busy (GPM)."},
+	SMOccupancy: {
+		"sm_occupancy_pct", "%", Gauge, 1, maxPercent, "Resident warps, as a share of the most possible (GPM).",
+	},
+	TensorActive: {"tensor_active_pct", "%", Gauge, 1, maxPercent, "Share of time the tensor cores were busy (GPM)."},
+	FP64Active:   {"fp64_active_pct", "%", Gauge, 1, maxPercent, "Share of time in non-tensor FP64 math (GPM)."},
+	FP32Active:   {"fp32_active_pct", "%", Gauge, 1, maxPercent, "Share of time in non-tensor FP32 math (GPM)."},
+	FP16Active:   {"fp16_active_pct", "%", Gauge, 1, maxPercent, "Share of time in non-tensor FP16 math (GPM)."},
+	DRAMActive: {
+		"dram_active_pct", "%", Gauge, 1, maxPercent, "Memory bandwidth used, as a share of the peak (GPM).",
+	},
+	SMClock:  {"sm_clock_mhz", "MHz", Gauge, 0, 6000, "SM (shader) clock."},
+	MemClock: {"mem_clock_mhz", "MHz", Gauge, 0, 30000, "Memory clock."},
+	ClockEvents: {
+		"clock_event_mask", "bits", Mask, 0, 1<<31 - 1,
+		"NVML's raw clock-event reasons; AMD's throttlers set the same bits. Non-zero need not mean throttled: " +
+			"0x1 is idle.",
+	},
+	MemTemp:     {"mem_temp_c", "°C", Gauge, 1, maxCelsius, "Memory temperature."},
+	EncoderUtil: {"encoder_util_pct", "%", Gauge, 1, maxPercent, "Video encoder use."},
+	DecoderUtil: {"decoder_util_pct", "%", Gauge, 1, maxPercent, "Video decoder use."},
+	ECCCorrected: {
+		"ecc_corrected", "errors", Count, 0, maxErrors, "Corrected memory errors since the counter was last read.",
+	},
 	ECCUncorrected: {"ecc_uncorrected", "errors", Count, 0, maxErrors, "Uncorrected memory errors, likewise."},
 	RowsRemapped:   {"rows_remapped", "rows", Count, 0, maxEvents, "Memory rows remapped, likewise."},
 	PCIeReplays:    {"pcie_replays", "replays", Count, 0, maxErrors, "PCIe replays, likewise."},
-	XidErrors:      {"xid_errors", "errors", Count, 0, maxEvents, "Xid errors, likewise. The recording's events give their codes."},
-	JobGPUMem:      {"job_mem_used_mib", "MiB", Gauge, 0, maxMiB, "GPU memory of the job's own processes. NULL where PIDs cannot be matched."},
-	OtherProcesses: {"other_processes", "processes", Gauge, 0, noMost, "Processes on this GPU that are not the job's. NULL in a PID namespace, and where PIDs cannot be matched."},
-	JobCPU:         {"job_cpu_pct", "%", Gauge, 0, noMost, "CPU use of the wrapped process tree; 100 is one core. Repeated on each GPU's row, as are the next three."},
-	JobRSS:         {"job_rss_mib", "MiB", Gauge, 0, noMost, "Resident memory of that tree. Shared pages count once per process."},
-	JobRead:        {"job_read_mbps", "MiB/s", Gauge, 1, noMost, "What that tree read through system calls: files, cache and pipes, but not mapped files."},
-	JobWrite:       {"job_write_mbps", "MiB/s", Gauge, 1, noMost, "What that tree wrote, likewise."},
+	XidErrors: {
+		"xid_errors", "errors", Count, 0, maxEvents, "Xid errors, likewise. The recording's events give their codes.",
+	},
+	JobGPUMem: {
+		"job_mem_used_mib", "MiB", Gauge, 0, maxMiB,
+		"GPU memory of the job's own processes. NULL where PIDs cannot be matched.",
+	},
+	OtherProcesses: {
+		"other_processes", "processes", Gauge, 0, noMost,
+		"Processes on this GPU that are not the job's. NULL in a PID namespace, and where PIDs cannot be matched.",
+	},
+	JobCPU: {
+		"job_cpu_pct", "%", Gauge, 0, noMost,
+		"CPU use of the wrapped process tree; 100 is one core. Repeated on each GPU's row, as are the next three.",
+	},
+	JobRSS: {
+		"job_rss_mib", "MiB", Gauge, 0, noMost, "Resident memory of that tree. Shared pages count once per process.",
+	},
+	JobRead: {
+		"job_read_mbps", "MiB/s", Gauge, 1, noMost,
+		"What that tree read through system calls: files, cache and pipes, but not mapped files.",
+	},
+	JobWrite: {"job_write_mbps", "MiB/s", Gauge, 1, noMost, "What that tree wrote, likewise."},
 }
 
 // MetricNamed finds a metric by its column name.

@@ -10,7 +10,7 @@ const (
 	maxMiBps   = 1 << 23
 	maxErrors  = 1e9
 	maxEvents  = 1e5
-	noMost      = largestValue
+	noMost     = largestValue
 )
 
 // Possible reports whether a sensor can truly give a value, on any card.

@@ -85,7 +85,10 @@ func Compare(all []*Run) Comparison {
 
 // Compare fails if the runs make fewer than two groups, or none is the baseline.
 func (o CompareOptions) Compare(all []*Run) (Comparison, error) {
-	c := Comparison{FormatVersion: record.FormatVersion, By: orNil(string(o.By)), Steady: o.Steady, Checks: []Check{}, Notes: []string{}}
+	c := Comparison{
+		FormatVersion: record.FormatVersion, By: orNil(string(o.By)), Steady: o.Steady, Checks: []Check{},
+		Notes: []string{},
+	}
 	if err := c.group(all, o); err != nil {
 		return c, err
 	}
@@ -117,7 +120,8 @@ func (c *Comparison) group(all []*Run, o CompareOptions) error {
 	for _, run := range all {
 		key, at := &run.RunID, -1
 		if o.By != "" {
-			if key = o.By.keyOf(&run.Summary); key == nil {
+			key = o.By.keyOf(&run.Summary)
+			if key == nil {
 				without++
 				continue
 			}
@@ -129,7 +133,9 @@ func (c *Comparison) group(all []*Run, o CompareOptions) error {
 		c.Groups[at].RunIDs, c.Groups[at].Runs = append(c.Groups[at].RunIDs, run.RunID), append(c.Groups[at].Runs, run)
 	}
 	if o.By != "" && len(keys) < 2 {
-		return fmt.Errorf("by %s, the %s make %s, and compare needs two; gpureport list --format json shows what they have", o.By, text.Plural(len(all), "run"), text.Plural(len(keys), "group"))
+		return fmt.Errorf(
+			"by %s, the %s make %s, and compare needs two; gpureport list --format json shows what they have", o.By,
+			text.Plural(len(all), "run"), text.Plural(len(keys), "group"))
 	}
 	if without > 0 {
 		c.Notes = append(c.Notes, fmt.Sprintf("Left out: %s with no %s.", text.Plural(without, "run"), o.By))
@@ -149,7 +155,10 @@ func (c *Comparison) view(run *Run) *Run {
 	}
 	view := &Run{Summary: Summary{RunID: run.RunID, Work: run.Work}}
 	if s := run.Steady; s != nil {
-		view.Usage = Usage{DurationS: s.DurationS, GPUSeconds: &s.GPUSeconds, GPUUtilPct: s.GPUUtilPct, EnergyJ: s.EnergyJ, MemUsedPeakMiB: s.MemUsedPeakMiB}
+		view.Usage = Usage{
+			DurationS: s.DurationS, GPUSeconds: &s.GPUSeconds, GPUUtilPct: s.GPUUtilPct, EnergyJ: s.EnergyJ,
+			MemUsedPeakMiB: s.MemUsedPeakMiB,
+		}
 		view.SMActivePct, view.PowerW = s.SMActivePct, s.PowerW
 	}
 	return view
@@ -172,7 +181,9 @@ func (c *Comparison) addNotes() {
 			c.Notes = append(c.Notes, fmt.Sprintf(format, fmt.Sprintf("%s and %d more", found[0].RunID, len(found)-1)))
 		}
 	}
-	note("Did not complete, and so may have done less work: %s.", func(r *Run) bool { return r.State != record.Completed && r.State != record.Imported })
+	note("Did not complete, and so may have done less work: %s.", func(r *Run) bool {
+		return r.State != record.Completed && r.State != record.Imported
+	})
 	note("Incompletely recorded: %s.", func(r *Run) bool {
 		return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Kind == "incomplete" })
 	})
@@ -188,7 +199,8 @@ func (f Compared) Difference(baseline, run *Run) Difference {
 
 func change(baseline, value *float64) (by, pct *float64) {
 	if value != nil && baseline != nil {
-		if by = new(*value - *baseline); *baseline != 0 {
+		by = new(*value - *baseline)
+		if *baseline != 0 {
 			pct = new(*by / *baseline * 100)
 		}
 	}

@@ -105,7 +105,9 @@ func allocationsIn(period record.Span, all []sacct.Allocation) (within []query.A
 }
 
 // take puts each total in its place, and returns the worst runs.
-func (f *Fleet) take(answer query.FleetAnswer, bins []record.Span, all []*runs.Entry, config site.Config) []*runs.Entry {
+func (f *Fleet) take(
+	answer query.FleetAnswer, bins []record.Span, all []*runs.Entry, config site.Config,
+) []*runs.Entry {
 	var worst []*runs.Entry
 	f.Total = fleetUsage(query.FleetTotal{}, config)
 	for _, bin := range bins {
@@ -126,7 +128,8 @@ func (f *Fleet) take(answer query.FleetAnswer, bins []record.Span, all []*runs.E
 			cause := slices.MaxFunc(diagnose.Kinds, func(a, b diagnose.Kind) int {
 				return cmp.Compare(usage.LostByKind[a], usage.LostByKind[b])
 			})
-			f.WorstRuns = append(f.WorstRuns, FleetRun{RunID: entry.ID, User: entry.User, Cause: cause, FleetUsage: usage})
+			f.WorstRuns = append(f.WorstRuns,
+				FleetRun{RunID: entry.ID, User: entry.User, Cause: cause, FleetUsage: usage})
 			worst = append(worst, entry)
 		}
 	}

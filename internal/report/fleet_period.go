@@ -37,7 +37,8 @@ func binsOf(period record.Span, zone *time.Location) (bins []record.Span) {
 		next := time.Date(t.Year()+1, 1, 1, 0, 0, 0, 0, zone)
 		switch length := period.Duration(); {
 		case length <= day+time.Hour:
-			next = t.Add(time.Hour - time.Duration(t.Minute()*60+t.Second())*time.Second - time.Duration(t.Nanosecond()))
+			next = t.Add(
+				time.Hour - time.Duration(t.Minute()*60+t.Second())*time.Second - time.Duration(t.Nanosecond()))
 		case length <= 32*day:
 			next = time.Date(t.Year(), t.Month(), t.Day()+1, 0, 0, 0, 0, zone)
 		case length <= 190*day:

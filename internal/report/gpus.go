@@ -13,7 +13,9 @@ import (
 func (l runFigures) gpus() []GPU { return l.mergeGPUs(l.shares, query.OfGPU) }
 
 // ignoredGPUs are in none of the run's totals.
-func (l runFigures) ignoredGPUs() []GPU { return l.mergeGPUs(l.run.IgnoredShares(), query.OfIgnoredGPU) }
+func (l runFigures) ignoredGPUs() []GPU {
+	return l.mergeGPUs(l.run.IgnoredShares(), query.OfIgnoredGPU)
+}
 
 func (l runFigures) mergeGPUs(shares []runs.Share, level query.Level) []GPU {
 	gpus, positions := []GPU{}, map[string]int{}
@@ -22,8 +24,12 @@ func (l runFigures) mergeGPUs(shares []runs.Share, level query.Level) []GPU {
 		at, known := positions[facts.UUID]
 		if !known {
 			at, positions[facts.UUID] = len(gpus), len(gpus)
-			gpus = append(gpus, GPU{RunID: l.run.ID, UUID: facts.UUID, Index: facts.Index, Node: share.Member.Node, Name: facts.Name, ParentUUID: orNil(facts.ParentUUID),
-				Minor: facts.Minor, PCIBusID: orNil(facts.PCIBusID), DriverVersion: orNil(facts.DriverVersion), TaskRanks: []int{}, OtherUsers: []string{}})
+			gpus = append(gpus, GPU{
+				RunID: l.run.ID, UUID: facts.UUID, Index: facts.Index, Node: share.Member.Node, Name: facts.Name,
+				ParentUUID: orNil(facts.ParentUUID),
+				Minor:      facts.Minor, PCIBusID: orNil(facts.PCIBusID), DriverVersion: orNil(facts.DriverVersion),
+				TaskRanks: []int{}, OtherUsers: []string{},
+			})
 		}
 		gpus[at].take(share)
 	}
@@ -37,7 +43,8 @@ func (l runFigures) mergeGPUs(shares []runs.Share, level query.Level) []GPU {
 	}
 	// Under a device cgroup every rank's GPU has index 0, but its PCI address keeps the node's order.
 	slices.SortStableFunc(gpus, func(a, b GPU) int {
-		return cmp.Or(text.CompareNaturally(a.Node, b.Node), cmp.Compare(orZero(a.PCIBusID), orZero(b.PCIBusID)), cmp.Compare(a.Index, b.Index))
+		return cmp.Or(text.CompareNaturally(a.Node, b.Node), cmp.Compare(orZero(a.PCIBusID), orZero(b.PCIBusID)),
+			cmp.Compare(a.Index, b.Index))
 	})
 	return gpus
 }

@@ -32,7 +32,9 @@ func ParseGrouping(text string) (Grouping, error) {
 	if key, isLabel := strings.CutPrefix(text, "label:"); isLabel && key != "" || by == ByNode || groupKeys[by] != nil {
 		return by, nil
 	}
-	return "", errors.New("want user, account, partition, namespace, cluster, orchestrator, name, card, array, element, node or label:KEY")
+	return "",
+		errors.New("want user, account, partition, namespace, cluster, orchestrator, name, card, array, element, " +
+			"node or label:KEY")
 }
 
 // keyOf is nil for a run that has no such value.

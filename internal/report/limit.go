@@ -36,7 +36,8 @@ var limitFormat = regexp.MustCompile(`^(\w+)\s*([<>]=?)\s*(([+-]?)(?:\d+\.?\d*|\
 func ParseLimit(condition string) (Limit, error) {
 	parts := limitFormat.FindStringSubmatch(strings.TrimSpace(condition))
 	if parts == nil {
-		return Limit{}, errors.New("want a figure, < or >, and a bound, in quotes: 'energy_j>+5%', 'duration_s>+60' or 'gpu_util_pct<80'")
+		return Limit{}, errors.New(
+			"want a figure, < or >, and a bound, in quotes: 'energy_j>+5%', 'duration_s>+60' or 'gpu_util_pct<80'")
 	}
 	var keys []string
 	for _, figure := range ComparedFigures {
@@ -48,7 +49,8 @@ func ParseLimit(condition string) (Limit, error) {
 	}
 	l.onChangePct = parts[5] != "" && (l.onChange || !strings.HasSuffix(parts[1], "_pct"))
 	var err error
-	if l.bound, err = strconv.ParseFloat(parts[3], 64); err != nil {
+	l.bound, err = strconv.ParseFloat(parts[3], 64)
+	if err != nil {
 		return l, fmt.Errorf("%s is too large a bound", parts[3])
 	}
 	return l, nil
@@ -64,7 +66,10 @@ func (l Limit) check(groups []Group) (checks []Check) {
 			check.Value, verb = figure.Change, "changed by"
 		}
 		if check.Value == nil {
-			check.Failed, check.Message = true, fmt.Sprintf("%s of %s cannot be checked: it or the baseline's is unknown, or the baseline's is 0", figure.Metric, group.Key)
+			check.Failed = true
+			check.Message = fmt.Sprintf(
+				"%s of %s cannot be checked: it or the baseline's is unknown, or the baseline's is 0",
+				figure.Metric, group.Key)
 			checks = append(checks, check)
 			continue
 		}
@@ -72,7 +77,8 @@ func (l Limit) check(groups []Group) (checks []Check) {
 		if verb != "is" && value > 0 {
 			shown = "+" + shown
 		}
-		check.Failed = l.operator[0] == '>' && value > l.bound || l.operator[0] == '<' && value < l.bound || len(l.operator) == 2 && value == l.bound
+		check.Failed = l.operator[0] == '>' && value > l.bound || l.operator[0] == '<' && value < l.bound ||
+			len(l.operator) == 2 && value == l.bound
 		check.Message = fmt.Sprintf("%s of %s %s %s%s", figure.Metric, group.Key, verb, shown, unit)
 		if verb != "is" && figure.ExceedsNoise != nil && !*figure.ExceedsNoise {
 			check.Message += ", which is within the noise"

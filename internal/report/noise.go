@@ -10,7 +10,8 @@ type GroupFigure struct {
 	StdDev    *float64 `json:"std_dev"` // between the repeats
 	Change    *float64 `json:"change"`
 	ChangePct *float64 `json:"change_pct"`
-	// Noise is half the width of Change's 95% confidence interval. It and ExceedsNoise are nil with one run on each side.
+	// Noise is half the width of Change's 95% confidence interval.
+	// It and ExceedsNoise are nil with one run on each side.
 	Noise        *float64 `json:"noise"`
 	ExceedsNoise *bool    `json:"exceeds_noise"`
 }
@@ -46,7 +47,8 @@ func (f *GroupFigure) setAgainst(baseline GroupFigure) {
 	na, nb := float64(a.Count), float64(b.Count)
 	va, vb, freedom := *a.StdDev**a.StdDev/na, *a.StdDev**a.StdDev, na-1
 	if b.StdDev != nil {
-		if vb = *b.StdDev * *b.StdDev / nb; va+vb > 0 {
+		vb = *b.StdDev * *b.StdDev / nb
+		if va+vb > 0 {
 			freedom = (va + vb) * (va + vb) / (va*va/(na-1) + vb*vb/(nb-1))
 		}
 	}

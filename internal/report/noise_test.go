@@ -7,7 +7,9 @@ import (
 )
 
 func TestCriticalT(t *testing.T) {
-	for freedom, want := range map[float64]float64{1: 12.706, 1.5: 6.017, 2: 4.303, 4: 2.776, 6: 2.447, 10: 2.228, 30: 2.042, 1000: 1.962} {
+	for freedom, want := range map[float64]float64{
+		1: 12.706, 1.5: 6.017, 2: 4.303, 4: 2.776, 6: 2.447, 10: 2.228, 30: 2.042, 1000: 1.962,
+	} {
 		if got := criticalT(freedom); math.Abs(got/want-1) > 0.03 {
 			t.Errorf("t at %g degrees of freedom is %g, want %g", freedom, got, want)
 		}
@@ -27,7 +29,8 @@ func TestNoiseAloneSeldomExceedsTheNoise(t *testing.T) {
 		exceeded := 0
 		for range 4000 {
 			figure := draw(sizes[0])
-			if figure.setAgainst(draw(sizes[1])); *figure.ExceedsNoise {
+			figure.setAgainst(draw(sizes[1]))
+			if *figure.ExceedsNoise {
 				exceeded++
 			}
 		}

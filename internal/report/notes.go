@@ -48,16 +48,20 @@ func notes(run *runs.Run, r *Run) []string {
 		}
 	}
 	if unmatched > 0 {
-		note("Ownership is unknown: the driver's processes could not be matched to the job's, so every visible GPU counts.")
+		note("Ownership is unknown: the driver's processes could not be matched to the job's, " +
+			"so every visible GPU counts.")
 	}
 	if partial > 0 {
-		note("The energy may fall short: %s had no power reading for some or all of the time.", text.Plural(partial, "GPU"))
+		note("The energy may fall short: %s had no power reading for some or all of the time.",
+			text.Plural(partial, "GPU"))
 	}
 	if shared > 0 {
-		note("Shared (%s): %s. Power and energy are the whole card's, counted once, and include its other tenants.", strings.Join(ways, ", "), text.Plural(shared, "GPU"))
+		note("Shared (%s): %s. Power and energy are the whole card's, counted once, and include its other tenants.",
+			strings.Join(ways, ", "), text.Plural(shared, "GPU"))
 	}
 	if len(users) > 0 {
-		note("Other users had processes on these GPUs (%s), and the figures include their work.", strings.Join(users, ", "))
+		note("Other users had processes on these GPUs (%s), and the figures include their work.",
+			strings.Join(users, ", "))
 	}
 	return all
 }

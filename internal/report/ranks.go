@@ -34,10 +34,15 @@ func (l runFigures) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
 		overlapped[share.GPU().Card()] = overlapped[share.GPU().Card()] || !share.Whole
 	}
 	for _, m := range l.run.Members {
-		rank := Rank{RunID: l.run.ID, RecordingID: m.RecordingID, Attempt: m.Attempt, StepID: orNil(m.StepID), TaskRank: m.TaskRank,
+		rank := Rank{
+			RunID: l.run.ID, RecordingID: m.RecordingID, Attempt: m.Attempt, StepID: orNil(m.StepID),
+			TaskRank:  m.TaskRank,
 			WorldSize: orNil(m.WorldSize), Node: m.Node, PodName: orNil(m.PodName), Source: m.Source, State: m.State,
-			StartedAt: m.Span().From, DurationS: m.Span().Duration().Seconds(), IntervalS: m.IntervalS, GPUCount: len(shares[m]), GPUs: []string{},
-			Host: hosts[l.part(query.OfRecording, m.RecordingID)], ChoiceReason: m.Choice.Reason, ChoiceUncertain: m.Choice.Uncertain, Command: m.Command}
+			StartedAt: m.Span().From, DurationS: m.Span().Duration().Seconds(), IntervalS: m.IntervalS,
+			GPUCount: len(shares[m]), GPUs: []string{},
+			Host: hosts[l.part(query.OfRecording, m.RecordingID)], ChoiceReason: m.Choice.Reason,
+			ChoiceUncertain: m.Choice.Uncertain, Command: m.Command,
+		}
 		if m.End != nil {
 			rank.ExitCode = m.End.ExitCode
 		}
@@ -55,7 +60,8 @@ func (l runFigures) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
 		ranks = append(ranks, rank)
 	}
 	slices.SortStableFunc(ranks, func(a, b Rank) int {
-		return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), text.CompareNaturally(orZero(a.StepID), orZero(b.StepID)), cmp.Compare(a.TaskRank, b.TaskRank))
+		return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), text.CompareNaturally(orZero(a.StepID), orZero(b.StepID)),
+			cmp.Compare(a.TaskRank, b.TaskRank))
 	})
 	return ranks
 }

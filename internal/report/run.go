@@ -104,7 +104,8 @@ func events(run *runs.Run) []Event {
 			return false
 		}
 		key := xid{*e.UUID, *e.Code}
-		if last, seen := lastXid[key]; seen && last.TaskRank != e.TaskRank && e.At.Sub(last.At) < 2*max(time.Second, run.First().Interval()) {
+		if last, seen := lastXid[key]; seen && last.TaskRank != e.TaskRank &&
+			e.At.Sub(last.At) < 2*max(time.Second, run.First().Interval()) {
 			return true
 		}
 		lastXid[key] = e

@@ -82,7 +82,8 @@ func (l runFigures) usage(attempt runs.Attempt) Usage {
 		}
 	}
 	// With no GPUs on record, there were none only if a driver said so.
-	if coverage.GPUs > 0 || !slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool { return !m.Choice.Settled }) {
+	if coverage.GPUs > 0 ||
+		!slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool { return !m.Choice.Settled }) {
 		u.GPUCount, u.GPUSeconds = new(runs.MaxHeld(attempt.Members, l.ignored)), &held
 	}
 	return u
@@ -102,7 +103,10 @@ func (l runFigures) total(attempts []Attempt) Usage {
 		u.GPUSeconds = record.AddKnown(u.GPUSeconds, attempt.GPUSeconds)
 		u.RankCount = max(u.RankCount, attempt.RankCount)
 		if attempt.GPUCount != nil && (u.GPUCount == nil || *attempt.GPUCount > *u.GPUCount) {
-			u.GPUCount, u.RecordedGPUCount, u.AllocatedGPUCount, u.NodeCount = attempt.GPUCount, attempt.RecordedGPUCount, attempt.AllocatedGPUCount, attempt.NodeCount
+			u.GPUCount = attempt.GPUCount
+			u.RecordedGPUCount = attempt.RecordedGPUCount
+			u.AllocatedGPUCount = attempt.AllocatedGPUCount
+			u.NodeCount = attempt.NodeCount
 		}
 	}
 	u.take(l.of(query.OfRun, ""))

@@ -60,7 +60,8 @@ func (r *Reader) Digest(selected []*runs.Run, limits diagnose.Thresholds) (diges
 	digest.Summaries, err = r.Summaries(selected)
 	for len(selected) > 0 && err == nil {
 		count := 0
-		for cells, recordings := 0, 0; count < len(selected) && cells < batchCells && recordings < batchRecordings; count++ {
+		for cells, recordings := 0,
+			0; count < len(selected) && cells < batchCells && recordings < batchRecordings; count++ {
 			cells += cellsOf(selected[count])
 			recordings += len(selected[count].Members)
 		}
@@ -103,7 +104,9 @@ func (r *Reader) appendUsage(rows []UsageRow, selected []*runs.Run, limits diagn
 			losses, flags := lossesByTrack(findings), flagsByUUID(findings)
 			for _, track := range s.Tracks {
 				row := heldRow(run, track.GPU)
-				row.ReadsEnergy = new(slices.ContainsFunc(amounts[track], func(a query.Amounts) bool { return a.HasEnergy }))
+				row.ReadsEnergy = new(slices.ContainsFunc(amounts[track], func(a query.Amounts) bool {
+					return a.HasEnergy
+				}))
 				flags[track.UUID].describe(&row)
 				rows = appendStretches(rows, row, s, track, amounts[track], losses[track])
 			}
@@ -130,7 +133,8 @@ func poweredRows(run *runs.Run) (rows []UsageRow) {
 	for card, spans := range byCard {
 		for _, span := range series.Merge(spans) {
 			rows = append(rows, UsageRow{
-				User: run.First().User, RunID: run.ID, Kind: poweredStretch, CardUUID: card, From: span.From, To: span.To,
+				User: run.First().User, RunID: run.ID, Kind: poweredStretch, CardUUID: card,
+				From: span.From, To: span.To,
 			})
 		}
 	}
@@ -184,7 +188,9 @@ func flagsByUUID(findings []Finding) map[string]flags {
 		}
 		for _, evidence := range findings[at].Evidence {
 			before := all[evidence.UUID]
-			all[evidence.UUID] = flags{append(before.kinds, kind), evidence.Detail, before.hardware || evidence.Hardware}
+			all[evidence.UUID] = flags{
+				append(before.kinds, kind), evidence.Detail, before.hardware || evidence.Hardware,
+			}
 		}
 	}
 	return all

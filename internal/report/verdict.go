@@ -19,7 +19,8 @@ type Verdict struct {
 	diagnose.Spent
 	// LostGPUSeconds adds up the findings.
 	LostGPUSeconds float64 `json:"lost_gpu_seconds"`
-	// UnmeasuredGPUSeconds was allocated, and lies outside every recording. It is nil unless the scheduler gave a start.
+	// UnmeasuredGPUSeconds was allocated, and lies outside every recording.
+	// It is nil unless the scheduler gave a start.
 	UnmeasuredGPUSeconds *float64 `json:"unmeasured_gpu_seconds"`
 	// EndReason is one of record's End constants. It is inferred unless a recorder had evidence of it.
 	EndReason         *string `json:"end_reason"`
@@ -42,17 +43,24 @@ func (v Verdict) MarshalJSON() ([]byte, error) {
 // Examine runs the rules on one attempt of a run, given the attempt's series.
 func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagnose.Thresholds) diagnose.Result {
 	coverage := attempt.Coverage(run.Ignored())
-	job := diagnose.Job{Attempt: attempt.Number, Orchestrator: run.First().Orchestrator, JobID: run.Fact(func(f *record.Facts) string { return f.JobID }),
-		Ranks: coverage.Ranks, WorldSize: coverage.WorldSize, RecordedGPUs: coverage.GPUs, AllocatedGPUs: coverage.JobGPUs}
+	job := diagnose.Job{
+		Attempt: attempt.Number, Orchestrator: run.First().Orchestrator,
+		JobID: run.Fact(func(f *record.Facts) string { return f.JobID }),
+		Ranks: coverage.Ranks, WorldSize: coverage.WorldSize, RecordedGPUs: coverage.GPUs,
+		AllocatedGPUs: coverage.JobGPUs,
+	}
 	job.State, _ = attempt.Outcome()
-	job.OnlyHooks = !slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool { return m.Source != record.SourceHook })
+	job.OnlyHooks = !slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool {
+		return m.Source != record.SourceHook
+	})
 	lastEnds := map[string]record.Time{} // by step
 	for _, m := range attempt.Members {
 		lastEnds[m.StepID] = max(lastEnds[m.StepID], m.Span().To)
 	}
 	for _, m := range attempt.Members {
 		// Ranks that are killed together end within moments of each other.
-		if early := lastEnds[m.StepID].Sub(m.Span().To); m.State == record.Killed && (m.End == nil || m.End.ExitCode == nil) &&
+		if early := lastEnds[m.StepID].Sub(m.Span().To); m.State == record.Killed &&
+			(m.End == nil || m.End.ExitCode == nil) &&
 			!m.Outranked && m.Source != record.SourceAgent &&
 			early > max(time.Minute, 3*m.Interval(), attempt.Span.Duration()/50) {
 			job.CutShort++
@@ -79,7 +87,9 @@ func (r *Run) judge(run *runs.Run, readings []*series.Series, limits diagnose.Th
 	for i, attempt := range attempts {
 		result := Examine(run, attempt, readings[i], limits)
 		v := &r.Attempts[i].Verdict
-		v.Spent, v.Judged, v.UnmeasuredGPUSeconds = result.Spent, result.Judged, unmeasured(attempt, r.Attempts[i].Usage)
+		v.Spent = result.Spent
+		v.Judged = result.Judged
+		v.UnmeasuredGPUSeconds = unmeasured(attempt, r.Attempts[i].Usage)
 		for _, finding := range result.Findings {
 			v.LostGPUSeconds += *cmp.Or(finding.LostGPUSeconds, new(0.0))
 		}
@@ -106,19 +116,22 @@ func (v *Verdict) add(later Verdict) {
 	v.EndReason, v.EndReasonInferred, v.Judged = later.EndReason, later.EndReasonInferred, v.Judged || later.Judged
 }
 
-// unmeasured runs from the scheduler's start to the last recording's end: nothing tells how long the job went on after that.
+// unmeasured runs from the scheduler's start to the last recording's end:
+// nothing tells how long the job went on after that.
 func unmeasured(attempt runs.Attempt, u Usage) *float64 {
 	at := slices.IndexFunc(attempt.Members, func(m *runs.Member) bool { return m.JobStartedAt != 0 })
 	gpus := cmp.Or(u.AllocatedGPUCount, u.GPUCount)
 	if at < 0 || gpus == nil || u.GPUSeconds == nil {
 		return nil
 	}
-	allocated := attempt.Span.To.Sub(min(attempt.Members[at].JobStartedAt, attempt.Span.From)).Seconds() * float64(*gpus)
+	allocated := attempt.Span.To.Sub(min(attempt.Members[at].JobStartedAt, attempt.Span.From)).Seconds() * float64(
+		*gpus)
 	return new(max(0, allocated-*u.GPUSeconds))
 }
 
 const (
-	// A killed recording ends up to a tick early, and Slurm checks its limits only twice a minute, then waits before it kills.
+	// A killed recording ends up to a tick early, and Slurm checks its limits only twice a minute,
+	// then waits before it kills.
 	earlyLimit, lateLimit = 5 * time.Second, 10 * time.Minute
 	fullMemory            = 0.98
 )
@@ -159,6 +172,8 @@ func endReason(attempt runs.Attempt, s *series.Series, retried bool) (reason str
 // endedFull is true of a GPU that filled up only in the attempt's last moments. Some frameworks fill it from the start.
 func endedFull(s *series.Series, t *series.Track) bool {
 	total := t.Peak(series.MemTotal)
-	full := slices.IndexFunc(t.Values[series.MemUsed], func(used float32) bool { return total > 0 && float64(used) >= fullMemory*total })
+	full := slices.IndexFunc(t.Values[series.MemUsed], func(used float32) bool {
+		return total > 0 && float64(used) >= fullMemory*total
+	})
 	return full >= 0 && full >= s.Len-max(3, s.Len/20)
 }

@@ -106,7 +106,8 @@ func (m *energyMeter) disbelief(gained, estimate float64, row *record.Row) recor
 		return record.CauseEnergyReset
 	case gained > record.MaxWatts(m.limitW)*(m.sinceS+counterLagS):
 		return record.CauseEnergyJumped
-	case m.powerKnown && gained < (m.integrated-slack)/12, m.sinceS > counterLagS+row.Duration.Seconds() && gained < (m.credited+estimate)*3/4-slack/3:
+	case m.powerKnown && gained < (m.integrated-slack)/12, m.sinceS > counterLagS+row.Duration.Seconds() &&
+		gained < (m.credited+estimate)*3/4-slack/3:
 		return record.CauseEnergyBehind
 	default:
 		return ""
@@ -117,8 +118,12 @@ func (m *energyMeter) correct(row *record.Row, gained float64, counter *float64)
 	owed := gained - m.credited
 	if m.powerKnown && !m.doubted {
 		a := &m.audit
-		a.counter, a.integrated, a.seconds, a.rows = a.counter+gained, a.integrated+m.integrated, a.seconds+m.sinceS, a.rows+1
-		if a.seconds >= auditS && a.rows >= auditRows && math.Abs(a.counter-a.integrated) > auditTolerance*a.integrated {
+		a.counter = a.counter + gained
+		a.integrated = a.integrated + m.integrated
+		a.seconds = a.seconds + m.sinceS
+		a.rows = a.rows + 1
+		if a.seconds >= auditS && a.rows >= auditRows &&
+			math.Abs(a.counter-a.integrated) > auditTolerance*a.integrated {
 			doubt = record.Event{Cause: record.CauseEnergyDisagrees, Value: a.counter, Expected: a.integrated}
 		}
 	}

@@ -39,7 +39,10 @@ type request struct {
 }
 
 func newProbe(position int, device gpu.Device, at record.Time) *probe {
-	p := &probe{position: position, device: device, addedAt: at, requests: make(chan request, 1), slowDone: make(chan *sensor, len(device.Sensors))}
+	p := &probe{
+		position: position, device: device, addedAt: at, requests: make(chan request, 1),
+		slowDone: make(chan *sensor, len(device.Sensors)),
+	}
 	p.lies = map[record.Metric]lie{}
 	p.screen.LimitW = device.KnownPowerLimitW()
 	for _, definition := range device.Sensors {

@@ -21,10 +21,10 @@ var errNoAnswer = errors.New("the driver does not answer")
 
 // Sampler reads some GPUs. Use it from one goroutine.
 type Sampler struct {
-	interval time.Duration
-	now      func() record.Time
-	probes   []*probe
-	answers  chan *probe
+	interval     time.Duration
+	now          func() record.Time
+	probes       []*probe
+	answers      chan *probe
 	slowCallLock slowCallLock
 }
 
@@ -49,7 +49,9 @@ func New(interval time.Duration, now func() record.Time) *Sampler {
 func (s *Sampler) Add(position int, device gpu.Device) {
 	p := newProbe(position, device, s.now())
 	// A card's energy goes on one slice only, so that a plain sum is right.
-	p.ownsEnergy = !slices.ContainsFunc(s.probes, func(other *probe) bool { return other.device.Card() == device.Card() })
+	p.ownsEnergy = !slices.ContainsFunc(s.probes, func(other *probe) bool {
+		return other.device.Card() == device.Card()
+	})
 	s.probes = append(s.probes, p)
 	go p.serve(s.answers)
 }
@@ -77,7 +79,8 @@ func (s *Sampler) Sample(last bool) Sample {
 	for len(s.answers) > 0 {
 		p := <-s.answers
 		p.answered = true
-		// After a hang, an answer is too old to stand for the present. If the one before was as late, the driver is just slow.
+		// After a hang, an answer is too old to stand for the present.
+		// If the one before was as late, the driver is just slow.
 		took := at.Sub(p.askedAt)
 		if took > s.gapLimit(p)+p.device.QueueWait {
 			p.asked, p.answered = false, false

@@ -58,7 +58,8 @@ func (s *sensor) read(at record.Time) {
 	}
 	s.reading.Reset()
 	s.readAt, s.fresh = at, true
-	if s.err = s.Read(&s.reading); s.err != nil {
+	s.err = s.Read(&s.reading)
+	if s.err != nil {
 		s.reading.Reset()
 	} else {
 		s.worked = true

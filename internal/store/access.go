@@ -11,7 +11,8 @@ type Access struct {
 	OwnerUID, AdminGID int
 }
 
-// grant closes a user's directory to all but the writer, the admin group and the user. What lies below it needs no more.
+// grant closes a user's directory to all but the writer, the admin group and the user.
+// What lies below it needs no more.
 // Without POSIX ACLs the user stays locked out, which is the safe way to fail.
 func (a Access) grant(dir *os.File) error {
 	if err := dir.Chown(-1, a.AdminGID); err != nil {

@@ -96,7 +96,8 @@ func readTail(in io.ReaderAt, size int64) (*tail, error) {
 		}
 	}
 	data = data[int64(len(data))-wanted:]
-	return &tail{footer: data[wanted-length:], footerAt: size - length, sums: decodeChecksums(data[:wanted-length])}, nil
+	return &tail{footer: data[wanted-length:], footerAt: size - length, sums: decodeChecksums(data[:wanted-length])},
+		nil
 }
 
 func readRange(in io.ReaderAt, from, to int64) ([]byte, error) {

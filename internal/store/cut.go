@@ -22,7 +22,9 @@ func (f *File) cutAt(limit int64) (*File, error) {
 	cut := *f
 	cut.cut, cut.Totals = true, record.Totals{NextSeq: f.FirstSeq}
 	err := f.visitBelow(limit, func(tick *record.Tick) error { cut.Totals.AddTick(tick); return nil })
-	cut.Totals.Phases = slices.DeleteFunc(slices.Clone(f.Totals.Phases), func(phase record.Phase) bool { return phase.StartedAt > cut.Totals.LastAt })
+	cut.Totals.Phases = slices.DeleteFunc(slices.Clone(f.Totals.Phases), func(phase record.Phase) bool {
+		return phase.StartedAt > cut.Totals.LastAt
+	})
 	isLater := func(span record.Span) bool { return span.From > cut.Totals.LastAt }
 	cut.Totals.Marked = slices.DeleteFunc(slices.Clone(f.Totals.Marked), isLater)
 	cut.Streams = partsBelow(f.Streams, limit)

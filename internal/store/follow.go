@@ -55,7 +55,10 @@ func RunDirOf(dir string, task record.Task) string {
 
 // NewFollower follows the recordings in some run directories whose first facts are wanted.
 func NewFollower(runDirs []string, wanted func(*record.Facts) bool) *Follower {
-	return &Follower{dirs: runDirs, wanted: wanted, here: ThisHost(), byStem: map[string]*Followed{}, buffer: bufio.NewReaderSize(nil, 64<<10)}
+	return &Follower{
+		dirs: runDirs, wanted: wanted, here: ThisHost(), byStem: map[string]*Followed{},
+		buffer: bufio.NewReaderSize(nil, 64<<10),
+	}
 }
 
 // segmentFile is what a file's name says.
@@ -76,14 +79,17 @@ func segmentFiles(runDirs ...string) (files []segmentFile, err error) {
 			cut := strings.LastIndexByte(name, '-')
 			rank, rankErr := strconv.Atoi(rankText)
 			if number, numberErr := strconv.Atoi(name[cut+1:]); cut > 0 && rankErr == nil && numberErr == nil {
-				files = append(files, segmentFile{path, name[:cut], rank, number, strings.HasSuffix(path, parquetSuffix)})
+				files = append(files,
+					segmentFile{path, name[:cut], rank, number, strings.HasSuffix(path, parquetSuffix)})
 			}
 		}
 	}
 	slices.SortFunc(files, func(a, b segmentFile) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.stem, b.stem), cmp.Compare(a.number, b.number), compareBool(b.sealed, a.sealed))
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.stem, b.stem), cmp.Compare(a.number, b.number),
+			compareBool(b.sealed, a.sealed))
 	})
-	return slices.CompactFunc(files, func(a, b segmentFile) bool { return a.stem == b.stem && a.number == b.number }), err
+	return slices.CompactFunc(files, func(a, b segmentFile) bool { return a.stem == b.stem && a.number == b.number }),
+		err
 }
 
 // Poll visits every new tick, in order within each recording, and returns the wanted recordings.
@@ -100,15 +106,19 @@ func (f *Follower) Poll(visit Visit) ([]*Followed, error) {
 		f.catchUp(files[:count], visit)
 		listed[f.byStem[files[0].stem]], files = true, files[count:]
 	}
-	if IsGone(err) || slices.ContainsFunc(f.all, func(r *Followed) bool { return !listed[r] && r.End == nil && !r.packed }) {
+	if IsGone(err) ||
+		slices.ContainsFunc(f.all, func(r *Followed) bool { return !listed[r] && r.End == nil && !r.packed }) {
 		if f.takePacked() && IsGone(err) {
 			err = nil
 		}
 	}
 	f.all = slices.DeleteFunc(f.all, func(r *Followed) bool { return r.unwanted })
 	for _, r := range f.all {
-		recording := Recording{Facts: r.Facts, Totals: record.Totals{LastAt: r.LastAt}, Files: []*File{{modified: r.modified}}}
-		if r.State = recording.state(time.Now(), f.here); r.packed && !listed[r] && r.State == record.Running {
+		recording := Recording{
+			Facts: r.Facts, Totals: record.Totals{LastAt: r.LastAt}, Files: []*File{{modified: r.modified}},
+		}
+		r.State = recording.state(time.Now(), f.here)
+		if r.packed && !listed[r] && r.State == record.Running {
 			r.State = record.Killed
 		}
 	}
@@ -148,7 +158,8 @@ func (f *Follower) readSegment(r *Followed, file segmentFile, visit Visit) error
 		return err
 	}
 	defer func() { _ = in.Close() }()
-	if r.modified = info.ModTime(); !file.sealed {
+	r.modified = info.ModTime()
+	if !file.sealed {
 		return f.readJournal(r, in, visit)
 	}
 	footer, err := readFooter(in, info.Size())
@@ -156,11 +167,14 @@ func (f *Follower) readSegment(r *Followed, file segmentFile, visit Visit) error
 		return err
 	}
 	history := r.RecordingID == "" && footer.End != nil
-	if f.takeFacts(r, &footer.Facts); r.unwanted {
+	f.takeFacts(r, &footer.Facts)
+	if r.unwanted {
 		return nil
 	}
 	if footer.Totals.NextSeq > r.nextSeq && !history {
-		if err := readSealedTicks(in, info.Size(), footer, r.nextSeq, func(tick *record.Tick) { r.take(tick, visit) }); err != nil {
+		if err := readSealedTicks(in, info.Size(), footer, r.nextSeq, func(tick *record.Tick) {
+			r.take(tick, visit)
+		}); err != nil {
 			return err
 		}
 	}
@@ -247,7 +261,8 @@ func firstFacts(path string) *record.Facts {
 		return nil
 	}
 	var contents journalContents
-	if frameType, payload, err := frames.next(); err != nil || frameType != frameFacts || contents.takeFacts(payload) != nil {
+	if frameType, payload, err := frames.next(); err != nil || frameType != frameFacts ||
+		contents.takeFacts(payload) != nil {
 		return nil
 	}
 	return &contents.Facts

@@ -65,7 +65,8 @@ func (g sealedGroup) visitTicks(gpus []record.GPU, visit func(*record.Tick)) err
 			rows[row].GPU = slices.IndexFunc(gpus, func(gpu record.GPU) bool { return gpu.UUID == string(uuid) })
 		}))
 	err = errors.Join(err, eachValue(g, "energy_method", func(row int, method parquet.ByteArray) {
-		if rows[row].EnergyMethod = record.EnergyIntegrated; string(method) == record.EnergyFromCounter.String() {
+		rows[row].EnergyMethod = record.EnergyIntegrated
+		if string(method) == record.EnergyFromCounter.String() {
 			rows[row].EnergyMethod = record.EnergyFromCounter
 		}
 	}))
@@ -73,12 +74,15 @@ func (g sealedGroup) visitTicks(gpus []record.GPU, visit func(*record.Tick)) err
 		switch info := record.Metrics[m]; {
 		case g.columnNamed(info.Name) < 0:
 		case info.Integer():
-			err = errors.Join(err, eachValue(g, info.Name, func(row int, value int64) { rows[row].Values.Set(m, float64(value)) }))
+			err = errors.Join(err,
+				eachValue(g, info.Name, func(row int, value int64) { rows[row].Values.Set(m, float64(value)) }))
 		default:
-			err = errors.Join(err, eachValue(g, info.Name, func(row int, value float64) { rows[row].Values.Set(m, value) }))
+			err = errors.Join(err,
+				eachValue(g, info.Name, func(row int, value float64) { rows[row].Values.Set(m, value) }))
 		}
 	}
-	if err != nil || slices.ContainsFunc(rows, func(row record.Row) bool { return row.GPU < 0 || row.GPU >= len(gpus) }) {
+	if err != nil ||
+		slices.ContainsFunc(rows, func(row record.Row) bool { return row.GPU < 0 || row.GPU >= len(gpus) }) {
 		return errBadRows
 	}
 	for first, next := 0, 0; first < len(rows); first = next {

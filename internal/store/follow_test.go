@@ -93,14 +93,17 @@ func TestAFollowerTakesTheRestOfASealedSegmentFromParquet(t *testing.T) {
 
 func TestAFollowerKeepsUpWithAWriterThatSeals(t *testing.T) {
 	dir, facts := t.TempDir(), testFacts(1)
-	w := NewWriter(facts, WriterOptions{Dir: dir, SegmentAge: 20 * time.Millisecond, OnPosition: func(Position) {}, OnTrouble: func(Trouble) {}})
+	w := NewWriter(facts, WriterOptions{
+		Dir: dir, SegmentAge: 20 * time.Millisecond, OnPosition: func(Position) {}, OnTrouble: func(Trouble) {},
+	})
 	f := followAll(t, RunDirOf(dir, facts.Task))
 	for len(f.poll()) == 0 {
 		time.Sleep(time.Millisecond)
 	}
 	for second := range 100 {
 		w.Append(tickAt(facts, second))
-		if time.Sleep(2 * time.Millisecond); second%7 == 0 {
+		time.Sleep(2 * time.Millisecond)
+		if second%7 == 0 {
 			f.poll()
 		}
 	}
@@ -132,7 +135,8 @@ func TestAFollowerTellsOfDamageAndKeepsWhatCameBefore(t *testing.T) {
 
 func TestOrdersThatAreWrittenTooLateNeverShow(t *testing.T) {
 	dir, task := t.TempDir(), testFacts(0).Task
-	early, late := PublishOrders(dir, task, []byte("early"), time.Now().Add(time.Hour)), PublishOrders(dir, task, []byte("late"), time.Now())
+	early, late := PublishOrders(dir, task, []byte("early"), time.Now().Add(time.Hour)),
+		PublishOrders(dir, task, []byte("late"), time.Now())
 	if orders, err := ReadOrders(dir, task); early != nil || late == nil || string(orders) != "early" {
 		t.Errorf("read %q (%v) after %v and %v", orders, err, early, late)
 	}

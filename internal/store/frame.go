@@ -158,7 +158,10 @@ func (d *tickDecoder) decode(payload []byte, gpuCount int, tick *record.Tick) er
 }
 
 func (d *tickDecoder) row() record.Row {
-	row := record.Row{GPU: int(d.varint()), Duration: time.Duration(d.varint()) * time.Microsecond, EnergyMethod: record.EnergyMethod(d.varint())}
+	row := record.Row{
+		GPU: int(d.varint()), Duration: time.Duration(d.varint()) * time.Microsecond,
+		EnergyMethod: record.EnergyMethod(d.varint()),
+	}
 	known := d.bytes(int64(len(d.metrics)+7) / 8)
 	if d.failed {
 		return row

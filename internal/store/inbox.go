@@ -33,7 +33,8 @@ func safeFileName(name string) string {
 	suffix := filepath.Ext(name)
 	stem := strings.TrimSuffix(name, suffix)
 	unsafe := func(r rune) bool { return SafeName("a"+string(r)) != "a"+string(r) }
-	if stem != "" && len(name) <= longestFileName && stem[0] != '.' && stem[0] != '-' && !strings.ContainsFunc(name, unsafe) {
+	if stem != "" && len(name) <= longestFileName && stem[0] != '.' && stem[0] != '-' &&
+		!strings.ContainsFunc(name, unsafe) {
 		return name
 	}
 	return SafeName(stem) + suffix
@@ -86,7 +87,8 @@ func (in *Inbox) Open(name string) (*os.File, fs.FileInfo, error) {
 
 func (in *Inbox) openFile(name string, flags int) (*os.File, fs.FileInfo, error) {
 	path := in.run.path(name)
-	fd, err := unix.Openat(int(in.run.dir.Fd()), name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, in.run.fileMode)
+	fd, err := unix.Openat(int(in.run.dir.Fd()), name,
+		flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, in.run.fileMode)
 	if errors.Is(err, unix.ELOOP) {
 		return nil, nil, errors.New(path + " is a link; remove it")
 	} else if err != nil {

@@ -52,7 +52,8 @@ func reopenJournal(at place, facts *record.Facts, number int) (*journal, int64, 
 		return nil, 0, err
 	}
 	j := &journal{place: at, dir: dir, name: segmentName(facts, number)}
-	if j.file, err = dir.open(j.name+journalSuffix, 0); err != nil {
+	j.file, err = dir.open(j.name+journalSuffix, 0)
+	if err != nil {
 		dir.close()
 		return nil, 0, err
 	}
@@ -106,7 +107,9 @@ func journalToParquet(out io.Writer, in io.ReaderAt, size, limit int64, facts *r
 	if err != nil {
 		return err
 	}
-	contents, err := readJournal(in, size, limit, func(_ *record.Facts, tick *record.Tick) error { return writer.add(tick) })
+	contents, err := readJournal(in, size, limit, func(_ *record.Facts, tick *record.Tick) error {
+		return writer.add(tick)
+	})
 	if err != nil {
 		return err
 	}

@@ -48,12 +48,15 @@ func (c *journalContents) readError() error {
 var errTorn = errors.New("its last entry is cut short")
 
 func newerFormat(version int) error {
-	return fmt.Errorf("it has format %d and this release reads up to %d; upgrade gpuwrap", version, record.FormatVersion)
+	return fmt.Errorf("it has format %d and this release reads up to %d; upgrade gpuwrap", version,
+		record.FormatVersion)
 }
 
 // readJournal reads ticks with a seq below limit, and hands each to visit, which may be nil.
 // Whatever precedes damage is kept. It fails only if not even the facts can be read, or if visit does.
-func readJournal(file io.ReaderAt, size, limit int64, visit func(*record.Facts, *record.Tick) error) (*journalContents, error) {
+func readJournal(
+	file io.ReaderAt, size, limit int64, visit func(*record.Facts, *record.Tick) error,
+) (*journalContents, error) {
 	frames := &frameReader{in: bufio.NewReaderSize(io.NewSectionReader(file, 0, size), 64<<10)}
 	header, err := frames.header()
 	if err != nil {
@@ -75,7 +78,8 @@ func readJournal(file io.ReaderAt, size, limit int64, visit func(*record.Facts, 
 		case frameType == frameStream:
 			contents.damage = decoder.takeStreamRow(payload)
 		case frameType == frameTick:
-			if contents.damage = decoder.decode(payload, len(contents.GPUs), &tick); contents.damage != nil {
+			contents.damage = decoder.decode(payload, len(contents.GPUs), &tick)
+			if contents.damage != nil {
 				break
 			}
 			if tick.Seq >= limit || tick.Seq < contents.Totals.NextSeq {
@@ -132,7 +136,8 @@ func (r *frameReader) header() (*journalHeader, error) {
 	r.offset = int64(len(line))
 	var header journalHeader
 	frameType, payload, err := r.next()
-	if err != nil || frameType != frameHeader || json.Unmarshal(payload, &header) != nil || len(header.Metrics) > maxStoredMetric {
+	if err != nil || frameType != frameHeader || json.Unmarshal(payload, &header) != nil ||
+		len(header.Metrics) > maxStoredMetric {
 		return nil, errors.New("the journal's header is damaged")
 	}
 	return &header, nil

@@ -19,8 +19,11 @@ import (
 )
 
 func testFacts(gpus int) record.Facts {
-	facts := record.Facts{FormatVersion: record.FormatVersion, RecordingID: "rec", Source: record.SourceWrap, IntervalS: 1, StartedAt: record.TimeOf(time.Now()),
-		Task: record.Task{RunID: "run", User: "ada", Node: "n1", Orchestrator: record.Slurm}}
+	facts := record.Facts{
+		FormatVersion: record.FormatVersion, RecordingID: "rec", Source: record.SourceWrap, IntervalS: 1,
+		StartedAt: record.TimeOf(time.Now()),
+		Task:      record.Task{RunID: "run", User: "ada", Node: "n1", Orchestrator: record.Slurm},
+	}
 	for i := range gpus {
 		facts.GPUs = append(facts.GPUs, record.GPU{UUID: fmt.Sprint("GPU-", i), Index: i})
 	}
@@ -50,10 +53,14 @@ func encodeJournal(facts record.Facts, metrics []storedMetric, ticks []*record.T
 }
 
 func decodeJournal(data []byte) (ticks []*record.Tick, contents *journalContents, err error) {
-	contents, err = readJournal(bytes.NewReader(data), int64(len(data)), noLimit, func(_ *record.Facts, tick *record.Tick) error {
-		ticks = append(ticks, &record.Tick{Seq: tick.Seq, At: tick.At, Rows: append([]record.Row(nil), tick.Rows...), Marks: tick.Marks})
-		return nil
-	})
+	contents, err = readJournal(bytes.NewReader(data), int64(len(data)), noLimit,
+		func(_ *record.Facts, tick *record.Tick) error {
+			ticks = append(ticks,
+				&record.Tick{
+					Seq: tick.Seq, At: tick.At, Rows: append([]record.Row(nil), tick.Rows...), Marks: tick.Marks,
+				})
+			return nil
+		})
 	return ticks, contents, err
 }
 
@@ -61,9 +68,13 @@ func drawTicks(t *rapid.T, facts record.Facts) (ticks []*record.Tick) {
 	for seq := range rapid.IntRange(1, 12).Draw(t, "ticks") {
 		tick := &record.Tick{Seq: int64(seq), At: record.Time(rapid.Int64Range(0, 1<<52).Draw(t, "at"))}
 		for gpu := range rapid.IntRange(0, len(facts.GPUs)).Draw(t, "rows") {
-			row := record.Row{GPU: gpu, Duration: time.Duration(rapid.Int64Range(0, 1e10).Draw(t, "duration")) * time.Microsecond, EnergyMethod: record.EnergyMethod(rapid.IntRange(0, 2).Draw(t, "method"))}
+			row := record.Row{
+				GPU: gpu, Duration: time.Duration(rapid.Int64Range(0, 1e10).Draw(t, "duration")) * time.Microsecond,
+				EnergyMethod: record.EnergyMethod(rapid.IntRange(0, 2).Draw(t, "method")),
+			}
 			for _, m := range rapid.SliceOfN(rapid.IntRange(0, int(record.MetricCount)-1), 0, 8).Draw(t, "metrics") {
-				row.Values.Set(record.Metric(m), float64(rapid.Int64Range(-1e11, 1e11).Draw(t, "value"))/math.Pow10(record.Metrics[m].Decimals))
+				row.Values.Set(record.Metric(m),
+					float64(rapid.Int64Range(-1e11, 1e11).Draw(t, "value"))/math.Pow10(record.Metrics[m].Decimals))
 			}
 			tick.Rows = append(tick.Rows, row)
 		}
@@ -80,7 +91,8 @@ func TestAJournalReadsBackUpToAnyDamage(t *testing.T) {
 		facts := testFacts(3)
 		want := drawTicks(t, facts)
 		data, ends := encodeJournal(facts, currentMetrics(), want)
-		if got, contents, err := decodeJournal(data); err != nil || contents.damage != nil || !reflect.DeepEqual(got, want) {
+		if got, contents, err := decodeJournal(data); err != nil || contents.damage != nil ||
+			!reflect.DeepEqual(got, want) {
 			t.Fatalf("round trip: %v", err)
 		}
 
@@ -92,7 +104,8 @@ func TestAJournalReadsBackUpToAnyDamage(t *testing.T) {
 			damaged[at] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
 		}
 		got, contents, err := decodeJournal(damaged)
-		if err != nil || !reflect.DeepEqual(got, want[:intact]) || (contents.damage == nil) != slices.Contains(ends, len(damaged)) && len(damaged) != len(data) {
+		if err != nil || !reflect.DeepEqual(got, want[:intact]) ||
+			(contents.damage == nil) != slices.Contains(ends, len(damaged)) && len(damaged) != len(data) {
 			t.Fatalf("%d ticks survive, want %d (%v, %v)", len(got), intact, err, contents.damage)
 		}
 	})
@@ -105,10 +118,12 @@ func TestAJournalNamesItsMetrics(t *testing.T) {
 	tick.Rows[0].Values.Set(record.Power, 7)
 	data, _ := encodeJournal(facts, metrics, []*record.Tick{tick})
 	got, _, err := decodeJournal(data)
-	if power, _ := got[0].Rows[0].Values.Get(record.Power); err != nil || power != 100 || got[0].Rows[0].Values.Has(record.Energy) {
+	if power, _ := got[0].Rows[0].Values.Get(record.Power); err != nil || power != 100 ||
+		got[0].Rows[0].Values.Has(record.Energy) {
 		t.Errorf("%v %+v", err, got[0].Rows[0])
 	}
-	if _, _, err := decodeJournal(bytes.Replace(data, []byte("journal 1"), []byte("journal 2"), 1)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, _, err := decodeJournal(bytes.Replace(data, []byte("journal 1"), []byte("journal 2"), 1)); err == nil ||
+		!strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer journal gives %v", err)
 	}
 }
@@ -134,10 +149,12 @@ func FuzzJournal(f *testing.F) {
 }
 
 func FuzzFooter(f *testing.F) {
-	f.Add([]byte(`{"format_version":1,"recording_id":"r","gpus":[{}],"totals":{"gpus":[{"spans":[{"from":"2026-01-01T00:00:00Z"}]}]}}`))
+	f.Add([]byte(`{"format_version":1,"recording_id":"r","gpus":[{}],` +
+		`"totals":{"gpus":[{"spans":[{"from":"2026-01-01T00:00:00Z"}]}]}}`))
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		if footer := new(Footer); footer.decode(encoded) == nil {
-			if r := assemble([]*File{{Footer: *footer}}); len(r.Totals.GPUs) > len(r.GPUs) || r.FormatVersion > record.FormatVersion {
+			if r := assemble([]*File{{Footer: *footer}}); len(r.Totals.GPUs) > len(r.GPUs) ||
+				r.FormatVersion > record.FormatVersion {
 				t.Errorf("%+v", r)
 			}
 		}
@@ -147,7 +164,8 @@ func FuzzFooter(f *testing.F) {
 func FuzzSafeName(f *testing.F) {
 	f.Add("../a", ".")
 	f.Fuzz(func(t *testing.T, a, b string) {
-		if name := SafeName(a); !filepath.IsLocal(name) || strings.ContainsAny(name, "/*= ") || name[0] == '.' || len(name) > maxNameBytes || a != b && name == SafeName(b) && name != b && name != a {
+		if name := SafeName(a); !filepath.IsLocal(name) || strings.ContainsAny(name, "/*= ") || name[0] == '.' ||
+			len(name) > maxNameBytes || a != b && name == SafeName(b) && name != b && name != a {
 			t.Errorf("%q gives %q", a, name)
 		}
 	})
@@ -165,12 +183,15 @@ func scanOne(t *testing.T, dir string, now time.Time) *Recording {
 
 func TestALongRecordingIsSealedAsItGoes(t *testing.T) {
 	dir, facts := t.TempDir(), testFacts(2)
-	writer := NewWriter(facts, WriterOptions{Dir: dir, SegmentAge: 30 * time.Millisecond, OnPosition: func(Position) {}, OnTrouble: func(Trouble) {}})
+	writer := NewWriter(facts, WriterOptions{
+		Dir: dir, SegmentAge: 30 * time.Millisecond, OnPosition: func(Position) {}, OnTrouble: func(Trouble) {},
+	})
 	ticks := 0
 	for sealed := []string{}; len(sealed) < 3; ticks++ {
 		writer.Append(tickAt(facts, ticks))
 		time.Sleep(20 * time.Millisecond)
-		if sealed, _ = filepath.Glob(dir + "/*/*/*.parquet"); len(sealed) > 0 {
+		sealed, _ = filepath.Glob(dir + "/*/*/*.parquet")
+		if len(sealed) > 0 {
 			if totals := scanOne(t, dir, time.Now()).Totals; totals.GPUs[0].Samples > totals.NextSeq {
 				t.Fatalf("%d rows of %d ticks", totals.GPUs[0].Samples, totals.NextSeq)
 			}
@@ -180,7 +201,8 @@ func TestALongRecordingIsSealedAsItGoes(t *testing.T) {
 	if outcome := <-writer.Close(); outcome != (Outcome{}) {
 		t.Error(outcome)
 	}
-	if totals := scanOne(t, dir, time.Now()).Totals.GPUs[1]; totals.Samples != int64(ticks) || *totals.EnergyJ != float64(100*ticks) || len(totals.Spans) != 1 {
+	if totals := scanOne(t, dir, time.Now()).Totals.GPUs[1]; totals.Samples != int64(ticks) ||
+		*totals.EnergyJ != float64(100*ticks) || len(totals.Spans) != 1 {
 		t.Errorf("after %d ticks: %+v", ticks, totals)
 	}
 }
@@ -217,7 +239,9 @@ func TestSilenceOnAnotherNodeMeansKilled(t *testing.T) {
 			t.Fatal(err)
 		}
 		j.close()
-		if before, after := scanOne(t, at.root, time.Now().Add(limit*3/4)).State, scanOne(t, at.root, time.Now().Add(limit+time.Second)).State; before != record.Running || after != record.Killed {
+		if before, after := scanOne(t, at.root, time.Now().Add(limit*3/4)).State,
+			scanOne(t, at.root, time.Now().Add(limit+time.Second)).State; before != record.Running ||
+			after != record.Killed {
 			t.Errorf("at an interval of %g s: %s, then %s", interval, before, after)
 		}
 	}

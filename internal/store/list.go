@@ -98,7 +98,8 @@ func subdirs(dir, suffix string) (names []string, err error) {
 			}
 		}
 		if err != nil {
-			if slices.Sort(names); errors.Is(err, io.EOF) {
+			slices.Sort(names)
+			if errors.Is(err, io.EOF) {
 				err = nil
 			}
 			return names, err

@@ -24,7 +24,9 @@ func ThisHost() record.Host {
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	timeNamespace, _ := os.Readlink("/proc/self/ns/time")
 	pidNamespace, _ := os.Readlink("/proc/self/ns/pid")
-	return record.Host{BootID: strings.TrimSpace(string(bootID)), TimeNamespace: timeNamespace, PIDNamespace: pidNamespace}
+	return record.Host{
+		BootID: strings.TrimSpace(string(bootID)), TimeNamespace: timeNamespace, PIDNamespace: pidNamespace,
+	}
 }
 
 // HostOf is ThisHost with the process whose death ends a recording.
@@ -75,7 +77,8 @@ func (r *Recording) state(now time.Time, here record.Host) record.State {
 func (r *Recording) silenceLimit() time.Duration { return max(shortestSilence, 3*r.Interval()) }
 
 func (r *Recording) ranOn(here record.Host) bool {
-	return here.BootID != "" && here.BootID == r.Host.BootID && here.PIDNamespace == r.Host.PIDNamespace && r.Host.PID > 0
+	return here.BootID != "" && here.BootID == r.Host.BootID &&
+		here.PIDNamespace == r.Host.PIDNamespace && r.Host.PID > 0
 }
 
 // Settled reports whether its recorder has done with its files, as far as can be told from here.

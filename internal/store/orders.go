@@ -26,7 +26,8 @@ func PublishOrders(dir string, task record.Task, orders []byte, deadline time.Ti
 	defer run.close()
 	return run.publish(ordersName(task), func(file *os.File) error {
 		_, err := file.Write(orders)
-		if err = errors.Join(err, syncFile(file)); err == nil && time.Now().After(deadline) {
+		err = errors.Join(err, syncFile(file))
+		if err == nil && time.Now().After(deadline) {
 			return errHung
 		}
 		return err

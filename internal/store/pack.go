@@ -23,7 +23,7 @@ const (
 	// datePrefix begins the name of a directory of packs. No run's directory has an equals sign.
 	datePrefix = "date="
 	// Parquet readers pass over a directory with such a name.
-	summaryDir    = "_summaries"
+	summaryDir   = "_summaries"
 	maxTailBytes = 256 << 20
 )
 
@@ -47,7 +47,8 @@ type PackedFile struct {
 	Pack string `json:"pack,omitempty"` // below the user's directory; a pack's own list leaves it out
 	// Siblings is how many files the pack has, with this one.
 	Siblings int `json:"-"`
-	// Its rows take BodyBytes from Offset, and its compressed footer the TailBytes after them. Size is the whole file's.
+	// Its rows take BodyBytes from Offset, and its compressed footer the TailBytes after them.
+	// Size is the whole file's.
 	Offset     int64 `json:"offset"`
 	BodyBytes  int64 `json:"body_bytes"`
 	TailBytes  int64 `json:"tail_bytes"`
@@ -73,8 +74,10 @@ func (packedInfo) Sys() any             { return nil }
 // sound refuses what would lead a reader out of the user's directory, or to ask for absurd memory.
 func (f *PackedFile) sound() bool {
 	date, name := path.Split(f.Pack)
-	return IsDateDir(date) && strings.Count(f.Pack, "/") == 1 && safeFileName(name) == name && safeFileName(f.Name) == f.Name &&
-		strings.HasSuffix(f.Name, parquetSuffix) && min(f.Offset, f.BodyBytes, f.TailBytes) >= 0 && f.TailBytes <= maxTailBytes
+	return IsDateDir(date) && strings.Count(f.Pack, "/") == 1 && safeFileName(name) == name &&
+		safeFileName(f.Name) == f.Name &&
+		strings.HasSuffix(f.Name, parquetSuffix) && min(f.Offset, f.BodyBytes, f.TailBytes) >= 0 &&
+		f.TailBytes <= maxTailBytes
 }
 
 var (
@@ -120,7 +123,8 @@ type rejoined struct {
 
 func (r rejoined) ReadAt(buffer []byte, offset int64) (n int, err error) {
 	if wanted := min(int64(len(buffer)), r.body.Size()-offset); wanted > 0 {
-		if n, err = r.body.ReadAt(buffer[:wanted], offset); int64(n) < wanted {
+		n, err = r.body.ReadAt(buffer[:wanted], offset)
+		if int64(n) < wanted {
 			return n, err
 		}
 	}
@@ -172,7 +176,9 @@ func (f *File) openStored() (*io.SectionReader, *os.File, error) {
 var errPackGone = errors.New("its pack is missing; gpureport compact will drop it from the manifest")
 
 func readPacked(runDir string, packed *PackedFile) (*File, error) {
-	file := &File{Path: filepath.Join(runDir, packed.Name), Sealed: true, Packed: packed, modified: packed.Info().ModTime()}
+	file := &File{
+		Path: filepath.Join(runDir, packed.Name), Sealed: true, Packed: packed, modified: packed.Info().ModTime(),
+	}
 	pack, _, err := openRegular(file.PackPath())
 	if IsGone(err) {
 		return nil, errPackGone

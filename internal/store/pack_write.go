@@ -30,7 +30,9 @@ const (
 var (
 	// keptStatistics are those by which a query can pass over row groups. The rest would double a pack's footer.
 	keptStatistics = map[string]bool{"collected_at": true, "run_id": true, "recording_id": true}
-	tailPacker     = sync.OnceValues(func() (*zstd.Encoder, error) { return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) })
+	tailPacker     = sync.OnceValues(func() (*zstd.Encoder, error) {
+		return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
+	})
 )
 
 // packContents is the value of packKey, from which a lost manifest is made again.
@@ -47,8 +49,8 @@ type packEntry struct {
 // Packer writes one day's packs. The manifest knows nothing of them until the shelf is committed.
 type Packer struct {
 	locked *LockedUserDir
-	dir   *runDir
-	open  map[string]*packWriter // by schema, since releases add columns
+	dir    *runDir
+	open   map[string]*packWriter // by schema, since releases add columns
 }
 
 type packWriter struct {
@@ -100,7 +102,10 @@ func (p *Packer) Add(recording *Recording, f *File) (*PackedFile, error) {
 
 // Move takes a file from a pack that is to go.
 func (p *Packer) Move(run string, from *PackedFile) (*PackedFile, error) {
-	return p.Add(nil, &File{Path: filepath.Join(p.locked.Path(), run, from.Name), Sealed: true, Packed: from, modified: from.Info().ModTime()})
+	return p.Add(nil, &File{
+		Path: filepath.Join(p.locked.Path(), run, from.Name), Sealed: true, Packed: from,
+		modified: from.Info().ModTime(),
+	})
 }
 
 func (p *Packer) add(entry packEntry, in *io.SectionReader) (err error) {
@@ -125,7 +130,8 @@ func (p *Packer) add(entry packEntry, in *io.SectionReader) (err error) {
 		}
 	}
 	w := p.open[schema]
-	if err := w.add(entry, in, from); err != nil || w.out.written < fullPackBytes && len(w.metadata.RowGroups) < fullPackRowGroups {
+	if err := w.add(entry, in, from); err != nil ||
+		w.out.written < fullPackBytes && len(w.metadata.RowGroups) < fullPackRowGroups {
 		return err
 	}
 	return p.finish(schema)
@@ -137,7 +143,10 @@ func (w *packWriter) add(entry packEntry, in *io.SectionReader, from *metadata.F
 		return err
 	}
 	tail := make([]byte, int64(binary.LittleEndian.Uint32(length[:]))+8)
-	entry.Offset, entry.Size, entry.BodyBytes, entry.RowGroups = w.out.written, in.Size(), in.Size()-int64(len(tail)), len(from.RowGroups)
+	entry.Offset = w.out.written
+	entry.Size = in.Size()
+	entry.BodyBytes = in.Size() - int64(len(tail))
+	entry.RowGroups = len(from.RowGroups)
 	packer, err := tailPacker()
 	if err != nil {
 		return err
@@ -146,7 +155,8 @@ func (w *packWriter) add(entry packEntry, in *io.SectionReader, from *metadata.F
 		return err
 	}
 	// The wrapper hides bufio's ReadFrom, which would go uncounted.
-	if _, err := io.CopyN(struct{ io.Writer }{w.out}, io.NewSectionReader(in, 0, entry.BodyBytes), entry.BodyBytes); err != nil {
+	if _, err := io.CopyN(struct{ io.Writer }{w.out}, io.NewSectionReader(in, 0, entry.BodyBytes),
+		entry.BodyBytes); err != nil {
 		return err
 	}
 	tail = packer.EncodeAll(tail, nil)
@@ -155,7 +165,8 @@ func (w *packWriter) add(entry packEntry, in *io.SectionReader, from *metadata.F
 	if w.metadata == nil {
 		w.metadata = from
 	} else {
-		w.metadata.RowGroups, w.metadata.NumRows = append(w.metadata.RowGroups, from.RowGroups...), w.metadata.NumRows+from.NumRows
+		w.metadata.RowGroups = append(w.metadata.RowGroups, from.RowGroups...)
+		w.metadata.NumRows = w.metadata.NumRows + from.NumRows
 	}
 	_, err = w.out.Write(tail)
 	return err
@@ -167,9 +178,17 @@ func relocate(file *metadata.FileMetaData, start int64) {
 		group.Ordinal, group.FileOffset = nil, nil
 		for _, chunk := range group.Columns {
 			column := chunk.MetaData
-			chunk.FileOffset, chunk.OffsetIndexOffset, chunk.OffsetIndexLength, chunk.ColumnIndexOffset, chunk.ColumnIndexLength = 0, nil, nil, nil, nil
-			column.IndexPageOffset, column.BloomFilterOffset, column.BloomFilterLength, column.EncodingStats = nil, nil, nil, nil
-			if column.DataPageOffset += start; column.DictionaryPageOffset != nil && *column.DictionaryPageOffset > 0 {
+			chunk.FileOffset = 0
+			chunk.OffsetIndexOffset = nil
+			chunk.OffsetIndexLength = nil
+			chunk.ColumnIndexOffset = nil
+			chunk.ColumnIndexLength = nil
+			column.IndexPageOffset = nil
+			column.BloomFilterOffset = nil
+			column.BloomFilterLength = nil
+			column.EncodingStats = nil
+			column.DataPageOffset += start
+			if column.DictionaryPageOffset != nil && *column.DictionaryPageOffset > 0 {
 				*column.DictionaryPageOffset += start
 			}
 			if !keptStatistics[column.PathInSchema[0]] {
@@ -214,7 +233,9 @@ func (p *Packer) finish(schema string) (err error) {
 	for _, entry := range w.entries {
 		entry.Pack, entry.Siblings = pack, len(w.entries)
 	}
-	p.locked.state.Packs[pack] = PackInfo{Files: len(w.entries), RowGroups: len(w.metadata.RowGroups), Bytes: w.out.written}
+	p.locked.state.Packs[pack] = PackInfo{
+		Files: len(w.entries), RowGroups: len(w.metadata.RowGroups), Bytes: w.out.written,
+	}
 	return nil
 }
 
@@ -244,15 +265,18 @@ func readPack(userDir, pack string) (entries []packEntry, info PackInfo, err err
 		return nil, info, errNotParquet
 	}
 	var contents packContents
-	if encoded := reader.MetaData().KeyValueMetadata().FindValue(packKey); encoded == nil || json.Unmarshal([]byte(*encoded), &contents) != nil {
+	if encoded := reader.MetaData().KeyValueMetadata().FindValue(packKey); encoded == nil ||
+		json.Unmarshal([]byte(*encoded), &contents) != nil {
 		return nil, info, errors.New("it is Parquet, but gpureport compact did not write it")
 	} else if contents.FormatVersion > record.FormatVersion {
 		return nil, info, newerFormat(contents.FormatVersion)
 	}
 	for _, entry := range contents.Files {
-		if entry.Pack, entry.Siblings = pack, len(contents.Files); !entry.sound() || SafeName(entry.Run) != entry.Run {
+		entry.Pack, entry.Siblings = pack, len(contents.Files)
+		if !entry.sound() || SafeName(entry.Run) != entry.Run {
 			return nil, info, errBadFooter
 		}
 	}
-	return contents.Files, PackInfo{Files: len(contents.Files), RowGroups: reader.NumRowGroups(), Bytes: stat.Size()}, nil
+	return contents.Files, PackInfo{Files: len(contents.Files), RowGroups: reader.NumRowGroups(), Bytes: stat.Size()},
+		nil
 }

@@ -49,7 +49,13 @@ type columnBuffer struct {
 }
 
 func (c *columnBuffer) reset() {
-	c.numbers, c.texts, c.indexes, c.levels, c.known, c.runFrom, c.end = c.numbers[:0], c.texts[:0], c.indexes[:0], c.levels[:0], 0, 0, 0
+	c.numbers = c.numbers[:0]
+	c.texts = c.texts[:0]
+	c.indexes = c.indexes[:0]
+	c.levels = c.levels[:0]
+	c.known = 0
+	c.runFrom = 0
+	c.end = 0
 }
 
 func appendRun(runs []byte, length int, value byte) []byte {
@@ -109,7 +115,8 @@ func (c *columnBuffer) add(row int, value cell) {
 
 // fill gives every row the same value.
 func (c *columnBuffer) fill(rows int, value cell) {
-	if c.add(0, value); c.known > 0 {
+	c.add(0, value)
+	if c.known > 0 {
 		c.known, c.end = rows, rows
 	}
 }
@@ -134,7 +141,8 @@ func (c *columnBuffer) appendPlain(out []byte, numbers ...float64) []byte {
 
 func (c *columnBuffer) statistics(rows int) metadata.EncodedStatistics {
 	statistics := metadata.EncodedStatistics{Signed: c.Type != record.Varchar}
-	if statistics.SetNullCount(int64(rows - c.known)); len(c.texts) > 0 {
+	statistics.SetNullCount(int64(rows - c.known))
+	if len(c.texts) > 0 {
 		statistics.SetMin([]byte(slices.Min(c.texts))).SetMax([]byte(slices.Max(c.texts)))
 	} else if len(c.numbers) > 0 {
 		least, most := c.numbers[0], c.numbers[0]
@@ -184,7 +192,8 @@ const (
 )
 
 func (w *pageWriter) writeChunk(chunk *metadata.ColumnChunkMetaDataBuilder, c *columnBuffer, rows int) error {
-	pager, err := file.NewPageWriter(w.out, compress.Codecs.Zstd, 1, chunk, -1, -1, memory.DefaultAllocator, false, nil, nil)
+	pager, err := file.NewPageWriter(w.out, compress.Codecs.Zstd, 1, chunk, -1, -1,
+		memory.DefaultAllocator, false, nil, nil)
 	if err != nil {
 		return err
 	}
@@ -192,12 +201,14 @@ func (w *pageWriter) writeChunk(chunk *metadata.ColumnChunkMetaDataBuilder, c *c
 	w.page = append(binary.LittleEndian.AppendUint32(w.page[:0], uint32(len(c.levels))), c.levels...)
 	encoding, entries := w.encode(c)
 	if entries > 0 {
-		if _, err := pager.WriteDictionaryPage(file.NewDictionaryPage(memory.NewBufferBytes(w.dictionary), int32(entries), parquet.Encodings.Plain)); err != nil {
+		if _, err := pager.WriteDictionaryPage(file.NewDictionaryPage(memory.NewBufferBytes(w.dictionary),
+			int32(entries), parquet.Encodings.Plain)); err != nil {
 			return err
 		}
 	}
 	data := memory.NewBufferBytes(pager.Compress(&w.compressed, w.page))
-	if _, err := pager.WriteDataPage(file.NewDataPageV1(data, int32(rows), encoding, parquet.Encodings.RLE, parquet.Encodings.RLE, int32(len(w.page)))); err != nil {
+	if _, err := pager.WriteDataPage(file.NewDataPageV1(data, int32(rows), encoding, parquet.Encodings.RLE,
+		parquet.Encodings.RLE, int32(len(w.page)))); err != nil {
 		return err
 	}
 	chunk.SetStats(c.statistics(rows))
@@ -245,7 +256,8 @@ func (w *pageWriter) index(numbers []float64) bool {
 			slot = (slot + 1) % uint64(len(w.slots))
 		}
 		if w.slots[slot] == 0 {
-			if w.distinct = append(w.distinct, number); len(w.distinct) > maxDistinct {
+			w.distinct = append(w.distinct, number)
+			if len(w.distinct) > maxDistinct {
 				return false
 			}
 			w.slots[slot] = uint16(len(w.distinct))
@@ -263,7 +275,8 @@ func appendIndexes(out []byte, indexes []uint16, entries, count int) []byte {
 	size, groups := 1+min(1, (entries-1)>>8), (count+7)/8
 	out = binary.AppendUvarint(append(out, byte(8*size)), uint64(groups)<<1|1)
 	for _, index := range indexes {
-		if out = append(out, byte(index)); size == 2 {
+		out = append(out, byte(index))
+		if size == 2 {
 			out = append(out, byte(index>>8))
 		}
 	}
@@ -304,7 +317,8 @@ type bitPacker struct {
 
 func (p *bitPacker) put(value uint64, width int) {
 	p.pending |= value << p.count
-	if p.count += width; p.count >= 64 {
+	p.count += width
+	if p.count >= 64 {
 		p.count -= 64
 		p.out, p.pending = binary.LittleEndian.AppendUint64(p.out, p.pending), value>>(width-p.count)
 	}

@@ -14,11 +14,16 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// The pages are ours, so Arrow's reader checks every cell: NULLs, constants, small and large dictionaries, and deltas of any width.
+// The pages are ours, so Arrow's reader checks every cell:
+// NULLs, constants, small and large dictionaries, and deltas of any width.
 func TestSealedPagesReadBackCellForCell(t *testing.T) {
 	for _, ticks := range []int{1, 2, 43, 25_000} {
 		facts := &record.Facts{RecordingID: "r", Task: record.Task{User: "ada", RunID: "run", Node: "n1", TaskRank: 3},
-			GPUs: []record.GPU{{UUID: "a", Name: "one"}, {UUID: "b", Index: 1, ParentUUID: "p", Allocated: true, Sharing: record.SharedMIG}, {UUID: "c", Index: 2}}}
+			GPUs: []record.GPU{
+				{UUID: "a", Name: "one"},
+				{UUID: "b", Index: 1, ParentUUID: "p", Allocated: true, Sharing: record.SharedMIG},
+				{UUID: "c", Index: 2},
+			}}
 		noise := rand.New(rand.NewPCG(1, uint64(ticks)))
 		var want []record.Sample
 		path, err := WriteSealed(t.TempDir(), facts, func(add func(*record.Tick) error) error {
@@ -26,7 +31,10 @@ func TestSealedPagesReadBackCellForCell(t *testing.T) {
 			for range ticks {
 				tick.At, tick.Rows = tick.At+record.Time(noise.Int64N(1<<noise.IntN(36))), nil
 				for gpu := range facts.GPUs {
-					row := record.Row{GPU: gpu, Duration: time.Duration(noise.IntN(1000)) * time.Millisecond, EnergyMethod: record.EnergyMethod(noise.IntN(3))}
+					row := record.Row{
+						GPU: gpu, Duration: time.Duration(noise.IntN(1000)) * time.Millisecond,
+						EnergyMethod: record.EnergyMethod(noise.IntN(3)),
+					}
 					row.Values.Set(record.MemTotal, 81559)
 					row.Values.Set(record.Power, noise.Float64())
 					if noise.IntN(2) == 0 {
@@ -39,7 +47,8 @@ func TestSealedPagesReadBackCellForCell(t *testing.T) {
 					return err
 				}
 				for _, row := range tick.Rows {
-					want = append(want, record.Sample{Facts: facts, GPU: &facts.GPUs[row.GPU], Seq: tick.Seq, At: tick.At, Row: row})
+					want = append(want,
+						record.Sample{Facts: facts, GPU: &facts.GPUs[row.GPU], Seq: tick.Seq, At: tick.At, Row: row})
 				}
 			}
 			return nil
@@ -83,13 +92,18 @@ func cellsInChunk(t *testing.T, group *file.RowGroupReader, column int) []cell {
 	case *file.Int32ColumnChunkReader:
 		return cellsInBatch(t, group.NumRows(), chunk.ReadBatch, func(v int32) cell { return number(float64(v)) })
 	case *file.BooleanColumnChunkReader:
-		return cellsInBatch(t, group.NumRows(), chunk.ReadBatch, func(v bool) cell { return number(float64(compareBool(v, false))) })
+		return cellsInBatch(t, group.NumRows(), chunk.ReadBatch, func(v bool) cell {
+			return number(float64(compareBool(v, false)))
+		})
 	default:
-		return cellsInBatch(t, group.NumRows(), chunk.(*file.ByteArrayColumnChunkReader).ReadBatch, func(v parquet.ByteArray) cell { return cell{text: string(v)} })
+		return cellsInBatch(t, group.NumRows(), chunk.(*file.ByteArrayColumnChunkReader).ReadBatch,
+			func(v parquet.ByteArray) cell { return cell{text: string(v)} })
 	}
 }
 
-func cellsInBatch[T any](t *testing.T, rows int64, read func(int64, []T, []int16, []int16) (int64, int, error), convert func(T) cell) []cell {
+func cellsInBatch[T any](
+	t *testing.T, rows int64, read func(int64, []T, []int16, []int16) (int64, int, error), convert func(T) cell,
+) []cell {
 	values, levels, cells := make([]T, rows), make([]int16, rows), make([]cell, rows)
 	if count, _, err := read(rows, values, levels, nil); err != nil || count != rows {
 		t.Fatalf("read %d of %d rows: %v", count, rows, err)

@@ -73,7 +73,8 @@ func newParquetWriter(out io.Writer, facts *record.Facts) (*parquetWriter, error
 	var fields schema.FieldList
 	for _, column := range w.filling.columns {
 		physical, logical := parquetType(column.Type)
-		node, err := schema.NewPrimitiveNodeLogical(column.Name, parquet.Repetitions.Optional, logical, physical, -1, -1)
+		node, err := schema.NewPrimitiveNodeLogical(column.Name, parquet.Repetitions.Optional,
+			logical, physical, -1, -1)
 		if err != nil {
 			return nil, err
 		}
@@ -83,8 +84,10 @@ func newParquetWriter(out io.Writer, facts *record.Facts) (*parquetWriter, error
 	if err != nil {
 		return nil, err
 	}
-	w.pages = pageWriter{out: &countingWriter{Writer: bufio.NewWriterSize(out, 256<<10)}, properties: parquet.NewWriterProperties(
-		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1))}
+	w.pages = pageWriter{
+		out: &countingWriter{Writer: bufio.NewWriterSize(out, 256<<10)}, properties: parquet.NewWriterProperties(
+			parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1)),
+	}
 	w.metadata = metadata.NewFileMetadataBuilder(schema.NewSchema(root), w.pages.properties, nil)
 	_, err = w.pages.out.Write([]byte(parquetMagic))
 	return w, err
@@ -93,7 +96,10 @@ func newParquetWriter(out io.Writer, facts *record.Facts) (*parquetWriter, error
 // variesByRow tries a column on two rows of one GPU that differ in everything.
 func variesByRow(column record.Column) bool {
 	a := record.Sample{Facts: &record.Facts{}, GPU: &record.GPU{}}
-	b := record.Sample{Facts: a.Facts, GPU: a.GPU, Seq: 1, At: 1, Row: record.Row{Duration: 1e9, EnergyMethod: record.EnergyFromCounter}}
+	b := record.Sample{
+		Facts: a.Facts, GPU: a.GPU, Seq: 1, At: 1,
+		Row: record.Row{Duration: 1e9, EnergyMethod: record.EnergyFromCounter},
+	}
 	for metric := range record.MetricCount {
 		b.Row.Values.Set(metric, 1)
 	}
@@ -138,7 +144,11 @@ func (w *parquetWriter) add(tick *record.Tick) error {
 		if row.GPU >= len(w.facts.GPUs) {
 			return errBadTick
 		}
-		g.sample.Facts, g.sample.GPU, g.sample.Seq, g.sample.At, g.sample.Row = w.facts, &w.facts.GPUs[row.GPU], tick.Seq, tick.At, *row
+		g.sample.Facts = w.facts
+		g.sample.GPU = &w.facts.GPUs[row.GPU]
+		g.sample.Seq = tick.Seq
+		g.sample.At = tick.At
+		g.sample.Row = *row
 		for _, column := range g.ofRow {
 			column.add(number, cellOf(column.Column, &g.sample))
 		}

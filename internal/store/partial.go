@@ -12,7 +12,8 @@ import (
 
 const lockRetry = 50 * time.Millisecond
 
-// Partial is a copy in progress, under a name that readers pass over. It outlives the process, so that another can finish it.
+// Partial is a copy in progress, under a name that readers pass over.
+// It outlives the process, so that another can finish it.
 // Writes append.
 type Partial struct {
 	*os.File
@@ -78,7 +79,8 @@ func (p *Partial) Publish(modified time.Time) error {
 	if err := syncFile(p.File); err != nil { // first, since NFS sets the time when it writes
 		return err
 	}
-	if err := unix.UtimesNanoAt(dir, partialName(p.name), times, unix.AT_SYMLINK_NOFOLLOW); err != nil && IsJournal(p.name) {
+	if err := unix.UtimesNanoAt(dir, partialName(p.name), times, unix.AT_SYMLINK_NOFOLLOW); err != nil &&
+		IsJournal(p.name) {
 		return &fs.PathError{Op: "set the time of", Path: p.Name(), Err: err}
 	}
 	if err := unix.Renameat(dir, partialName(p.name), dir, p.name); err != nil {

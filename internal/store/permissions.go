@@ -66,7 +66,8 @@ func usualPermissions(userDir *os.File) ReadPermissions {
 func (a ReadPermissions) narrowedTo(usual ReadPermissions) ReadPermissions {
 	sameGroup := usual.gid < 0 || usual.gid == a.gid
 	sameNames := slices.Equal(decodeACL(a.acl).named(), decodeACL(usual.acl).named())
-	if usual.mode == 0 || a.mode&0o004 != 0 && (usual.mode == 0o040 || a.acl == "") || a.mode == usual.mode && sameGroup && sameNames {
+	if usual.mode == 0 || a.mode&0o004 != 0 && (usual.mode == 0o040 || a.acl == "") ||
+		a.mode == usual.mode && sameGroup && sameNames {
 		return usual
 	}
 	return a

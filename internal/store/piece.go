@@ -32,7 +32,8 @@ func ParsePiece(name string) (Piece, bool) {
 	for i := range numbers {
 		numbers[i], _ = strconv.ParseInt(match[i+2], 10, 64)
 	}
-	return Piece{Journal: match[1], From: numbers[0], To: numbers[1], Due: time.Unix(numbers[2], 0)}, numbers[0] < numbers[1]
+	return Piece{Journal: match[1], From: numbers[0], To: numbers[1], Due: time.Unix(numbers[2], 0)},
+		numbers[0] < numbers[1]
 }
 
 // WholeBytes is where a journal's last good frame ends. Nothing before it ever changes.

@@ -134,7 +134,8 @@ func checkOwner(dir *os.File) error {
 func (d *runDir) path(name string) string { return filepath.Join(d.dir.Name(), name) }
 
 func (d *runDir) open(name string, flags int) (*os.File, error) {
-	fd, err := unix.Openat(int(d.dir.Fd()), name, flags|unix.O_RDWR|unix.O_APPEND|unix.O_NOFOLLOW|unix.O_CLOEXEC, d.fileMode)
+	fd, err := unix.Openat(int(d.dir.Fd()), name,
+		flags|unix.O_RDWR|unix.O_APPEND|unix.O_NOFOLLOW|unix.O_CLOEXEC, d.fileMode)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: d.path(name), Err: err}
 	}
@@ -153,7 +154,8 @@ func (d *runDir) create(name string, fill func(*os.File) error) (*os.File, error
 	if err != nil {
 		return nil, err
 	}
-	if err = fill(file); err == nil {
+	err = fill(file)
+	if err == nil {
 		err = unix.Renameat(int(d.dir.Fd()), temp, int(d.dir.Fd()), name)
 	}
 	if err != nil {

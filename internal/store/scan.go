@@ -157,7 +157,10 @@ func readFile(path string, limit int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &File{Footer: contents.Footer, Path: path, modified: info.ModTime(), size: contents.wholeBytes, stored: info.Size(), damage: contents.damage}, nil
+	return &File{
+		Footer: contents.Footer, Path: path, modified: info.ModTime(), size: contents.wholeBytes, stored: info.Size(),
+		damage: contents.damage,
+	}, nil
 }
 
 // compareCopies puts the better of two copies of a segment first.

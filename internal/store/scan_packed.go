@@ -21,11 +21,14 @@ func scanPacked(runDirs, skip []string) (files []*File, problems []Problem) {
 	for userDir, runDirs := range byUser {
 		found, failed := scanManifest(userDir, runDirs, skip)
 		for range maxRepacks {
-			if !slices.ContainsFunc(failed, func(p Problem) bool { return errors.Is(p.Err, errPackGone) || errors.Is(p.Err, ErrChanged) }) {
+			if !slices.ContainsFunc(failed, func(p Problem) bool {
+				return errors.Is(p.Err, errPackGone) || errors.Is(p.Err, ErrChanged)
+			}) {
 				break
 			}
 			before := failed
-			if found, failed = scanManifest(userDir, runDirs, skip); slices.Equal(before, failed) {
+			found, failed = scanManifest(userDir, runDirs, skip)
+			if slices.Equal(before, failed) {
 				break
 			}
 		}
@@ -56,11 +59,14 @@ func scanManifest(userDir string, runDirs, skip []string) (files []*File, proble
 			problems = append(problems, Problem{Path: filepath.Join(userDir, ManifestName), Err: err, Run: runDir})
 		}
 	}
-	for i, read := range inParallel(wanted, func(e packEntry) (*File, error) { return readPacked(e.Run, e.PackedFile) }) {
+	for i, read := range inParallel(wanted, func(e packEntry) (*File, error) {
+		return readPacked(e.Run, e.PackedFile)
+	}) {
 		if read.err == nil {
 			files = append(files, read.value)
 		} else {
-			problems = append(problems, Problem{Path: filepath.Join(userDir, wanted[i].Pack), Err: read.err, Run: wanted[i].Run})
+			problems = append(problems,
+				Problem{Path: filepath.Join(userDir, wanted[i].Pack), Err: read.err, Run: wanted[i].Run})
 		}
 	}
 	return files, problems

@@ -73,7 +73,8 @@ func (b *Batch) Write(facts *record.Facts, produce Producer) error {
 		return withoutPath(err)
 	}
 	b.files = append(b.files, pendingFile{run, temp, segmentName(facts, 0) + parquetSuffix})
-	if err = writeTicks(out, facts, produce); err == nil {
+	err = writeTicks(out, facts, produce)
+	if err == nil {
 		err = syncFile(out)
 	}
 	return errors.Join(withoutPath(err), withoutPath(out.Close()))
@@ -111,7 +112,8 @@ func (b *Batch) Commit(replaced []*Recording) error {
 		if err := unix.Renameat(dir, file.temp, dir, file.name); err != nil {
 			return &fs.PathError{Op: "rename", Path: path, Err: err}
 		}
-		if written[path] = true; !existed[path] {
+		written[path] = true
+		if !existed[path] {
 			b.files[i].temp = file.name // for Close to remove, if a later one fails
 		}
 	}

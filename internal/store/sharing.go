@@ -17,10 +17,12 @@ const (
 	gatedMode = 0o755
 )
 
-// MakeRoot makes a store and its missing parents, for their owner alone. A store that users share is the admin's to make.
+// MakeRoot makes a store and its missing parents, for their owner alone.
+// A store that users share is the admin's to make.
 func MakeRoot(dir string) error { return os.MkdirAll(dir, privateMode) }
 
-// sharing is who else may read what is made in a directory. Only its setgid bit and its default ACL say so, never the umask.
+// sharing is who else may read what is made in a directory.
+// Only its setgid bit and its default ACL say so, never the umask.
 type sharing struct {
 	withGroup bool
 	gid       int

@@ -172,7 +172,8 @@ func TestAResumedRecordingHasEachHostRowOnce(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		path := filepath.Join(RunDirOf(dir, facts.Task), segmentName(&facts, 0)+journalSuffix)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, c.journal, 0o600)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700),
+			os.WriteFile(path, c.journal, 0o600)); err != nil {
 			t.Fatal(err)
 		}
 		writer := NewWriter(facts,

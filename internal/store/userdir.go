@@ -24,14 +24,15 @@ var ErrNoLocks = errors.New("its file system has no locks (on Lustre, mount with
 
 // LockedUserDir is a user's directory, open for compaction. Recorders and readers take no notice of it.
 //
-// Every step leaves a sound store: packs are written first, then the manifest is replaced, and only then is anything removed.
+// Every step leaves a sound store: packs are written first, then the manifest is replaced,
+// and only then is anything removed.
 // Whatever is in two places meanwhile counts once.
 type LockedUserDir struct {
 	// Runs is the manifest by directory name. Changes last once they are committed.
 	Runs map[string]*Packed
 	// ReadPermissions is that of the manifest. It may be set while there is none.
 	ReadPermissions *ReadPermissions
-	Problems []Problem
+	Problems        []Problem
 
 	usual ReadPermissions
 	dir   *runDir
@@ -48,7 +49,8 @@ func LockUserDir(ctx context.Context, userDir string, waiting func()) (*LockedUs
 		return nil, err
 	}
 	restrict(s.dir.dir, false)
-	if err = s.takeLock(ctx, waiting); err == nil {
+	err = s.takeLock(ctx, waiting)
+	if err == nil {
 		err = s.load()
 	}
 	if err == nil {
@@ -88,7 +90,8 @@ func (s *LockedUserDir) takeLock(ctx context.Context, waiting func()) error {
 		if err != nil {
 			return err
 		}
-		switch err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+		err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		switch {
 		case err == nil:
 			// The last holder may have removed it between our open and our lock.
 			held, _ := lock.Stat()
@@ -136,7 +139,9 @@ func (s *LockedUserDir) load() error {
 		return fmt.Errorf("%s: %w", ManifestName, withoutPath(err))
 	}
 	s.damaged = err != nil
-	s.state = manifestHeader{Packs: map[string]PackInfo{}, Summaries: map[string]*SummaryFiles{}, Stale: map[string]bool{}}
+	s.state = manifestHeader{
+		Packs: map[string]PackInfo{}, Summaries: map[string]*SummaryFiles{}, Stale: map[string]bool{},
+	}
 	if !s.damaged {
 		maps.Copy(s.state.Packs, manifest.header.Packs)
 		maps.Copy(s.state.Summaries, manifest.header.Summaries)
@@ -158,7 +163,8 @@ func (s *LockedUserDir) copyPermissionsOf(name string) {
 	}
 }
 
-// recover makes the manifest agree with the packs that there are. A pack that it does not know is taken in, and never removed unread.
+// recover makes the manifest agree with the packs that there are.
+// A pack that it does not know is taken in, and never removed unread.
 func (s *LockedUserDir) recover() error {
 	if err := s.removeObsolete(); err != nil {
 		return err
@@ -176,7 +182,9 @@ func (s *LockedUserDir) recover() error {
 		}
 	}
 	for name, p := range s.Runs {
-		if left := slices.DeleteFunc(slices.Clone(p.Files), func(f *PackedFile) bool { return !packs[f.Pack] }); len(left) < len(p.Files) {
+		if left := slices.DeleteFunc(slices.Clone(p.Files), func(f *PackedFile) bool {
+			return !packs[f.Pack]
+		}); len(left) < len(p.Files) {
 			s.Put(NewPacked(name, p.Newest, left))
 		}
 	}
@@ -247,7 +255,8 @@ func (s *LockedUserDir) Put(p *Packed) {
 			s.MarkStale(DateDir(run.From))
 		}
 	}
-	if s.Runs[p.Name] = p; len(p.Files) == 0 {
+	s.Runs[p.Name] = p
+	if len(p.Files) == 0 {
 		delete(s.Runs, p.Name)
 	}
 }

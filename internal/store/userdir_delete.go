@@ -14,7 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// deletedName lists, in a user's directory, the files that were deleted by age, so that a pull does not bring them back.
+// deletedName lists, in a user's directory, the files that were deleted by age,
+// so that a pull does not bring them back.
 const deletedName = "_deleted.list"
 
 // IsNoRoom reports whether an error is that of a full disk or quota.

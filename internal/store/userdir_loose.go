@@ -18,10 +18,10 @@ const abandonedAfter = 24 * time.Hour
 
 // Loose is a run's directory as it was before its files were read.
 type Loose struct {
-	Name     string
-	Files    []fs.FileInfo // its journals and sealed files
+	Name            string
+	Files           []fs.FileInfo // its journals and sealed files
 	ReadPermissions ReadPermissions
-	Modified time.Time
+	Modified        time.Time
 	// Foreign are the paths of files that only end as ours do. They are neither read nor removed.
 	Foreign []string
 	// Mixed is set if its files cannot go into one pack, since they are not all for the same readers.
@@ -59,7 +59,8 @@ func (s *LockedUserDir) Survey(name string) (*Loose, error) {
 			if uid, _ := ownerOf(file); uid != owner || !file.Mode().IsRegular() {
 				return nil, errors.New(file.Name() + " is a link, or another user's")
 			}
-			unlikeDir := permissions.mode != 0 && guarded && permissions.acl == "" || permissions.gid >= 0 && permissions.gid != group
+			unlikeDir := permissions.mode != 0 && guarded && permissions.acl == "" ||
+				permissions.gid >= 0 && permissions.gid != group
 			permissions = permissions.narrowedTo(s.usual)
 			if len(loose.Files) > 0 && permissions != loose.ReadPermissions || unlikeDir && permissions.mode != 0 {
 				loose.Mixed = true
@@ -75,10 +76,13 @@ func (s *LockedUserDir) Survey(name string) (*Loose, error) {
 // Clear removes the files that have not changed since the survey, and the directory if that empties it.
 func (s *LockedUserDir) Clear(loose *Loose) error {
 	// Journals go first: without its sealed file, one would seem to have more to tell.
-	files := slices.SortedStableFunc(slices.Values(loose.Files), func(a, b fs.FileInfo) int { return compareBool(IsJournal(b.Name()), IsJournal(a.Name())) })
+	files := slices.SortedStableFunc(slices.Values(loose.Files), func(a, b fs.FileInfo) int {
+		return compareBool(IsJournal(b.Name()), IsJournal(a.Name()))
+	})
 	for _, file := range files {
 		name := path.Join(loose.Name, file.Name())
-		if now, err := os.Lstat(s.dir.path(name)); err != nil || !os.SameFile(file, now) || now.Size() != file.Size() || !now.ModTime().Equal(file.ModTime()) {
+		if now, err := os.Lstat(s.dir.path(name)); err != nil || !os.SameFile(file, now) || now.Size() != file.Size() ||
+			!now.ModTime().Equal(file.ModTime()) {
 			continue
 		}
 		if err := unix.Unlinkat(int(s.dir.dir.Fd()), name, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -101,7 +105,8 @@ func Unpack(ctx context.Context, dir, user string, recordings []*Recording) (rel
 		return func() {}, nil
 	}
 	s, err := LockUserDir(ctx, filepath.Join(dir, SafeName(user)), func() {})
-	if errors.Is(err, ErrNoLocks) && !slices.ContainsFunc(recordings, func(r *Recording) bool { return r.Files[0].Packed != nil }) {
+	if errors.Is(err, ErrNoLocks) &&
+		!slices.ContainsFunc(recordings, func(r *Recording) bool { return r.Files[0].Packed != nil }) {
 		return func() {}, nil
 	} else if err != nil {
 		return nil, err
@@ -138,7 +143,8 @@ func (s *LockedUserDir) unpack(name string) error {
 				continue
 			}
 			err := dir.publish(file.Packed.Name, func(out *os.File) error {
-				return errors.Join(recording.Snapshot(file, out), s.ReadPermissions.apply(out), os.Chtimes(out.Name(), time.Time{}, file.modified))
+				return errors.Join(recording.Snapshot(file, out), s.ReadPermissions.apply(out),
+					os.Chtimes(out.Name(), time.Time{}, file.modified))
 			})
 			if err != nil {
 				return err

@@ -59,17 +59,17 @@ type Writer struct {
 	outcome chan Outcome
 
 	// The rest belongs to the Writer's goroutine.
-	facts       record.Facts
-	nextSeq     int64
-	nextSegment int
-	current     *journal
-	openedAt    time.Time
-	weight      int // of the current segment, in rows
-	backlog     backlog
-	unsealed    []*journal // earlier segments, oldest first
-	storeErr    error      // why the store is being avoided
-	lost        error
-	backgroundWork      backgroundWork
+	facts          record.Facts
+	nextSeq        int64
+	nextSegment    int
+	current        *journal
+	openedAt       time.Time
+	weight         int // of the current segment, in rows
+	backlog        backlog
+	unsealed       []*journal // earlier segments, oldest first
+	storeErr       error      // why the store is being avoided
+	lost           error
+	backgroundWork backgroundWork
 }
 
 type entry struct {
@@ -83,7 +83,8 @@ func NewWriter(facts record.Facts, options WriterOptions) *Writer {
 		options.SegmentAge = defaultSegmentAge
 	}
 	w := &Writer{options: options, facts: facts, backgroundWork: newBackgroundWork(),
-		entries: make(chan entry, queueLength), started: make(chan struct{}), closing: make(chan struct{}), outcome: make(chan Outcome, 1)}
+		entries: make(chan entry, queueLength), started: make(chan struct{}), closing: make(chan struct{}),
+		outcome: make(chan Outcome, 1)}
 	go w.run()
 	return w
 }
@@ -183,7 +184,8 @@ func (w *Writer) write(e entry) {
 	var frame []byte
 	if e.facts != nil {
 		var err error
-		if frame, err = jsonFrame(frameFacts, e.facts); err != nil {
+		frame, err = jsonFrame(frameFacts, e.facts)
+		if err != nil {
 			return
 		}
 		w.facts = *e.facts
@@ -266,7 +268,9 @@ func (w *Writer) openSegmentIn(at place) error {
 	facts, ticks := w.facts, w.backlog.joined()
 	segment := Segment{Number: w.nextSegment, FirstSeq: w.backlog.firstSeq(w.nextSeq)}
 	w.nextSegment++ // even after a failure, since a call that hangs may yet make its file
-	j, err := withTimeout(w.closing, func() (*journal, error) { return createJournal(at, &facts, segment, ticks) }, (*journal).discard)
+	j, err := withTimeout(w.closing, func() (*journal, error) {
+		return createJournal(at, &facts, segment, ticks)
+	}, (*journal).discard)
 	if err != nil {
 		return err
 	}

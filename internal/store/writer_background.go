@@ -51,7 +51,8 @@ func (w *Writer) startSync() {
 			if j != w.current {
 				return
 			}
-			if w.backgroundWork.syncing = nil; err != nil {
+			w.backgroundWork.syncing = nil
+			if err != nil {
 				w.abandon(err)
 			} else {
 				w.backlog.dropBelow(upTo)
@@ -87,7 +88,8 @@ func (w *Writer) repair(work func() error, then func()) {
 	go func() {
 		err := work()
 		w.backgroundWork.done <- func() {
-			if w.backgroundWork.repairing = false; err != nil {
+			w.backgroundWork.repairing = false
+			if err != nil {
 				w.backgroundWork.retryLater()
 				if w.current == nil {
 					w.openSegment()
@@ -106,7 +108,8 @@ func (w *Writer) returnToStore() {
 		w.backlog.dropBelow(w.nextSeq)
 		w.retire()
 	}
-	if w.openSegment(); w.storeErr == nil {
+	w.openSegment()
+	if w.storeErr == nil {
 		w.options.OnTrouble(Trouble{})
 	}
 }
@@ -157,7 +160,8 @@ func (w *Writer) finish() Outcome {
 		w.storeErr = doWithTimeout(w.closing, func() error { return probe(at, facts.User, facts.RunID) })
 	}
 	if w.current == nil {
-		if w.openSegment(); w.current == nil {
+		w.openSegment()
+		if w.current == nil {
 			return Outcome{Lost: w.storeErr}
 		}
 	}
@@ -175,7 +179,8 @@ func (w *Writer) finish() Outcome {
 		}
 		err := w.storeErr
 		if err == nil {
-			if err = toStore[i](); err == nil {
+			err = toStore[i]()
+			if err == nil {
 				continue
 			}
 		}

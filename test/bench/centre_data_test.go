@@ -26,16 +26,23 @@ const centreUsers, centreNodes = 50, 128
 // centreShown is the run that is looked up among the rest.
 var centreShown = showRun{8, 1, 1}
 
-// centreRun is one of a quarter's jobs. It has one node with 1 to 8 GPUs, for up to two hours, and a fifth of them end idle.
+// centreRun is one of a quarter's jobs.
+// It has one node with 1 to 8 GPUs, for up to two hours, and a fifth of them end idle.
 // It has only 20 ticks, since list and fleet read no rows of a compacted run.
 func centreRun(number int) synth.Run {
 	random, job := rand.New(rand.NewPCG(2, uint64(number))), 1_000_000+number
 	length := time.Duration(10+random.IntN(110)) * time.Minute
 	run := synth.Steady(fmt.Sprint("slurm-lab-", job), []int{1, 1, 1, 1, 1, 2, 2, 4, 4, 8}[random.IntN(10)], length)
 	user, node := random.IntN(centreUsers), number%centreNodes
-	run.User, run.Account, run.Cluster, run.Partition = fmt.Sprint("user", user), fmt.Sprint("project", user%12), "lab", "gpu"
-	run.JobID, run.JobName, run.Nodes = fmt.Sprint(job), fmt.Sprint("train-", random.IntN(5000)), []string{fmt.Sprintf("node%03d", node)}
-	run.Start = time.Date(2025, 12, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(number)*75*time.Second + time.Duration(random.IntN(1e6))*time.Microsecond)
+	run.User = fmt.Sprint("user", user)
+	run.Account = fmt.Sprint("project", user%12)
+	run.Cluster = "lab"
+	run.Partition = "gpu"
+	run.JobID = fmt.Sprint(job)
+	run.JobName = fmt.Sprint("train-", random.IntN(5000))
+	run.Nodes = []string{fmt.Sprintf("node%03d", node)}
+	run.Start = time.Date(2025, 12, 1, 0, 0, 0, 0, time.UTC).Add(
+		time.Duration(number)*75*time.Second + time.Duration(random.IntN(1e6))*time.Microsecond)
 	run.Interval, run.Noise, run.Card = length/20, 0.03, synth.Cards[node%2]
 	run.Describe = func(index int, gpu *record.GPU) {
 		id := sha256.Sum256(fmt.Append(nil, node, index))
@@ -81,7 +88,8 @@ func centreCompacted(b *testing.B, loose string) string {
 		if err := command.Run(); err != nil {
 			return err
 		}
-		fmt.Printf("compact took %.1f s, and %.1f s of CPU\n", time.Since(start).Seconds(), (command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds())
+		fmt.Printf("compact took %.1f s, and %.1f s of CPU\n", time.Since(start).Seconds(),
+			(command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds())
 		return nil
 	})
 }

@@ -48,13 +48,15 @@ func BenchmarkCentre(b *testing.B) {
 func centreShow(b *testing.B, alone, loose, compacted string) {
 	for _, way := range []struct{ name, dir, run string }{
 		{"loose/id", loose, showRunID}, {"loose/job", loose, "4711"},
-		{"compacted/id", compacted, showRunID}, {"compacted/job", compacted, "4711"}, {"compacted/name", compacted, "pretrain"},
+		{"compacted/id", compacted, showRunID}, {"compacted/job", compacted, "4711"},
+		{"compacted/name", compacted, "pretrain"},
 	} {
 		b.Run(way.name, func(b *testing.B) {
 			if !bytes.Equal(centreOutput(b, way.dir, "show", way.run), centreOutput(b, alone, "show", way.run)) {
 				b.Fatal("the reports differ")
 			}
-			showMetrics(b, showMedians(41, centreTask(b, way.dir, "show", way.run), centreTask(b, alone, "show", way.run)), "show-s", "alone-s")
+			showMetrics(b, showMedians(41, centreTask(b, way.dir, "show", way.run),
+				centreTask(b, alone, "show", way.run)), "show-s", "alone-s")
 		})
 	}
 }
@@ -71,7 +73,8 @@ func centreReports(b *testing.B, dir string) {
 		}
 	}
 	table := showQuote(filepath.Join(b.TempDir(), "runs.parquet"))
-	query("COPY (FROM read_parquet(" + showQuote(dir+"/*/_summaries/*/runs.parquet") + ", hive_partitioning = false)) TO " + table)()
+	query("COPY (FROM read_parquet(" + showQuote(dir+"/*/_summaries/*/runs.parquet") +
+		", hive_partitioning = false)) TO " + table)()
 	var rows int
 	var held float64
 	harness.Must(b, db.QueryRow("SELECT count(*), sum(gpu_seconds) FROM "+table).Scan(&rows, &held))
@@ -79,8 +82,10 @@ func centreReports(b *testing.B, dir string) {
 	for _, report := range []string{"list", "list --format csv", "list --format json", "fleet", "fleet --by account"} {
 		b.Run(strings.NewReplacer(" --format ", "-", " --", "-", " ", "-").Replace(report), func(b *testing.B) {
 			format := map[bool]string{true: "json", false: "csv"}[strings.HasSuffix(report, "json")]
-			seconds := showMedians(11, centreTask(b, dir, strings.Fields(report)...), centreTask(b, empty, "sql", "SELECT 1"),
-				query("SELECT max(COLUMNS(*)) FROM "+table), query(fmt.Sprintf("COPY (FROM %s) TO '/dev/null' (FORMAT %s, USE_TMP_FILE false)", table, format)))
+			seconds := showMedians(11, centreTask(b, dir, strings.Fields(report)...),
+				centreTask(b, empty, "sql", "SELECT 1"),
+				query("SELECT max(COLUMNS(*)) FROM "+table),
+				query(fmt.Sprintf("COPY (FROM %s) TO '/dev/null' (FORMAT %s, USE_TMP_FILE false)", table, format)))
 			b.ReportMetric(0, "ns/op")
 			for i, unit := range []string{"command-s", "startup-s", "scan-s", "print-s"} {
 				b.ReportMetric(seconds[i], unit)
@@ -102,7 +107,8 @@ func centreCheck(b *testing.B, dir string, rows int, held float64) {
 	}
 	harness.Must(b, json.Unmarshal(centreOutput(b, dir, "fleet", "--format", "json"), &fleet))
 	listed := bytes.Count(centreOutput(b, dir, "list"), []byte("\n")) - 1
-	if rows != *centreRuns || listed != rows || fleet.Total.Runs != rows || math.Abs(fleet.Total.Held/held-1) > 1e-6 || fleet.Total.Lost == 0 {
+	if rows != *centreRuns || listed != rows || fleet.Total.Runs != rows || math.Abs(fleet.Total.Held/held-1) > 1e-6 ||
+		fleet.Total.Lost == 0 {
 		b.Fatalf("%d summaries with %g GPU-seconds, %d runs listed, and in fleet %+v", rows, held, listed, fleet.Total)
 	}
 }
@@ -116,7 +122,8 @@ func centreSize(b *testing.B, loose, compacted string) {
 				return err
 			}
 			info, err := entry.Info()
-			if inodes++; err == nil && !info.IsDir() {
+			inodes++
+			if err == nil && !info.IsDir() {
 				size += float64(info.Size())
 			}
 			return err

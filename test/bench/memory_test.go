@@ -20,12 +20,14 @@ import (
 // whose clock jumps ahead whenever the program is idle. Each day ends with a seal, during which two journals exist.
 func BenchmarkWeek(b *testing.B) {
 	const days = 7
-	lab := harness.New(b, "cards 8 h100\nphase all 1 util=92 mem_util=54 mem=30000 power=340 temp=67 sm=85 tensor=57 pcie=420 nvlink=96000 noise=3")
+	lab := harness.New(b, "cards 8 h100\n"+
+		"phase all 1 util=92 mem_util=54 mem=30000 power=340 temp=67 sm=85 tensor=57 pcie=420 nvlink=96000 noise=3")
 	store, err := os.MkdirTemp("/dev/shm", "gpuwrap-bench-") // a week has 20,000 syncs
 	harness.Must(b, err)
 	defer func() { _ = os.RemoveAll(store) }()
 	lab.Store = store
-	wrapper := lab.With("GPUWRAP_DIR="+store, "NVMLSIM_SPEED=20000").Start(compileGo(b, "./cmd/gpuwrap", "-tags", "faketime", "-overlay", faketimeWithCgo(b)), "--", "sleep", "1h")
+	wrapper := lab.With("GPUWRAP_DIR="+store, "NVMLSIM_SPEED=20000").Start(
+		compileGo(b, "./cmd/gpuwrap", "-tags", "faketime", "-overlay", faketimeWithCgo(b)), "--", "sleep", "1h")
 	lab.AwaitRecorder(wrapper.PID)
 	pids := ownProcesses(wrapper.PID)
 	var byDay [days][]float64
@@ -43,12 +45,15 @@ func BenchmarkWeek(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(sealing, "MB-sealing")
-	for unit, samples := range map[string][]float64{"MB-day1": byDay[0], "MB-day2": byDay[1], "MB-day7": byDay[days-1]} {
+	for unit, samples := range map[string][]float64{
+		"MB-day1": byDay[0], "MB-day2": byDay[1], "MB-day7": byDay[days-1],
+	} {
 		b.ReportMetric(slices.Max(samples[len(samples)/10:]), unit) // the first tenth may be the end of a seal
 	}
 }
 
-// faketimeWithCgo is a build overlay. The runtime counts cgo's spare thread as busy, so its fake clock would never jump.
+// faketimeWithCgo is a build overlay.
+// The runtime counts cgo's spare thread as busy, so its fake clock would never jump.
 func faketimeWithCgo(b *testing.B) string {
 	b.Helper()
 	root, err := exec.Command("go", "env", "GOROOT").Output()

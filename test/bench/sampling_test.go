@@ -16,7 +16,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
 
-// The window holds a whole number of each periodic task, and begins once the process lists have slowed to their lasting pace.
+// The window holds a whole number of each periodic task, and begins once the process lists have slowed to their lasting
+// pace.
 var (
 	settling = flag.Duration("settle", 35*time.Second, "how long the samplers run before they are measured")
 	window   = flag.Duration("window", 60*time.Second, "how long they are measured")
@@ -37,7 +38,8 @@ func startIntoFile(b *testing.B, lab *harness.Lab, name string, words ...string)
 	return lab.StartCommand(command)
 }
 
-// BenchmarkSampling runs gpuwrap and the baseline side by side at 1 s. An A100 has no GPM, so it needs the slow PCIe call.
+// BenchmarkSampling runs gpuwrap and the baseline side by side at 1 s.
+// An A100 has no GPM, so it needs the slow PCIe call.
 func BenchmarkSampling(b *testing.B) {
 	for _, node := range []struct {
 		cards int
@@ -54,14 +56,19 @@ func BenchmarkSampling(b *testing.B) {
 			time.Sleep(*settling)
 			pids := ownProcesses(wrapper.PID)
 			read := func() []time.Duration {
-				return []time.Duration{cpuTimeOf(b, pids), cpuTimeOf(b, []int{loop.PID}), timeInDriver(ours), timeInDriver(plain), cpuTimeOf(b, []int{floor.PID})}
+				return []time.Duration{
+					cpuTimeOf(b, pids), cpuTimeOf(b, []int{loop.PID}), timeInDriver(ours), timeInDriver(plain),
+					cpuTimeOf(b, []int{floor.PID}),
+				}
 			}
 			before, from, plainRows := read(), time.Now(), countLines(plain, "rows.csv")
 			time.Sleep(*window)
 			after, to := read(), time.Now()
 			plainRows = countLines(plain, "rows.csv") - plainRows
 			b.ReportMetric(anonymousMB(pids), "MB")
-			rows := ours.Number(fmt.Sprintf("count(gpu_util_pct) FROM samples WHERE epoch_us(collected_at) BETWEEN %d AND %d", from.UnixMicro(), to.UnixMicro()))
+			rows := ours.Number(
+				fmt.Sprintf("count(gpu_util_pct) FROM samples WHERE epoch_us(collected_at) BETWEEN %d AND %d",
+					from.UnixMicro(), to.UnixMicro()))
 			micros := func(i int) float64 { return float64((after[i] - before[i]).Microseconds()) }
 			reportPair(b, "cpu-µs", micros(0)/rows, micros(1)/plainRows)
 			b.ReportMetric(micros(4)/rows, "floor-cpu-µs")
@@ -78,7 +85,8 @@ func BenchmarkRate(b *testing.B) {
 	began := time.Now()
 	ours.Run("gpuwrap", "--interval", "20ms", "--", "sleep", fmt.Sprint(seconds))
 	plainHertz := countLines(plain, "rows.csv") / cards / time.Since(began).Seconds()
-	held := ours.Number("count(gpu_util_pct) FILTER (duration_s > 0) / sum(duration_s) FROM samples WHERE seq < (SELECT max(seq) FROM samples)")
+	held := ours.Number("count(gpu_util_pct) FILTER (duration_s > 0) / sum(duration_s) FROM samples WHERE seq < " +
+		"(SELECT max(seq) FROM samples)")
 	reportPair(b, "Hz", held, plainHertz)
 	b.ReportMetric(100*max(0, 1-held/hertz), "%missed")
 }

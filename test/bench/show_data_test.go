@@ -88,21 +88,42 @@ func (r showRun) writeRank(dir string, rank int) (string, error) {
 	jobStart := record.TimeOf(time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC))
 	start := jobStart.Add(time.Second + time.Duration(random.Int64N(2e9)))
 	identity := sha256.Sum256(fmt.Append(nil, gpu))
-	facts := &record.Facts{FormatVersion: record.FormatVersion, RecordingID: fmt.Sprintf("%016x", random.Uint64()), Source: record.SourceWrap,
-		Task: record.Task{RunID: showRunID, Orchestrator: record.Slurm, Cluster: "lab", User: "ada", Account: "vision", Node: fmt.Sprintf("gpu%04d", gpu/8), JobID: "4711",
-			JobName: "pretrain", JobStartedAt: jobStart, StepID: "0", TaskRank: rank, LocalRank: rank % (8 * r.ranksPerGPU), WorldSize: r.ranks, NodeCount: (r.gpus() + 7) / 8,
-			GPUsOnNode: 8, Partition: "h100"},
-		Command: []string{"python", "train.py", "--config", "configs/70b.yaml"}, IntervalS: 1, StartedAt: start, End: &record.End{ExitCode: new(0)},
-		Host:   record.Host{BootID: fmt.Sprintf("%032x", gpu/8), MonotonicUS: int64(start - jobStart), PID: 10000 + rank},
-		Choice: record.Choice{Reason: "CUDA_VISIBLE_DEVICES", Settled: true, Variables: map[string]string{"CUDA_VISIBLE_DEVICES": fmt.Sprint(gpu % 8)}},
-		GPUs: []record.GPU{{UUID: fmt.Sprintf("GPU-%x-%x-%x-%x-%x", identity[:4], identity[4:6], identity[6:8], identity[8:10], identity[10:16]), Index: gpu % 8,
-			Name: "Simulated NVIDIA H100 80GB HBM3", Vendor: "nvidia", DriverVersion: "560.35.03", PCIBusID: fmt.Sprintf("00000000:%02X:00.0", 0x18+gpu%8*0x10),
-			Minor: new(gpu % 8), DefaultPowerLimitW: new(700.0), Allocated: true, Use: record.UsedByJob}}}
+	facts := &record.Facts{
+		FormatVersion: record.FormatVersion, RecordingID: fmt.Sprintf("%016x", random.Uint64()),
+		Source: record.SourceWrap,
+		Task: record.Task{
+			RunID: showRunID, Orchestrator: record.Slurm, Cluster: "lab", User: "ada", Account: "vision",
+			Node: fmt.Sprintf("gpu%04d", gpu/8), JobID: "4711",
+			JobName: "pretrain", JobStartedAt: jobStart, StepID: "0", TaskRank: rank,
+			LocalRank: rank % (8 * r.ranksPerGPU), WorldSize: r.ranks, NodeCount: (r.gpus() + 7) / 8,
+			GPUsOnNode: 8, Partition: "h100",
+		},
+		Command: []string{"python", "train.py", "--config", "configs/70b.yaml"}, IntervalS: 1, StartedAt: start,
+		End: &record.End{ExitCode: new(0)},
+		Host: record.Host{
+			BootID: fmt.Sprintf("%032x", gpu/8), MonotonicUS: int64(start - jobStart), PID: 10000 + rank,
+		},
+		Choice: record.Choice{
+			Reason: "CUDA_VISIBLE_DEVICES", Settled: true,
+			Variables: map[string]string{"CUDA_VISIBLE_DEVICES": fmt.Sprint(gpu % 8)},
+		},
+		GPUs: []record.GPU{
+			{
+				UUID: fmt.Sprintf("GPU-%x-%x-%x-%x-%x", identity[:4], identity[4:6], identity[6:8], identity[8:10],
+					identity[10:16]), Index: gpu % 8,
+				Name: "Simulated NVIDIA H100 80GB HBM3", Vendor: "nvidia", DriverVersion: "560.35.03",
+				PCIBusID: fmt.Sprintf("00000000:%02X:00.0", 0x18+gpu%8*0x10),
+				Minor:    new(gpu % 8), DefaultPowerLimitW: new(700.0), Allocated: true, Use: record.UsedByJob,
+			},
+		},
+	}
 	return store.WriteSealed(dir, facts, func(add func(*record.Tick) error) error {
 		tick := record.Tick{At: start, Rows: make([]record.Row, 1)}
 		for second := range r.hours*3600 + 1 {
-			at := start.Add(time.Duration(second)*time.Second + time.Duration(150e3*random.ExpFloat64())) // a timer wakes late
-			if tick.Rows[0] = (record.Row{}); second > 0 {
+			// a timer wakes late
+			at := start.Add(time.Duration(second)*time.Second + time.Duration(150e3*random.ExpFloat64()))
+			tick.Rows[0] = (record.Row{})
+			if second > 0 {
 				tick.Rows[0].Duration = at.Sub(tick.At)
 			}
 			showFillRow(&tick.Rows[0], second, gpu == 5, random)
@@ -150,7 +171,8 @@ func showFillRow(row *record.Row, second int, hot bool, random *rand.Rand) {
 	for _, quiet := range []record.Metric{record.EncoderUtil, record.DecoderUtil, record.OtherProcesses} {
 		set(quiet, 0)
 	}
-	if row.EnergyMethod = record.EnergyFromCounter; second == 0 {
+	row.EnergyMethod = record.EnergyFromCounter
+	if second == 0 {
 		return // rates and counts need two readings
 	}
 	set(record.PCIeTx, 300e3*load)
@@ -166,7 +188,10 @@ func showFillRow(row *record.Row, second int, hot bool, random *rand.Rand) {
 	set(record.JobCPU, noisy(100+300*load, 30))
 	set(record.JobRead, busy(20, 6))
 	set(record.JobWrite, (1-load)*noisy(800, 100))
-	for _, quiet := range []record.Metric{record.FP64Active, record.ECCCorrected, record.ECCUncorrected, record.RowsRemapped, record.PCIeReplays, record.XidErrors} {
+	for _, quiet := range []record.Metric{
+		record.FP64Active, record.ECCCorrected, record.ECCUncorrected, record.RowsRemapped,
+		record.PCIeReplays, record.XidErrors,
+	} {
 		set(quiet, 0)
 	}
 }

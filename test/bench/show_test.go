@@ -80,7 +80,8 @@ func BenchmarkShowPandas(b *testing.B) {
 			dir := run.store(b)
 			csvDir := showAsCSV(b, dir)
 			theirs := showCosts(1, func() {
-				output, err := exec.Command(python, filepath.Join("testdata", "show_pandas.py"), csvDir).CombinedOutput()
+				output, err := exec.Command(python, filepath.Join("testdata", "show_pandas.py"),
+					csvDir).CombinedOutput()
 				if err != nil || bytes.Count(output, []byte("\n")) != run.gpus() {
 					b.Fatalf("pandas: %v\n%.2000s", err, output)
 				}
@@ -101,7 +102,8 @@ func showAsCSV(b *testing.B, dir string) string {
 	b.Cleanup(func() { _ = os.RemoveAll(csvDir) })
 	db := showDuckDB(b)
 	defer func() { _ = db.Close() }()
-	_, err = db.Exec(fmt.Sprintf("SET preserve_insertion_order = false; SET TimeZone = 'UTC'; COPY (FROM %s) TO %s (FORMAT csv, FILE_SIZE_BYTES '256MB')",
+	_, err = db.Exec(fmt.Sprintf("SET preserve_insertion_order = false; SET TimeZone = 'UTC'; "+
+		"COPY (FROM %s) TO %s (FORMAT csv, FILE_SIZE_BYTES '256MB')",
 		showFiles(dir), showQuote(csvDir)))
 	harness.Must(b, err)
 	unix.Sync() // or writing it back would slow what is timed
@@ -137,7 +139,8 @@ func showCosts(rounds int, tasks ...func()) (medians []showCost) {
 		for i, task := range tasks {
 			start, used := time.Now(), showCPUTime()
 			task()
-			walls[i], cpus[i] = append(walls[i], time.Since(start).Seconds()), append(cpus[i], (showCPUTime()-used).Seconds())
+			walls[i] = append(walls[i], time.Since(start).Seconds())
+			cpus[i] = append(cpus[i], (showCPUTime() - used).Seconds())
 		}
 	}
 	for i := range tasks {
@@ -173,7 +176,8 @@ func showCPUTime() (total time.Duration) {
 }
 
 func showCommand(b *testing.B, dir string, flags ...string) *exec.Cmd {
-	return exec.Command(filepath.Join(harness.BinDir(b), "gpureport"), append([]string{"show", showRunID, "--dir", dir}, flags...)...)
+	return exec.Command(filepath.Join(harness.BinDir(b), "gpureport"),
+		append([]string{"show", showRunID, "--dir", dir}, flags...)...)
 }
 
 func showReport(b *testing.B, dir string, flags ...string) []byte {
@@ -214,7 +218,8 @@ func showCheck(b *testing.B, run showRun, dir string) {
 	}
 	harness.Must(b, json.Unmarshal(showReport(b, dir, "--format", "json"), &report))
 	want := showGroupBy(b, run, dir) / float64(run.ranksPerGPU)
-	if report.GPUs != run.gpus() || report.EnergyJ < 0.999*want || report.EnergyJ > 1.001*want || !slices.Contains(report.Findings, struct{ Kind string }{"throttled"}) {
+	if report.GPUs != run.gpus() || report.EnergyJ < 0.999*want || report.EnergyJ > 1.001*want ||
+		!slices.Contains(report.Findings, struct{ Kind string }{"throttled"}) {
 		b.Fatalf("got %+v, want %d GPUs, %g J and a throttled card", report, run.gpus(), want)
 	}
 }
@@ -235,7 +240,9 @@ func showFiles(dir string) string {
 func showGroupBy(b *testing.B, run showRun, dir string) (joules float64) {
 	db := showDuckDB(b)
 	defer func() { _ = db.Close() }()
-	rows, err := db.Query("SELECT uuid, count(*), avg(gpu_util_pct), max(mem_used_mib), avg(power_w), sum(energy_j) FROM " + showFiles(dir) + " GROUP BY uuid")
+	rows, err := db.Query(
+		"SELECT uuid, count(*), avg(gpu_util_pct), max(mem_used_mib), avg(power_w), sum(energy_j) FROM " +
+			showFiles(dir) + " GROUP BY uuid")
 	harness.Must(b, err)
 	defer func() { _ = rows.Close() }()
 	gpus := 0
@@ -245,7 +252,8 @@ func showGroupBy(b *testing.B, run showRun, dir string) (joules float64) {
 		harness.Must(b, rows.Scan(&uuid, &samples, &util, &memory, &power, &energy))
 		joules += energy
 	}
-	if harness.Must(b, rows.Err()); gpus != run.gpus() {
+	harness.Must(b, rows.Err())
+	if gpus != run.gpus() {
 		b.Fatalf("the baseline found %d GPUs", gpus)
 	}
 	return joules

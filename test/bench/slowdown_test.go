@@ -34,7 +34,8 @@ func BenchmarkSlowdown(b *testing.B) {
 		swapCores(b, wrapped.PID, alone.PID, cores)
 		wrappedRate, wrappedShare := burnResult(b, wrapped)
 		aloneRate, aloneShare := burnResult(b, alone)
-		byWork, byShare = append(byWork, 100*(aloneRate/wrappedRate-1)), append(byShare, 100*(aloneShare/wrappedShare-1))
+		byWork = append(byWork, 100*(aloneRate/wrappedRate-1))
+		byShare = append(byShare, 100*(aloneShare/wrappedShare-1))
 	}
 	if recorded := len(lab.Files(".parquet")); recorded != slowdownPairs {
 		b.Fatalf("%d of %d jobs were recorded", recorded, slowdownPairs)

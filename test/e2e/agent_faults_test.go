@@ -55,7 +55,8 @@ func TestAPodIsChargedWhileTheDriverIsAway(t *testing.T) {
 	harness.Near(t, "utilization", r.GPUUtilPct, 50, 0)
 	harness.Near(t, "the GPU's time", &r.GPUSeconds, r.DurationS, 0.001)
 	harness.Contains(t, fmt.Sprint(r.Events), "let go of the GPU driver")
-	if harness.Contains(t, fmt.Sprint(r.Findings), "hardware_error"); r.GPUSeconds-r.MeasuredGPUSeconds < 2 {
+	harness.Contains(t, fmt.Sprint(r.Findings), "hardware_error")
+	if r.GPUSeconds-r.MeasuredGPUSeconds < 2 {
 		t.Errorf("%g s of %g count as measured", r.MeasuredGPUSeconds, r.GPUSeconds)
 	}
 }
@@ -151,7 +152,8 @@ func TestAPodGoesOnAfterCompactTookItForKilled(t *testing.T) {
 	r := lab.Show("long")
 	wantOutcome(t, r, "completed 0 1 1")
 	repeats := lab.Number("count(*) - count(DISTINCT (recording_id, seq)) FROM samples")
-	if before.State != "killed" || r.MeasuredGPUSeconds < before.MeasuredGPUSeconds+0.5 || repeats > 0 || !r.StartedAt.Equal(before.StartedAt) {
+	if before.State != "killed" || r.MeasuredGPUSeconds < before.MeasuredGPUSeconds+0.5 || repeats > 0 ||
+		!r.StartedAt.Equal(before.StartedAt) {
 		t.Errorf("%g repeated ticks\nbefore: %+v\nafter: %+v", repeats, before, r)
 	}
 	lab.wantTheSameCompacted("show long")

@@ -31,16 +31,24 @@ type agentLab struct {
 func newAgentLab(t *testing.T, scenario string) *agentLab {
 	lab := harness.New(t, scenario)
 	lab = lab.With("NVMLSIM_NODE=n1", "GPUAGENT_CONTROL_SOCKET="+lab.Path("control.sock"))
-	return &agentLab{Lab: lab, kubelet: fakekube.StartKubelet(t, lab.Path("kubelet.sock")), api: fakekube.StartAPI(t, "n1")}
+	return &agentLab{
+		Lab: lab, kubelet: fakekube.StartKubelet(t, lab.Path("kubelet.sock")), api: fakekube.StartAPI(t, "n1"),
+	}
 }
 
 // command is serve with nothing left to a default outside the lab.
 func (l *agentLab) command(flags ...string) []string {
-	return append([]string{"gpuagent", "serve", "--node", "n1", "--interval", "100ms", "--pod-resources-socket", l.kubelet.Socket, "--slurm-jobs-dir", l.Path("jobs")}, flags...)
+	return append([]string{
+		"gpuagent", "serve", "--node", "n1", "--interval", "100ms", "--pod-resources-socket", l.kubelet.Socket,
+		"--slurm-jobs-dir", l.Path("jobs"),
+	}, flags...)
 }
 
 func (l *agentLab) apiFlags() []string {
-	return []string{"--api-server", l.api.URL, "--api-ca-file", l.Write("ca.crt", l.api.CA), "--api-token-file", l.Write("token", fakekube.Token+"\n")}
+	return []string{
+		"--api-server", l.api.URL, "--api-ca-file", l.Write("ca.crt", l.api.CA), "--api-token-file",
+		l.Write("token", fakekube.Token+"\n"),
+	}
 }
 
 func (l *agentLab) serve(flags ...string) {
@@ -120,7 +128,8 @@ func (l *agentLab) scrape() (all promScrape) {
 
 func (s promScrape) find(name string, labels ...string) promScrape {
 	return slices.DeleteFunc(slices.Clone(s), func(series promSeries) bool {
-		return series.name != name || slices.ContainsFunc(labels, func(label string) bool { return !slices.Contains(series.labels, label) })
+		return series.name != name ||
+			slices.ContainsFunc(labels, func(label string) bool { return !slices.Contains(series.labels, label) })
 	})
 }
 
@@ -162,7 +171,8 @@ func (l *agentLab) runPod(pod fakekube.Pod, ids ...string) {
 
 // endPod leaves the pod in the kubelet's list, as an answer that is a moment old does.
 func (l *agentLab) endPod(pod fakekube.Pod, exitCode int, reason string) {
-	if pod.Phase, pod.ExitCode, pod.Reason = "Failed", exitCode, reason; exitCode == 0 {
+	pod.Phase, pod.ExitCode, pod.Reason = "Failed", exitCode, reason
+	if exitCode == 0 {
 		pod.Phase = "Succeeded"
 	}
 	l.api.Put(pod)

@@ -17,7 +17,9 @@ const fourBusyCards = "cards 4 h100\nphase all 1 util=50 power=200 mem=100\n"
 func indexedPod(job string, index int, suffix string) fakekube.Pod {
 	name := fmt.Sprintf("%s-%d-%s", job, index, suffix)
 	return fakekube.Pod{Namespace: "team", Name: name, UID: "uid-" + name, OwnerKind: "Job", OwnerName: job,
-		Labels: map[string]string{"batch.kubernetes.io/job-completion-index": fmt.Sprint(index), "project": "llm", "secret": "no"}}
+		Labels: map[string]string{
+			"batch.kubernetes.io/job-completion-index": fmt.Sprint(index), "project": "llm", "secret": "no",
+		}}
 }
 
 // wantOutcome takes "state exit ranks gpus", with - for an unknown exit code.
@@ -58,7 +60,10 @@ func TestTheAgentRecordsPodsByOwner(t *testing.T) {
 	lab.serve(append(lab.apiFlags(), "--pod-label", "project", "--no-export")...)
 	lab.awaitValue(1, "gpuagent_driver_up")
 	first, second, retry := indexedPod("train", 0, "a"), indexedPod("train", 1, "b"), indexedPod("train", 1, "c")
-	web := fakekube.Pod{Namespace: "shop", Name: "web-5d8f-x", UID: "w", OwnerKind: "ReplicaSet", OwnerName: "web-5d8f", Labels: map[string]string{"pod-template-hash": "5d8f"}}
+	web := fakekube.Pod{
+		Namespace: "shop", Name: "web-5d8f-x", UID: "w", OwnerKind: "ReplicaSet", OwnerName: "web-5d8f",
+		Labels: map[string]string{"pod-template-hash": "5d8f"},
+	}
 	lone := fakekube.Pod{Namespace: "lab", Name: "lone", UID: "l"}
 	lab.runPod(first, uuids[0], uuids[1])
 	lab.runPod(second, uuids[2])
@@ -86,7 +91,8 @@ func TestTheAgentRecordsPodsByOwner(t *testing.T) {
 	wantOutcome(t, train, "completed 0 2 3")
 	harness.Near(t, "utilization", train.GPUUtilPct, 50, 0)
 	harness.Near(t, "energy", train.EnergyJ, 200*train.MeasuredGPUSeconds, 0.2)
-	if ranks := fmt.Sprint(train.GPUs[0].Ranks, train.GPUs[1].Ranks, train.GPUs[2].Ranks); ranks != "[0] [0] [1]" || fmt.Sprint(train.Labels) != "map[project:llm]" || train.User != "team@k8s" {
+	if ranks := fmt.Sprint(train.GPUs[0].Ranks, train.GPUs[1].Ranks, train.GPUs[2].Ranks); ranks != "[0] [0] [1]" ||
+		fmt.Sprint(train.Labels) != "map[project:llm]" || train.User != "team@k8s" {
 		t.Errorf("ranks %s, labels %v, user %s", ranks, train.Labels, train.User)
 	}
 	harness.Contains(t, fmt.Sprint(train.Events), "container main ended with exit code 7 (Error)")
@@ -101,13 +107,15 @@ func TestTheAgentRecordsPodsByOwner(t *testing.T) {
 		GPUSeconds float64 `json:"gpu_seconds"`
 	}
 	charged := map[string]float64{}
-	for _, group := range harness.JSON[struct{ Groups []usage }](lab.Lab, "gpureport", "fleet", "--by", "namespace", "--format", "json").Groups {
+	for _, group := range harness.JSON[struct{ Groups []usage }](lab.Lab, "gpureport", "fleet", "--by", "namespace",
+		"--format", "json").Groups {
 		charged[group.Key] = group.GPUSeconds
 	}
 	shop, other := lab.Show("web"), lab.Show("lone")
 	harness.Near(t, "the team's charge", new(charged["team"]), train.GPUSeconds, 0.001)
 	last := max(shop.StartedAt.Sub(other.StartedAt).Seconds()+shop.DurationS, other.DurationS)
-	harness.Near(t, "the shared card's charge", new(charged["shop"]+charged["lab"]), last+max(0, other.StartedAt.Sub(shop.StartedAt).Seconds()), 0.01)
+	harness.Near(t, "the shared card's charge", new(charged["shop"]+charged["lab"]),
+		last+max(0, other.StartedAt.Sub(shop.StartedAt).Seconds()), 0.01)
 	lab.wantTheSameCompacted("show train", "fleet --by label:project")
 
 	// A Deployment's next pod joins the compacted run.
@@ -133,16 +141,21 @@ func TestAPodWithAgentAndWrapperCountsOnce(t *testing.T) {
 	pods := []fakekube.Pod{indexedPod("told", 0, "a"), indexedPod("untold", 1, "b"),
 		{Namespace: "team", Name: "pt-worker-0", UID: "p", OwnerKind: "PyTorchJob", OwnerName: "pt", Rank: "1"},
 		{Namespace: "team", Name: "lone", UID: "l"}}
-	variables := []string{"POD_NAME=told-0-a POD_NAMESPACE=team NODE_NAME=n1 JOB_NAME=told JOB_UID=uid-told JOB_COMPLETION_INDEX=0", "HOSTNAME=untold-1 JOB_COMPLETION_INDEX=1",
-		"HOSTNAME=pt-worker-0 MASTER_ADDR=pt-master-0 RANK=1 WORLD_SIZE=2", "HOSTNAME=its-own-choice"}
+	variables := []string{
+		"POD_NAME=told-0-a POD_NAMESPACE=team NODE_NAME=n1 JOB_NAME=told JOB_UID=uid-told JOB_COMPLETION_INDEX=0",
+		"HOSTNAME=untold-1 JOB_COMPLETION_INDEX=1",
+		"HOSTNAME=pt-worker-0 MASTER_ADDR=pt-master-0 RANK=1 WORLD_SIZE=2", "HOSTNAME=its-own-choice",
+	}
 	for i, pod := range pods {
 		lab.runPod(pod, uuids[i])
 	}
 	lab.awaitLog("recording a pod", len(pods))
 	var wrappers []*harness.Process
 	for i := range pods {
-		// --env, and not KUBERNETES_SERVICE_HOST, so that nothing is learnt from a pod that the tests themselves run in.
-		wrappers = append(wrappers, lab.With(strings.Fields(variables[i])...).With("CUDA_VISIBLE_DEVICES="+visible[i]).Start("gpuwrap", "--env", "k8s", "--interval", "100ms", "--", "sh", "-c", "sleep 1; exit 3"))
+		// --env, and not KUBERNETES_SERVICE_HOST, so that nothing is learnt from a pod that the tests themselves run
+		// in.
+		wrappers = append(wrappers, lab.With(strings.Fields(variables[i])...).With("CUDA_VISIBLE_DEVICES="+visible[i]).
+			Start("gpuwrap", "--env", "k8s", "--interval", "100ms", "--", "sh", "-c", "sleep 1; exit 3"))
 	}
 	for i, pod := range pods {
 		wrappers[i].Wait()
@@ -158,7 +171,8 @@ func TestAPodWithAgentAndWrapperCountsOnce(t *testing.T) {
 		wantOutcome(t, r, "failed 3 1 1")
 		harness.Near(t, "the GPU's time", &r.GPUSeconds, r.DurationS, 0.001)
 		harness.Near(t, "energy", r.EnergyJ, 200*r.MeasuredGPUSeconds, 0.25)
-		if r.MeasuredGPUSeconds > r.GPUSeconds || len(r.Command) != 3 || r.GPUs[0].Node != "n1" || !slices.Equal(r.GPUs[0].Ranks, []int{rank}) {
+		if r.MeasuredGPUSeconds > r.GPUSeconds || len(r.Command) != 3 || r.GPUs[0].Node != "n1" ||
+			!slices.Equal(r.GPUs[0].Ranks, []int{rank}) {
 			t.Errorf("%s: %+v", pods[i].Name, r)
 		}
 		if again := lab.Show(r.RunID); again.MeasuredGPUSeconds != r.MeasuredGPUSeconds || len(again.Command) != 3 {
@@ -203,9 +217,12 @@ func TestARecordingOutlastsTheAgent(t *testing.T) {
 	wantOutcome(t, r, "completed 0 1 1")
 	harness.Near(t, "the GPU's time", &r.GPUSeconds, r.DurationS, 0.001)
 	harness.Contains(t, lab.Run("gpureport", "show", "short").Stdout, "killed", "time limit")
-	got := lab.Numbers("SELECT count(DISTINCT recording_id) AS recordings, count(*) - count(DISTINCT (recording_id, seq)) AS repeats FROM samples")
-	if *got["recordings"] != 2 || *got["repeats"] != 0 || len(lab.Files(".journal")) > 0 || strings.Count(fmt.Sprint(r.Events), "the agent was restarted") != 2 {
-		t.Errorf("%g recordings with %g repeated ticks in %v; events: %v", *got["recordings"], *got["repeats"], lab.Files(""), r.Events)
+	got := lab.Numbers("SELECT count(DISTINCT recording_id) AS recordings, count(*) - count(DISTINCT (recording_id, " +
+		"seq)) AS repeats FROM samples")
+	if *got["recordings"] != 2 || *got["repeats"] != 0 || len(lab.Files(".journal")) > 0 ||
+		strings.Count(fmt.Sprint(r.Events), "the agent was restarted") != 2 {
+		t.Errorf("%g recordings with %g repeated ticks in %v; events: %v", *got["recordings"], *got["repeats"],
+			lab.Files(""), r.Events)
 	}
 }
 
@@ -219,10 +236,13 @@ func TestPodsAreRecordedWithoutTheAPIServer(t *testing.T) {
 	lab.runPod(second, uuids[1])
 	lab.serve(lab.apiFlags()...)
 	lab.awaitLog("recording a pod", 2)
-	if _, health := lab.get("/health"); !lab.scrape().is(0, "gpuagent_apiserver_up") || !strings.Contains(health, "list and watch on pods") {
+	if _, health := lab.get("/health"); !lab.scrape().is(0, "gpuagent_apiserver_up") ||
+		!strings.Contains(health, "list and watch on pods") {
 		t.Errorf("health is %s", health)
 	}
-	lab.Await("rows", func() bool { return len(lab.Files(".journal")) == 2 && lab.Show(second.Name).MeasuredGPUSeconds > 1 })
+	lab.Await("rows", func() bool {
+		return len(lab.Files(".journal")) == 2 && lab.Show(second.Name).MeasuredGPUSeconds > 1
+	})
 	r := lab.Show(second.Name)
 	harness.Near(t, "the energy of a pod on a card's second slice", r.EnergyJ, 200*r.MeasuredGPUSeconds, 0.2)
 
@@ -236,7 +256,8 @@ func TestPodsAreRecordedWithoutTheAPIServer(t *testing.T) {
 	lab.awaitValue(0, "gpuagent_recordings")
 	lab.stop()
 	runs := lab.List()
-	if wantOutcome(t, runs[0], "completed 0 2 2"); len(runs) != 1 || runs[0].DurationS < 5 {
+	wantOutcome(t, runs[0], "completed 0 2 2")
+	if len(runs) != 1 || runs[0].DurationS < 5 {
 		t.Errorf("got %+v", runs)
 	}
 	harness.Near(t, "the card's energy", runs[0].EnergyJ, 200*runs[0].MeasuredGPUSeconds/2, 0.2)

@@ -23,7 +23,10 @@ func amdLab(t *testing.T) *harness.Lab {
 
 func addKFDNode(lab *harness.Lab, node, location int, uniqueID uint64) {
 	lab.Write(fmt.Sprintf("%s/%d/gpu_id", kfdNodes, node), fmt.Sprintln(1000+node))
-	lab.Write(fmt.Sprintf("%s/%d/properties", kfdNodes, node), fmt.Sprintf("simd_count 440\ngfx_target_version 90010\nlocation_id %d\ndomain 0\ndrm_render_minor %d\nunique_id %d\n", location, 127+node, uniqueID))
+	lab.Write(fmt.Sprintf("%s/%d/properties", kfdNodes, node),
+		fmt.Sprintf(
+			"simd_count 440\ngfx_target_version 90010\nlocation_id %d\ndomain 0\ndrm_render_minor %d\nunique_id %d\n",
+			location, 127+node, uniqueID))
 }
 
 func addAMDCard(lab *harness.Lab, node, bus int, files map[string]string) {
@@ -39,18 +42,28 @@ func addAMDCard(lab *harness.Lab, node, bus int, files map[string]string) {
 
 func TestAMDReadings(t *testing.T) {
 	lab := amdLab(t)
-	addAMDCard(lab, 1, 0xc1, map[string]string{"product_name": "Simulated AMD Instinct MI300X", "gpu_busy_percent": "87", "mem_busy_percent": "31",
-		"mem_info_vram_used": "2147483648", "mem_info_vram_total": "206141652992", "pcie_replay_count": "12", "ras/umc_err_count": "ue: 0\nce: 9",
-		"hwmon/power1_input": "412000000", "hwmon/power1_cap": "750000000", "hwmon/freq1_input": "2100000000", "hwmon/freq2_input": "1300000000",
-		"hwmon/temp2_label": "junction", "hwmon/temp2_input": "71000", "hwmon/temp3_label": "mem", "hwmon/temp3_input": "55000"})
-	wrapper := lab.Start("gpuwrap", "--interval", "100ms", "--", "sh", "-c", "d=host/sys/class/kfd/kfd/proc/$$; mkdir -p $d; echo 1073741824 > $d/vram_1001; "+harness.Until("stop"))
+	addAMDCard(lab, 1, 0xc1, map[string]string{
+		"product_name": "Simulated AMD Instinct MI300X", "gpu_busy_percent": "87", "mem_busy_percent": "31",
+		"mem_info_vram_used": "2147483648", "mem_info_vram_total": "206141652992", "pcie_replay_count": "12",
+		"ras/umc_err_count":  "ue: 0\nce: 9",
+		"hwmon/power1_input": "412000000", "hwmon/power1_cap": "750000000", "hwmon/freq1_input": "2100000000",
+		"hwmon/freq2_input": "1300000000",
+		"hwmon/temp2_label": "junction", "hwmon/temp2_input": "71000", "hwmon/temp3_label": "mem",
+		"hwmon/temp3_input": "55000",
+	})
+	wrapper := lab.Start("gpuwrap", "--interval", "100ms", "--", "sh", "-c",
+		"d=host/sys/class/kfd/kfd/proc/$$; mkdir -p $d; echo 1073741824 > $d/vram_1001; "+harness.Until("stop"))
 	lab.AwaitRows(3, "job_mem_used_mib = 1024")
 	lab.Write("stop", "")
 	if result := wrapper.Wait(); warningCount(result) != 0 {
 		t.Error(result)
 	}
-	wantColumns(t, lab, map[string]float64{"gpu_util_pct": 87, "mem_util_pct": 31, "mem_used_mib": 2048, "mem_total_mib": 196592, "power_w": 412, "power_limit_w": 750,
-		"temp_c": 71, "mem_temp_c": 55, "sm_clock_mhz": 2100, "mem_clock_mhz": 1300, "pcie_replays": 0, "ecc_corrected": 0, "sm_active_pct": -1, "pcie_rx_kbps": -1})
+	wantColumns(t, lab, map[string]float64{
+		"gpu_util_pct": 87, "mem_util_pct": 31, "mem_used_mib": 2048, "mem_total_mib": 196592, "power_w": 412,
+		"power_limit_w": 750,
+		"temp_c":        71, "mem_temp_c": 55, "sm_clock_mhz": 2100, "mem_clock_mhz": 1300, "pcie_replays": 0,
+		"ecc_corrected": 0, "sm_active_pct": -1, "pcie_rx_kbps": -1,
+	})
 	report := lab.Show()
 	harness.Near(t, "energy", report.EnergyJ, 412*report.MeasuredGPUSeconds, 0.001)
 	if report.GPUs[0].UUID != "GPU-abc0000000000001" || report.EnergyMethod != "integrated" {
@@ -62,7 +75,9 @@ func TestAMDVisibleDevices(t *testing.T) {
 	lab := amdLab(t)
 	// Node 10 sorts after 9 only as a number, and the PCI order is the reverse.
 	for i, node := range []int{2, 3, 9, 10} {
-		addAMDCard(lab, node, 0xd0-i, map[string]string{"gpu_busy_percent": fmt.Sprint(node), "hwmon/power1_average": fmt.Sprint(500_000_000 * ((i + 1) % 2))})
+		addAMDCard(lab, node, 0xd0-i, map[string]string{
+			"gpu_busy_percent": fmt.Sprint(node), "hwmon/power1_average": fmt.Sprint(500_000_000 * ((i + 1) % 2)),
+		})
 	}
 	for variables, want := range map[string][]float64{
 		"ROCR_VISIBLE_DEVICES=2,3 HIP_VISIBLE_DEVICES=1":                       {10},
@@ -80,7 +95,8 @@ func TestAMDVisibleDevices(t *testing.T) {
 				t.Errorf("GPU %d has energy %v; an MI250's second die has no power reading", gpu.Index, gpu.EnergyJ)
 			}
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("%s chose nodes %v, want %v", variables, got, want)
 		}
 	}
@@ -88,7 +104,9 @@ func TestAMDVisibleDevices(t *testing.T) {
 
 func TestAMDPartitionsShareTheirCardsPower(t *testing.T) {
 	lab := amdLab(t)
-	addAMDCard(lab, 1, 0xc1, map[string]string{"current_compute_partition": "DPX", "gpu_busy_percent": "50", "hwmon/power1_input": "400000000"})
+	addAMDCard(lab, 1, 0xc1, map[string]string{
+		"current_compute_partition": "DPX", "gpu_busy_percent": "50", "hwmon/power1_input": "400000000",
+	})
 	addKFDNode(lab, 2, 0xc1<<8|1, 0xabc0000000000001)
 	lab.Run("gpuwrap", "--", "sleep", "0.5")
 	report := lab.Show()

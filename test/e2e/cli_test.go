@@ -3,7 +3,6 @@ package e2e
 import (
 	"debug/elf"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -42,13 +41,17 @@ func TestABadFlagFailsBeforeTheJob(t *testing.T) {
 
 func TestAFlagBeatsAVariableBeatsTheSite(t *testing.T) {
 	lab := newLab(t, steadyCard)
-	lab = lab.With("GPUWRAP_CONFIG=" + lab.Write("site.conf", "# ours\nrun = site\nlabel = a=site\nlabel = b=site\nlabel = c=site\ninterval = soon\n"))
+	lab = lab.With("GPUWRAP_CONFIG=" + lab.Write("site.conf",
+		"# ours\nrun = site\nlabel = a=site\nlabel = b=site\nlabel = c=site\ninterval = soon\n"))
 	harness.Contains(t, lab.Run("gpuwrap", "--", "true").Stderr, "line 6 of", "interval")
-	lab = lab.With("GPUWRAP_RUN=variable", "GPUWRAP_LABEL=b=variable,c=variable", "GPUWRAP_INTERVAL=0", "GPUWRAP_ENV=pbs")
-	harness.Contains(t, lab.Run("gpuwrap", "--", "true").Stderr, "ignoring GPUWRAP_INTERVAL=0", "ignoring GPUWRAP_ENV=pbs")
+	lab = lab.With("GPUWRAP_RUN=variable", "GPUWRAP_LABEL=b=variable,c=variable", "GPUWRAP_INTERVAL=0",
+		"GPUWRAP_ENV=pbs")
+	harness.Contains(t, lab.Run("gpuwrap", "--", "true").Stderr, "ignoring GPUWRAP_INTERVAL=0",
+		"ignoring GPUWRAP_ENV=pbs")
 	lab.Run("gpuwrap", "--run", "flag", "--label", "c=flag, with a comma", "--", "true")
 	runs := lab.List()
-	if labels := runs[0].Labels; runs[0].RunName != "flag" || runs[1].RunName != "variable" || runs[2].RunName != "site" ||
+	if labels := runs[0].Labels; runs[0].RunName != "flag" || runs[1].RunName != "variable" ||
+		runs[2].RunName != "site" ||
 		labels["a"] != "site" || labels["b"] != "variable" || labels["c"] != "flag, with a comma" {
 		t.Errorf("%+v", runs)
 	}
@@ -58,7 +61,8 @@ func TestTheDefaultStoreNeedsNoFlag(t *testing.T) {
 	lab := newLab(t, steadyCard).With("GPUWRAP_DIR=")
 	lab.Store = lab.Path(".local/share/gpuwrap")
 	result := lab.Run("gpuwrap", "--", "true")
-	if report := lab.Show(); report.GPUs[0].Samples < 2 || len(lab.Files(".parquet")) != 1 || !strings.HasSuffix(result.Stderr, "gpureport show "+report.RunID+"\n") {
+	if report := lab.Show(); report.GPUs[0].Samples < 2 || len(lab.Files(".parquet")) != 1 ||
+		!strings.HasSuffix(result.Stderr, "gpureport show "+report.RunID+"\n") {
 		t.Errorf("even the shortest job gets two samples: %v\n%+v", result, report)
 	}
 }
@@ -81,9 +85,12 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 		}
 		harness.Contains(t, lab.Run(program, "completion", "fish").Stdout, "complete -c "+program)
 	}
-	for line, want := range map[string]string{"gpuwrap --int": "--interval", "gpuwrap --env sl": "slurm", "gpuwrap -- gpurep": "gpureport",
-		"gpureport ran": "ranks", "gpureport list --sin": "--since", "gpureport show run": lab.Show().RunID} {
-		script := `COMP_WORDS=($0); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); eval "$($COMP_WORDS completion bash)"; _$COMP_WORDS; echo "${COMPREPLY[0]}"`
+	for line, want := range map[string]string{
+		"gpuwrap --int": "--interval", "gpuwrap --env sl": "slurm", "gpuwrap -- gpurep": "gpureport",
+		"gpureport ran": "ranks", "gpureport list --sin": "--since", "gpureport show run": lab.Show().RunID,
+	} {
+		script := `COMP_WORDS=($0); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); eval "$($COMP_WORDS completion bash)"; ` +
+			`_$COMP_WORDS; echo "${COMPREPLY[0]}"`
 		if got := strings.TrimSpace(lab.Run("bash", "-c", script, line).Stdout); got != want {
 			t.Errorf("%q completes to %q, want %q", line, got, want)
 		}

@@ -24,7 +24,8 @@ func TestCompactKilledBeforeEachStep(t *testing.T) {
 	compact(lab) // so that a pack is replaced too
 	addRuns(lab, wide)
 	killedRun(lab.With("SLURM_JOB_ID=9", "SLURM_JOB_USER=ada", "CUDA_VISIBLE_DEVICES=0"), "killed")
-	before, rows := goodAnswers(lab, "list --format json", "fleet --format json", "show 2"), lab.Number("count(*) FROM samples")
+	before, rows := goodAnswers(lab, "list --format json", "fleet --format json", "show 2"),
+		lab.Number("count(*) FROM samples")
 
 	var states []*harness.Lab
 	var last map[string]string
@@ -67,8 +68,10 @@ func TestReportsThatRaceCompactCountEachRowOnce(t *testing.T) {
 			lab.Run("sh", "-c", "rm -rf racing && cp -a store racing")
 			opened = 0
 			racing.TraceOpens(racing.Store, func() {
-				if opened++; opened == held { // as compact would, but sooner
-					lab.Run("sh", "-c", "cd racing/ada && cp -a ../../after/ada/_manifest.jsonl new && mv new _manifest.jsonl && rm -r date=* slurm-* && cp -a ../../after/ada/date=* .")
+				opened++
+				if opened == held { // as compact would, but sooner
+					lab.Run("sh", "-c", "cd racing/ada && cp -a ../../after/ada/_manifest.jsonl new && mv new "+
+						"_manifest.jsonl && rm -r date=* slurm-* && cp -a ../../after/ada/date=* .")
 				}
 			}, "sh", "-c", "exec gpureport "+report+" >out 2>&1")
 			if got := lab.Read("out"); got != want || held == 0 && opened < 5 {
@@ -80,18 +83,21 @@ func TestReportsThatRaceCompactCountEachRowOnce(t *testing.T) {
 
 func TestCompactsAtOnceBesideARunningJob(t *testing.T) {
 	lab := findingsLab(t, laterRun(1, 0), laterRun(2, 1), laterRun(3, 30))
-	job := lab.With("SLURM_JOB_ID=9", "SLURM_JOB_USER=ada", "CUDA_VISIBLE_DEVICES=0").Start("gpuwrap", "--interval", "50ms", "--", "sh", "-c", harness.Until("stop"))
+	job := lab.With("SLURM_JOB_ID=9", "SLURM_JOB_USER=ada", "CUDA_VISIBLE_DEVICES=0").Start("gpuwrap", "--interval",
+		"50ms", "--", "sh", "-c", harness.Until("stop"))
 	lab.AwaitRows(2, "job_id = '9'")
 	const old = " --until 2026-04-01"
 	before := goodAnswers(lab, "list"+old, "fleet --format json"+old)
 	both := []*harness.Process{lab.Start("gpureport", "compact"), lab.Start("gpureport", "compact")}
 	wantAnswers(lab, "meanwhile", before)
 	printed := both[0].Wait().String() + both[1].Wait().String()
-	if harness.Contains(t, printed, "compacted 3 runs", "nothing to compact"); strings.Count(printed, "status 0") != 2 || strings.Count(printed, "left 1 running job") != 2 {
+	harness.Contains(t, printed, "compacted 3 runs", "nothing to compact")
+	if strings.Count(printed, "status 0") != 2 || strings.Count(printed, "left 1 running job") != 2 {
 		t.Error(printed)
 	}
 	wantAnswers(lab, "afterwards", before)
-	if wantCompacted(lab, compacted{Deleted: 3, Running: 1}, "--delete-older-than", "0s", "--yes"); lab.Show("9").State != "running" {
+	wantCompacted(lab, compacted{Deleted: 3, Running: 1}, "--delete-older-than", "0s", "--yes")
+	if lab.Show("9").State != "running" {
 		t.Error("the job is not running")
 	}
 	lab.Write("stop", "")
@@ -124,7 +130,8 @@ func TestASuspendedJobOutlivesCompact(t *testing.T) {
 	lab.Write("stop", "")
 	job.Wait()
 	for range 2 {
-		if harness.WantEveryTickOnce(lab); lab.Show().State != "completed" || lab.Number("count(*) FROM samples") <= rows {
+		harness.WantEveryTickOnce(lab)
+		if lab.Show().State != "completed" || lab.Number("count(*) FROM samples") <= rows {
 			t.Errorf("%+v", lab.Show())
 		}
 		compact(lab)
@@ -143,7 +150,8 @@ func TestCompactKeepsPrivateRunsPrivate(t *testing.T) {
 		t.Errorf("left: %q", left)
 	}
 	modes := func(store string) []string {
-		return slices.Compact(strings.Fields(lab.Run("find", store, "-type", "f", "-not", "-path", "*/slurm-*", "-printf", "%m ").Stdout))
+		return slices.Compact(
+			strings.Fields(lab.Run("find", store, "-type", "f", "-not", "-path", "*/slurm-*", "-printf", "%m ").Stdout))
 	}
 	// One run is open to all, as earlier releases left them.
 	private := lab.Elsewhere("private")

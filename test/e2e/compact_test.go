@@ -43,7 +43,10 @@ func wantCompacted(lab *harness.Lab, want compacted, flags ...string) {
 // laterRun is a short job that begins some hours after synth's first, and is idle for its last third.
 func laterRun(job, hours int) synth.Run {
 	run := synth.Steady(fmt.Sprint("slurm-lab-", job), 2, 30*time.Minute)
-	run.JobID, run.Start, run.Interval, run.Noise = fmt.Sprint(job), run.Start.Add(time.Duration(hours)*time.Hour), 30*time.Second, 0.02
+	run.JobID = fmt.Sprint(job)
+	run.Start = run.Start.Add(time.Duration(hours) * time.Hour)
+	run.Interval = 30 * time.Second
+	run.Noise = 0.02
 	run.Load = findingsBusy(0, 1200, synth.Idle)
 	return run
 }
@@ -83,13 +86,15 @@ func wantAnswers(lab *harness.Lab, when string, want map[string]string) {
 			for at < min(len(got), len(want[report])) && got[at] == want[report][at] {
 				at++
 			}
-			lab.T.Errorf("%s, %s gives\n%.500s\nand not\n%.500s", when, report, got[max(0, at-200):], want[report][max(0, at-200):])
+			lab.T.Errorf("%s, %s gives\n%.500s\nand not\n%.500s", when, report, got[max(0, at-200):],
+				want[report][max(0, at-200):])
 		}
 	}
 }
 
 // allRows prints a hash of both views, and of ranks.
-const allRows = "sql --format csv FROM\t(SELECT\tcount(*),sum(hash(s))FROM\tsamples\ts),(SELECT\tcount(*),sum(hash(g))FROM\tgpu_samples\tg),(SELECT\tsum(hash(r))FROM\tranks\tr)"
+const allRows = "sql --format csv " +
+	"FROM\t(SELECT\tcount(*),sum(hash(s))FROM\tsamples\ts),(SELECT\tcount(*),sum(hash(g))FROM\tgpu_samples\tg),(SELECT\tsum(hash(r))FROM\tranks\tr)"
 
 // packedRows counts as any reader of Parquet would, with no help from the index.
 func packedRows(lab *harness.Lab) (rows float64, packs int) {
@@ -127,8 +132,12 @@ func killedRun(lab *harness.Lab, name string) {
 }
 
 func TestCompactChangesNoAnswer(t *testing.T) {
-	wide, requeued, hooked, reused, sharer, bare := laterRun(1, 0), laterRun(1, 20), laterRun(1, 0), laterRun(1, 24*40), laterRun(2, 0), laterRun(3, 2)
-	wide.Nodes, wide.RunName, wide.Account, wide.Labels = []string{"n1", "n2"}, "it's=wide", "physics", map[string]string{"lr": "0.1"}
+	wide, requeued, hooked, reused, sharer, bare := laterRun(1, 0), laterRun(1, 20), laterRun(1, 0), laterRun(1, 24*40),
+		laterRun(2, 0), laterRun(3, 2)
+	wide.Nodes = []string{"n1", "n2"}
+	wide.RunName = "it's=wide"
+	wide.Account = "physics"
+	wide.Labels = map[string]string{"lr": "0.1"}
 	wide.End = record.End{ExitCode: new(1)}
 	requeued.Attempt, requeued.Work = 1, 100
 	hooked.Source, hooked.Length = record.SourceHook, 40*time.Minute
@@ -136,18 +145,25 @@ func TestCompactChangesNoAnswer(t *testing.T) {
 	bare.GPUsPerNode, reused.StepID = 0, "0"
 	lab := findingsLab(t, wide, requeued, hooked, reused, sharer, bare)
 	lab.Run("gpuwrap", "--run", "wrapped", "--", "sh", "-c", "gpuwrap mark train; sleep 0.1")
-	lab.Run("gpureport", "import", "--run", "old", lab.Write("old.csv", "timestamp, uuid, utilization.gpu [%]\n2026/03/01 10:00:00.000, GPU-1, 50 %\n2026/03/01 10:00:01.000, GPU-1, 70 %\n"))
+	lab.Run("gpureport", "import", "--run", "old",
+		lab.Write("old.csv", "timestamp, uuid, utilization.gpu [%]\n2026/03/01 10:00:00.000, GPU-1, 50 %\n"+
+			"2026/03/01 10:00:01.000, GPU-1, 70 %\n"))
 	killedRun(lab, "killed")
 	sacct := lab.Write("sacct.txt", "JobID|Start|End|AllocTRES\n1|2026-03-02T08:00:00|2026-03-03T15:00:00|gres/gpu=4\n")
-	before := goodAnswers(lab, "list", "list --format json", "list --format csv --label lr=0.1", "list --name it* --state completed", "list --array 90 --until 2026-03-03",
-		"fleet --format json", "fleet --by account --rate 2 --sacct "+sacct, "fleet --format json --by node --since 2026-03-02T09:10 --until 2026-03-02T09:25 --user bo",
-		"show", "show slurm-lab-1 --format json", "show slurm-lab-1.2", "show 90_7", "show 3", "show wrapped --format json", "show killed --format json", "show old",
-		"ranks it's=wide --format json", "compare slurm-lab-1 bo/slurm-lab-2 --format json", "export killed", "export slurm-lab-1 --raw", "watch killed", "html slurm-lab-1 -o /dev/stdout", allRows)
+	before := goodAnswers(lab, "list", "list --format json", "list --format csv --label lr=0.1",
+		"list --name it* --state completed", "list --array 90 --until 2026-03-03",
+		"fleet --format json", "fleet --by account --rate 2 --sacct "+sacct,
+		"fleet --format json --by node --since 2026-03-02T09:10 --until 2026-03-02T09:25 --user bo",
+		"show", "show slurm-lab-1 --format json", "show slurm-lab-1.2", "show 90_7", "show 3",
+		"show wrapped --format json", "show killed --format json", "show old",
+		"ranks it's=wide --format json", "compare slurm-lab-1 bo/slurm-lab-2 --format json", "export killed",
+		"export slurm-lab-1 --raw", "watch killed", "html slurm-lab-1 -o /dev/stdout", allRows)
 	maps.Copy(before, answers(lab, "show 1", "show wraped"))
 	rows, stored := lab.Number("count(*) FROM samples"), lab.Contents()
 
 	want := compacted{Runs: 7, Files: 10, Journals: 1}
-	if wantCompacted(lab, want, "--dry-run"); !maps.Equal(stored, lab.Contents()) {
+	wantCompacted(lab, want, "--dry-run")
+	if !maps.Equal(stored, lab.Contents()) {
 		t.Error("a dry run changed the store")
 	}
 	wantCompacted(lab, want)
@@ -156,7 +172,8 @@ func TestCompactChangesNoAnswer(t *testing.T) {
 		t.Errorf("the packs have %g rows of %g; left: %q", packed, rows, leftovers(lab))
 	}
 	stored = lab.Contents()
-	if result := lab.Run("gpureport", "compact"); result.Stdout != "nothing to compact\n" || !maps.Equal(stored, lab.Contents()) {
+	if result := lab.Run("gpureport", "compact"); result.Stdout != "nothing to compact\n" ||
+		!maps.Equal(stored, lab.Contents()) {
 		t.Errorf("a second compact: %v", result)
 	}
 }
@@ -165,7 +182,8 @@ func TestCompactedRunsCanGrow(t *testing.T) {
 	first, step, other := laterRun(1, 0), laterRun(1, 1), laterRun(2, 3)
 	step.StepID = "1"
 	lab := findingsLab(t, first)
-	log := "timestamp, uuid, utilization.gpu [%]\n2026/03/02 10:00:00.000, GPU-1, 50 %\n2026/03/02 10:00:01.000, GPU-1, 70 %\n"
+	log := "timestamp, uuid, utilization.gpu [%]\n2026/03/02 10:00:00.000, GPU-1, 50 %\n2026/03/02 10:00:01.000, " +
+		"GPU-1, 70 %\n"
 	lab.Run("gpureport", "import", lab.Write("a.csv", log))
 	loose := lab.Elsewhere("loose")
 	lab.Run("cp", "-a", lab.Store, loose.Store)
@@ -183,9 +201,11 @@ func TestCompactedRunsCanGrow(t *testing.T) {
 	}
 
 	// The stored verdicts were reached with other thresholds.
-	lab, loose = lab.With("GPUWRAP_REPORT_CONFIG="+lab.Write("report.conf", "idle_pct = 99\n")), loose.With("GPUWRAP_REPORT_CONFIG="+lab.Path("report.conf"))
+	lab, loose = lab.With("GPUWRAP_REPORT_CONFIG="+lab.Write("report.conf", "idle_pct = 99\n")),
+		loose.With("GPUWRAP_REPORT_CONFIG="+lab.Path("report.conf"))
 	strict := goodAnswers(loose, "fleet --format json")
-	if strict["fleet --format json"] == want["fleet --format json"] || !strings.HasSuffix(strict["fleet --format json"], "stderr: ") {
+	if strict["fleet --format json"] == want["fleet --format json"] ||
+		!strings.HasSuffix(strict["fleet --format json"], "stderr: ") {
 		t.Fatalf("the threshold changed nothing: %s", strict)
 	}
 	wantAnswers(lab, "with new thresholds", strict)
@@ -210,7 +230,10 @@ func TestCompactKeepsARunInTwoStoresWhole(t *testing.T) {
 func TestCompactKeepsAPodsRecordingsTogether(t *testing.T) {
 	pod := func(source, user, id, name, uid string, hours int) synth.Run {
 		run := laterRun(0, hours)
-		run.Source, run.Task = source, record.Task{Orchestrator: record.Kubernetes, User: user, RunID: "k8s-" + id, StepID: name, PodName: name, PodUID: uid}
+		run.Source = source
+		run.Task = record.Task{
+			Orchestrator: record.Kubernetes, User: user, RunID: "k8s-" + id, StepID: name, PodName: name, PodUID: uid,
+		}
 		if source == record.SourceAgent {
 			run.Namespace, run.JobID = "ml", id
 		}
@@ -225,7 +248,8 @@ func TestCompactKeepsAPodsRecordingsTogether(t *testing.T) {
 	if all := lab.List(); len(all) != 5 {
 		t.Fatalf("%d runs: %+v", len(all), all)
 	}
-	before := goodAnswers(lab, "list --format json", "fleet --format json", "show", "ranks k8s-uid", "ranks k8s-w2", "ranks gpus", "ranks k8s-id", "ranks k8s-alone")
+	before := goodAnswers(lab, "list --format json", "fleet --format json", "show", "ranks k8s-uid", "ranks k8s-w2",
+		"ranks gpus", "ranks k8s-id", "ranks k8s-alone")
 	for _, flags := range [][]string{{"--user", "ml"}, nil} {
 		compact(lab, flags...)
 		wantAnswers(lab, fmt.Sprint("after compact ", flags), before)
@@ -238,12 +262,16 @@ func TestCompactDeletesOnlyWhenAsked(t *testing.T) {
 	lab := findingsLab(t, old, straddling, reused)
 	wantCompacted(lab, compacted{Runs: 3, Files: 3})
 	addRuns(lab, laterRun(3, 1))
-	for _, bad := range [][]string{{"--delete-older-than", ""}, {"--delete-older-than", "30"}, {"--delete-older-than", "2999-01-01"}, {"--threads", "0"}, {"--memory-limit", "1MB"}, {"slurm-lab-1"}} {
+	for _, bad := range [][]string{
+		{"--delete-older-than", ""}, {"--delete-older-than", "30"}, {"--delete-older-than", "2999-01-01"},
+		{"--threads", "0"}, {"--memory-limit", "1MB"}, {"slurm-lab-1"},
+	} {
 		if result := lab.Try(append([]string{"gpureport", "compact"}, bad...)...); result.Code != 2 {
 			t.Errorf("%q: %v", bad, result)
 		}
 	}
-	if wantCompacted(lab, compacted{Deleted: 2, Refreshed: 1}, "--delete-older-than", "2026-03-03", "--dry-run"); len(lab.List()) != 4 {
+	wantCompacted(lab, compacted{Deleted: 2, Refreshed: 1}, "--delete-older-than", "2026-03-03", "--dry-run")
+	if len(lab.List()) != 4 {
 		t.Fatal("a run went unasked")
 	}
 	wantCompacted(lab, compacted{Deleted: 2, Refreshed: 1}, "--delete-older-than", "2026-03-03")
@@ -253,17 +281,20 @@ func TestCompactDeletesOnlyWhenAsked(t *testing.T) {
 	if rows, _ := packedRows(lab); rows != kept.Number("count(*) FROM samples") {
 		t.Errorf("the packs still have %g rows", rows)
 	}
-	if ids := lab.Run("gpureport", "sql", "--format", "csv", "SELECT run_id FROM '"+lab.Store+"/*/_summaries/*/runs.parquet' ORDER BY 1").Stdout; ids != "run_id\nslurm-lab-1\nslurm-lab-2\n" {
+	if ids := lab.Run("gpureport", "sql", "--format", "csv", "SELECT run_id FROM '"+lab.Store+
+		"/*/_summaries/*/runs.parquet' ORDER BY 1").Stdout; ids != "run_id\nslurm-lab-1\nslurm-lab-2\n" {
 		t.Errorf("the summaries have %s", ids)
 	}
-	if wantCompacted(lab, compacted{Deleted: 2}, "--delete-older-than", "2026-06-01", "--yes"); len(lab.Files(".parquet")) != 0 || len(lab.List()) != 0 {
+	wantCompacted(lab, compacted{Deleted: 2}, "--delete-older-than", "2026-06-01", "--yes")
+	if len(lab.Files(".parquet")) != 0 || len(lab.List()) != 0 {
 		t.Errorf("left: %q", slices.Collect(maps.Keys(lab.Contents())))
 	}
 }
 
 func TestCompactLeavesDamageAndMendsItsIndex(t *testing.T) {
 	lab := findingsLab(t, laterRun(1, 0), laterRun(2, 1), laterRun(3, 48))
-	damaged, notes := lab.Write("store/ada/slurm-lab-2/r1-n2-cut-000.parquet", "PAR1 cut short"), lab.Write("store/ada/slurm-lab-1/notes.txt", "mine")
+	damaged, notes := lab.Write("store/ada/slurm-lab-2/r1-n2-cut-000.parquet", "PAR1 cut short"),
+		lab.Write("store/ada/slurm-lab-1/notes.txt", "mine")
 	before := goodAnswers(lab, "list --format json", "fleet --format json", "show 1")
 	result := lab.Run("gpureport", "compact")
 	harness.Contains(t, result.Stdout, "compacted 2 runs", "left 1 run with a warning")
@@ -272,7 +303,9 @@ func TestCompactLeavesDamageAndMendsItsIndex(t *testing.T) {
 		t.Errorf("left: %q", left)
 	}
 	index := filepath.Join(lab.Store, "ada", "_manifest.jsonl")
-	for name, harm := range map[string]func() error{"lost": func() error { return os.Remove(index) }, "cut short": func() error { return os.Truncate(index, 400) }} {
+	for name, harm := range map[string]func() error{"lost": func() error {
+		return os.Remove(index)
+	}, "cut short": func() error { return os.Truncate(index, 400) }} {
 		harness.Must(t, harm())
 		harness.Contains(t, lab.Run("gpureport", "list").Stderr, "_manifest.jsonl", "gpureport compact makes it again")
 		harness.Contains(t, lab.Try("gpureport", "show", "3").Stderr, "gpureport compact makes it again")
@@ -281,7 +314,8 @@ func TestCompactLeavesDamageAndMendsItsIndex(t *testing.T) {
 	}
 	harness.Must(t, os.RemoveAll(filepath.Join(lab.Store, "ada", "date=2026-03-04")))
 	harness.Contains(t, lab.Try("gpureport", "show", "3").Stderr, "its pack is missing")
-	if compact(lab); len(lab.List()) != 2 {
+	compact(lab)
+	if len(lab.List()) != 2 {
 		t.Errorf("after a day was removed: %+v", lab.List())
 	}
 }
@@ -303,7 +337,8 @@ func TestACompactedStoreIsPulledAndPushedOnce(t *testing.T) {
 	desk.Run("gpureport", "pull", "file://"+l.Store)
 	harness.WantSameRuns(original, desk)
 	compact(desk)
-	if desk.Run("gpureport", "pull", "file://"+l.Store); len(leftovers(desk)) > 0 {
+	desk.Run("gpureport", "pull", "file://"+l.Store)
+	if len(leftovers(desk)) > 0 {
 		t.Errorf("pulled again: %q", leftovers(desk))
 	}
 }

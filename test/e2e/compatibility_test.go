@@ -21,7 +21,8 @@ func TestTheFirstFormatReadsWhole(t *testing.T) {
 	want, err := os.ReadFile(stored + ".csv")
 	harness.Must(t, err)
 	columns, _, _ := strings.Cut(string(want), "\n")
-	query := `SELECT "` + strings.ReplaceAll(columns, ",", `", "`) + `" FROM samples ORDER BY run_id, task_rank, seq, index`
+	query := `SELECT "` + strings.ReplaceAll(columns, ",",
+		`", "`) + `" FROM samples ORDER BY run_id, task_rank, seq, index`
 	if got := lab.Run("gpureport", "sql", "--format", "csv", query); got.Stdout != string(want) || got.Stderr != "" {
 		t.Error(got)
 	}
@@ -38,7 +39,8 @@ func TestTheFirstFormatReadsWhole(t *testing.T) {
 	harness.Near(t, "the sealed run's energy", sealed.EnergyJ, 3038.779, 1e-6)
 	harness.Near(t, "its work", sealed.Work, 100, 0)
 	harness.Near(t, "the killed run's energy", killed.EnergyJ, 1205.2, 1e-6)
-	if sealed.State != "failed" || *sealed.ExitCode != 3 || sealed.RankCount != 2 || sealed.Labels["team"] != "a" || sealed.Phases[1].Name != "train" ||
+	if sealed.State != "failed" || *sealed.ExitCode != 3 || sealed.RankCount != 2 || sealed.Labels["team"] != "a" ||
+		sealed.Phases[1].Name != "train" ||
 		killed.State != "killed" || lab.Show("no-gpus").State != "completed" {
 		t.Errorf("%+v\n%+v", sealed, killed)
 	}

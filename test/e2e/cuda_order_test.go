@@ -22,16 +22,20 @@ int cuDeviceGetUuid_v2(unsigned char *uuid, int device) {
 
 func TestMixedCardsFollowCUDAsOrder(t *testing.T) {
 	t.Parallel()
-	lab := harness.New(t, "cards 1 t4\ncards 1 h100\nphase all 1 util=50").With("NVMLSIM_NODE=n1", "GPUWRAP_INTERVAL=100ms")
+	lab := harness.New(t, "cards 1 t4\ncards 1 h100\nphase all 1 util=50").With("NVMLSIM_NODE=n1",
+		"GPUWRAP_INTERVAL=100ms")
 	lab.Run("cc", "-shared", "-fPIC", "-o", "libcuda.so.1", lab.Write("cuda.c", oneDeviceCUDA))
 	lab = lab.With("LD_LIBRARY_PATH=" + lab.Dir + ":" + lab.Getenv("LD_LIBRARY_PATH"))
 	record := func(name string, variables ...string) (report harness.Report, uncertain bool) {
 		job := lab.With(variables...).Start("gpuwrap", "--run", name, "--", "sh", "-c", harness.Until(name))
-		lab.Await("the recording", func() bool { return lab.Try("gpureport", "show", name).Code == 0 && len(lab.Show(name).GPUs) > 0 })
+		lab.Await("the recording", func() bool {
+			return lab.Try("gpureport", "show", name).Code == 0 && len(lab.Show(name).GPUs) > 0
+		})
 		lab.Write(name, "")
 		job.Wait()
 		report = lab.Show(name)
-		return report, slices.ContainsFunc(report.Notes, func(note string) bool { return strings.Contains(note, "uncertain") })
+		return report,
+			slices.ContainsFunc(report.Notes, func(note string) bool { return strings.Contains(note, "uncertain") })
 	}
 
 	byAddress, _ := record("by-address", "CUDA_VISIBLE_DEVICES=1", "CUDA_DEVICE_ORDER=PCI_BUS_ID")

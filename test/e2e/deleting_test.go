@@ -17,8 +17,11 @@ func TestAnAmbiguousAgeDeletesNothing(t *testing.T) {
 	lab := newPushLab(t)
 	addRuns(lab.Lab, laterRun(1, 0))
 	before := lab.Contents()
-	for age, advice := range map[string]string{"3m": "90d for months, or 3min", "1M": "30d", "1.5m": "45d", "30": "30d", "6mo": "90d", "1y": "365d"} {
-		harness.Contains(t, lab.Try("gpureport", "compact", "--yes", "--delete-older-than", age).String(), "status 2", advice)
+	for age, advice := range map[string]string{
+		"3m": "90d for months, or 3min", "1M": "30d", "1.5m": "45d", "30": "30d", "6mo": "90d", "1y": "365d",
+	} {
+		harness.Contains(t, lab.Try("gpureport", "compact", "--yes", "--delete-older-than", age).String(),
+			"status 2", advice)
 		pushed := lab.Try("gpuagent", "push", "--yes", "--delete-after", age, lab.url)
 		harness.Contains(t, pushed.String(), "status 2", advice)
 	}
@@ -47,10 +50,12 @@ func TestDeletingNearlyAllNeedsAConfirmation(t *testing.T) {
 		printed, _ := command.Output()
 		return string(printed)
 	}
-	if answering(""); len(lab.List()) != 2 {
+	answering("")
+	if len(lab.List()) != 2 {
 		t.Fatal("runs went unconfirmed")
 	}
-	if harness.Contains(t, answering("y"), "deleted 2 runs that "+cutOff); len(lab.List()) != 0 {
+	harness.Contains(t, answering("y"), "deleted 2 runs that "+cutOff)
+	if len(lab.List()) != 0 {
 		t.Error("runs are left")
 	}
 }
@@ -64,7 +69,8 @@ func TestCompactRemovesOnlyItsOwnFiles(t *testing.T) {
 		for name in .draft.tmp notes/x.orders slurm-lab-2/x.orders slurm-lab-2/.draft.tmp slurm-lab-2/a.parquet; do echo mine >$name; done
 		find . -exec touch -d '3 days ago' {} +`)
 	foreign := func() string {
-		return lab.Run("sh", "-c", `find store -name empty -o -name '*.orders' -o -name .draft.tmp -o -name '[ab]*.parquet' | sort`).Stdout
+		return lab.Run("sh", "-c",
+			`find store -name empty -o -name '*.orders' -o -name .draft.tmp -o -name '[ab]*.parquet' | sort`).Stdout
 	}
 	before := foreign()
 	wantCompacted(lab, compacted{Runs: 1, Files: 1})
@@ -94,7 +100,8 @@ func TestPullLeavesOutWhatWasDeletedHere(t *testing.T) {
 	compact(desk, "--delete-older-than", "2026-03-20")
 	addRuns(node, laterRun(3, 0))
 	harness.Contains(t, desk.Run("gpureport", "pull", source).Stdout, "copied 1 file", "left out 1 file deleted here")
-	if desk.Run("gpureport", "pull", "--restore", source); len(desk.List()) != 3 {
+	desk.Run("gpureport", "pull", "--restore", source)
+	if len(desk.List()) != 3 {
 		t.Errorf("%+v", desk.List())
 	}
 }
@@ -115,7 +122,8 @@ func TestPushDeletesWholeRunsAndAsksBeforeTakingAll(t *testing.T) {
 	if len(l.Files(".parquet")) != 3 || len(l.Keys()) != 2 {
 		t.Fatalf("the store has %q, and the receiver %q", l.Files(""), l.Keys())
 	}
-	harness.Contains(t, l.Run(l.push("--delete-after", "2d", "--yes")...).Stdout, "deleted 2 uploaded files here from before 20")
+	harness.Contains(t, l.Run(l.push("--delete-after", "2d", "--yes")...).Stdout,
+		"deleted 2 uploaded files here from before 20")
 	if left := l.Files(".parquet"); len(left) != 1 || left[0] != backup {
 		t.Errorf("left: %q", left)
 	}

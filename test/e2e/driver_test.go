@@ -63,7 +63,8 @@ func TestADriverThatNeverWorks(t *testing.T) {
 			}
 			harness.Contains(t, result.Stderr, c.says)
 			report := lab.Show()
-			if report.State != "failed" || report.EnergyJ != nil || report.GPUUtilPct != nil || len(report.Events) == 0 || len(lab.Files(".parquet")) != 1 {
+			if report.State != "failed" || report.EnergyJ != nil || report.GPUUtilPct != nil ||
+				len(report.Events) == 0 || len(lab.Files(".parquet")) != 1 {
 				t.Errorf("%+v\n%v", report, lab.Files(""))
 			}
 		})
@@ -79,7 +80,8 @@ func TestAnOldDriverLacksSymbols(t *testing.T) {
 	report := lab.Show()
 	harness.Near(t, "energy", report.EnergyJ, 300*report.MeasuredGPUSeconds, 0.001)
 	harness.Near(t, "memory by the older query", report.GPUs[0].MemUsedPeakMiB, 1479, 0)
-	if report.EnergyMethod != "integrated" || !hasEvent(report, "sensor", "reservation") || lab.Number("count(sm_active_pct) FROM samples") != 0 {
+	if report.EnergyMethod != "integrated" || !hasEvent(report, "sensor", "reservation") ||
+		lab.Number("count(sm_active_pct) FROM samples") != 0 {
 		t.Errorf("%+v", report)
 	}
 }
@@ -90,7 +92,8 @@ func TestAFaultAtShutdownLosesNothing(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			lab := newLab(t, twoCards+"call Shutdown all "+fault)
 			result := runUntil(lab, func() { lab.AwaitRows(4, "true") })
-			if report := lab.Show(); warningCount(result) != 0 || report.State != "failed" || len(lab.Files(".parquet")) != 1 {
+			if report := lab.Show(); warningCount(result) != 0 || report.State != "failed" ||
+				len(lab.Files(".parquet")) != 1 {
 				t.Errorf("%v\n%+v", result, report)
 			}
 		})
@@ -99,7 +102,9 @@ func TestAFaultAtShutdownLosesNothing(t *testing.T) {
 
 func TestOneGPUFailsAndTheOtherGoesOn(t *testing.T) {
 	t.Parallel()
-	for fault, says := range map[string]string{"error=15": "the GPU is lost", "error=999": "unknown error", "hang": "does not answer"} {
+	for fault, says := range map[string]string{
+		"error=15": "the GPU is lost", "error=999": "unknown error", "hang": "does not answer",
+	} {
 		t.Run(fault, func(t *testing.T) {
 			lab := newLab(t, twoCards+"call * 1 from=1 "+fault).Racing()
 			result := runUntil(lab, func() {
@@ -110,7 +115,8 @@ func TestOneGPUFailsAndTheOtherGoesOn(t *testing.T) {
 				t.Error(result)
 			}
 			healthy, lost := lab.Show().GPUs[0], lab.Show().GPUs[1]
-			if lost.Samples == 0 || lost.MeasuredGPUSeconds > 1.1 || healthy.Samples < lost.Samples+20 || lost.GPUSeconds != healthy.GPUSeconds {
+			if lost.Samples == 0 || lost.MeasuredGPUSeconds > 1.1 || healthy.Samples < lost.Samples+20 ||
+				lost.GPUSeconds != healthy.GPUSeconds {
 				t.Errorf("healthy %+v\nlost %+v", healthy, lost)
 			}
 			harness.Near(t, "the lost GPU's utilization", lost.GPUUtilPct, 80, 1e-9)
@@ -125,7 +131,9 @@ func TestAGPULostFromTheStartKeepsItsNumber(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			lab := newLab(t, "cards 3 h100\ncall * 0 "+fault).With("CUDA_VISIBLE_DEVICES=0,2")
 			result := runUntil(lab, func() { lab.AwaitRows(3, "true") })
-			if report := lab.Show(); len(report.GPUs) != 1 || report.GPUs[0].Card() != 2 || report.AllocatedGPUCount != 2 || !hasEvent(report, "driver", "GPU 0 cannot be read") || warningCount(result) != 1 {
+			if report := lab.Show(); len(report.GPUs) != 1 || report.GPUs[0].Card() != 2 ||
+				report.AllocatedGPUCount != 2 || !hasEvent(report, "driver", "GPU 0 cannot be read") ||
+				warningCount(result) != 1 {
 				t.Errorf("%v\n%+v", result, report)
 			}
 		})
@@ -139,7 +147,8 @@ func TestNoRowStretchesOverAGap(t *testing.T) {
 			lab := newLab(t, steadyCard+"call * all from=0.7 to=3 "+fault).Racing()
 			runUntil(lab, func() { awaitEvent(lab, "gap", "resumed") })
 			report := lab.Show()
-			if gap := report.GPUSeconds - report.MeasuredGPUSeconds; gap < 2.2 || lab.Number("max(duration_s) FROM samples") > 1 {
+			if gap := report.GPUSeconds - report.MeasuredGPUSeconds; gap < 2.2 ||
+				lab.Number("max(duration_s) FROM samples") > 1 {
 				t.Errorf("the gap is %g s", gap)
 			}
 			harness.Near(t, "energy", report.EnergyJ, 300*report.MeasuredGPUSeconds, 0.2)
@@ -156,7 +165,8 @@ func TestAReadingThatFailsForAWhileReturns(t *testing.T) {
 				lab.AwaitRows(1, "power_w IS NULL")
 				lab.AwaitRows(2, "power_w IS NOT NULL AND seq > (SELECT max(seq) FROM samples WHERE power_w IS NULL)")
 			})
-			if got := lab.Number("count(*) FROM samples WHERE power_w <> 300 OR gpu_util_pct IS NULL"); got != 0 || strings.Count(result.Stderr, "power") > 1 {
+			if got := lab.Number("count(*) FROM samples WHERE power_w <> 300 OR gpu_util_pct IS NULL"); got != 0 ||
+				strings.Count(result.Stderr, "power") > 1 {
 				t.Errorf("%g rows are wrong\n%v", got, result)
 			}
 		})
@@ -174,7 +184,8 @@ func TestACrashInNVMLIsSurvived(t *testing.T) {
 	lab := newLab(t, twoCards+"call GetUtilizationRates all from=0.5 crash").Racing()
 	result := runUntil(lab, func() { lab.AwaitRows(6, "duration_s = 0") })
 	report := lab.Show()
-	if strings.Count(result.Stderr, "recorder died") != 1 || report.State != "failed" || !hasEvent(report, "recorder", "restarted") || len(lab.Files("")) != 1 {
+	if strings.Count(result.Stderr, "recorder died") != 1 || report.State != "failed" ||
+		!hasEvent(report, "recorder", "restarted") || len(lab.Files("")) != 1 {
 		t.Errorf("%v\n%+v\n%v", result, report, lab.Files(""))
 	}
 	if repeats := lab.Number("count(*) - count(DISTINCT (recording_id, seq, uuid)) FROM samples"); repeats != 0 {
@@ -192,7 +203,8 @@ func TestACardThatCrashesTheDriverStopsNoOther(t *testing.T) {
 				awaitEvent(lab, "recorder", "restarted")
 				lab.AwaitRows(lab.Number("count(*) FROM samples WHERE index = 0")+60, "index = 0")
 			})
-			if report := lab.Show(); !hasEvent(report, "driver", "crashes the driver") && !hasEvent(report, "gap", "crashes the driver") {
+			if report := lab.Show(); !hasEvent(report, "driver", "crashes the driver") &&
+				!hasEvent(report, "gap", "crashes the driver") {
 				t.Errorf("%+v", report.Events)
 			}
 		})
@@ -214,17 +226,21 @@ func TestEnergyThatWasNeverMeasuredIsUnknown(t *testing.T) {
 }
 
 func TestCostlyCallsAreRare(t *testing.T) {
-	lab := newLab(t, "cards 8 a100\nphase all 1 util=80 power=300 pcie=100\ncall GetPcieThroughput all delay_us=20000\ncall RunningProcesses all delay_us=5000\n")
+	lab := newLab(t, "cards 8 a100\nphase all 1 util=80 power=300 pcie=100\n"+
+		"call GetPcieThroughput all delay_us=20000\ncall RunningProcesses all delay_us=5000\n")
 	lab = lab.With("NVMLSIM_LOG=" + lab.Path("calls"))
 	lab.Run("gpuwrap", "--interval", "20ms", "--", "sleep", "4")
 	seconds, calls := lab.Show().DurationS, lab.Read("calls")
 	for function, most := range map[string]float64{"GetPcieThroughput": 2, "GetComputeRunningProcesses_v3": 6,
-		"GetPowerUsage": seconds/0.095 + 1, "GetTotalEnergyConsumption": seconds/0.095 + 1, "GetUtilizationRates": seconds/0.02 + 3} {
-		if count := strings.Count(calls, fmt.Sprintf("nvmlDevice%s 7\n", function)); count == 0 || float64(count) > most {
+		"GetPowerUsage": seconds/0.095 + 1, "GetTotalEnergyConsumption": seconds/0.095 +
+			1, "GetUtilizationRates": seconds/0.02 + 3} {
+		if count := strings.Count(calls, fmt.Sprintf("nvmlDevice%s 7\n", function)); count == 0 ||
+			float64(count) > most {
 			t.Errorf("%s was called %d times for one card in %.1f s", function, count, seconds)
 		}
 	}
-	got := lab.Numbers("SELECT count(pcie_rx_kbps) AS rows, min(pcie_rx_kbps) AS rx, min(pcie_tx_kbps) AS tx FROM samples")
+	got := lab.Numbers(
+		"SELECT count(pcie_rx_kbps) AS rows, min(pcie_rx_kbps) AS rx, min(pcie_tx_kbps) AS tx FROM samples")
 	harness.Near(t, "rows with PCIe", got["rows"], 8, 0)
 	harness.Near(t, "PCIe RX", got["rx"], 102400, 0)
 	harness.Near(t, "PCIe TX", got["tx"], 25600, 0)

@@ -34,7 +34,8 @@ type findingsReport struct {
 
 func findingsLab(t *testing.T, all ...synth.Run) *harness.Lab {
 	t.Parallel()
-	lab := harness.New(t, "cards 2 h100\nphase 0 1000 util=95 mem=9000 power=600\n").With("GPUWRAP_REPORT_CONFIG=/dev/null")
+	lab := harness.New(t, "cards 2 h100\nphase 0 1000 util=95 mem=9000 power=600\n").With(
+		"GPUWRAP_REPORT_CONFIG=/dev/null")
 	for _, run := range all {
 		harness.Must(t, run.Write(lab.Store))
 	}
@@ -76,9 +77,14 @@ func findingsText(t *testing.T, lab *harness.Lab, args ...string) string {
 
 func TestVerdictOverAttempts(t *testing.T) {
 	first, second := synth.Steady("job", 4, time.Hour), synth.Steady("job", 4, time.Hour)
-	first.Load, first.End = findingsBusy(900, 3600, synth.Idle), record.End{ExitCode: new(143), Signal: 15, Reason: record.EndPreempted}
-	second.Attempt, second.Start, second.Load, second.End = 1, first.Start.Add(5*time.Hour), findingsBusy(0, 1200, synth.Spinning), record.End{ExitCode: new(143), Signal: 15}
-	second.JobStartedAt, second.JobEndsAt = record.TimeOf(second.Start.Add(-10*time.Minute)), record.TimeOf(second.Start.Add(59*time.Minute))
+	first.Load = findingsBusy(900, 3600, synth.Idle)
+	first.End = record.End{ExitCode: new(143), Signal: 15, Reason: record.EndPreempted}
+	second.Attempt = 1
+	second.Start = first.Start.Add(5 * time.Hour)
+	second.Load = findingsBusy(0, 1200, synth.Spinning)
+	second.End = record.End{ExitCode: new(143), Signal: 15}
+	second.JobStartedAt = record.TimeOf(second.Start.Add(-10 * time.Minute))
+	second.JobEndsAt = record.TimeOf(second.Start.Add(59 * time.Minute))
 	lab := findingsLab(t, first, second)
 	report, kinds := findingsOf(lab)
 	if v := report.Verdict; kinds != "hang@1 slow_start@0" || v.EndReason != "time_limit" || !v.Inferred {
@@ -89,8 +95,10 @@ func TestVerdictOverAttempts(t *testing.T) {
 	harness.Near(t, "hang", report.Verdict.Hang, 4*2400, 1e-3)
 	harness.Near(t, "lost", report.Verdict.Lost, 4*3300, 1e-3)
 	harness.Near(t, "unmeasured", report.Verdict.Unmeasured, 4*600, 1e-3)
-	harness.Contains(t, findingsText(t, lab, "show", "--all"), "Verdict 3.67 of 8.00 GPU-hours lost (46%), the most to hang", "Ended at its time limit (inferred)",
-		"Unmeasured 0.67 more GPU-hours", "(GPUs only", "hang: 2.67 GPU-hours lost attempt 1", "n1 GPU 3 (rank 3), from Mar 02 14:20:00")
+	harness.Contains(t, findingsText(t, lab, "show", "--all"),
+		"Verdict 3.67 of 8.00 GPU-hours lost (46%), the most to hang", "Ended at its time limit (inferred)",
+		"Unmeasured 0.67 more GPU-hours", "(GPUs only", "hang: 2.67 GPU-hours lost attempt 1",
+		"n1 GPU 3 (rank 3), from Mar 02 14:20:00")
 }
 
 func TestVerdictCountsAHookedGPUOnce(t *testing.T) {
@@ -107,7 +115,8 @@ func TestVerdictCountsAHookedGPUOnce(t *testing.T) {
 
 func TestShortStallsInALongRun(t *testing.T) {
 	run := synth.Steady("job", 1, 18*time.Hour)
-	run.Interval, run.Load = time.Second, func(gpu int, t float64) synth.Load { return findingsBusy(0, 7, synth.Idle)(gpu, math.Mod(t, 10)) }
+	run.Interval = time.Second
+	run.Load = func(gpu int, t float64) synth.Load { return findingsBusy(0, 7, synth.Idle)(gpu, math.Mod(t, 10)) }
 	report, kinds := findingsOf(findingsLab(t, run))
 	if kinds != "periodic_stalls@0" {
 		t.Fatalf("found %q", kinds)
@@ -128,7 +137,8 @@ func TestVerdictOnManyGPUs(t *testing.T) {
 		}
 		return findingsBusy(0, 1200, synth.Spinning)(gpu, t)
 	}
-	harness.Contains(t, findingsText(t, findingsLab(t, run), "show"), "All 256 GPUs hung for 20m00s", "node025 GPU 3 (rank 203) changed first", "--exclude=node025")
+	harness.Contains(t, findingsText(t, findingsLab(t, run), "show"), "All 256 GPUs hung for 20m00s",
+		"node025 GPU 3 (rank 203) changed first", "--exclude=node025")
 }
 
 func TestSiteThresholdsOnARecordedRun(t *testing.T) {

@@ -83,7 +83,8 @@ func TestAJobThatEndsOfItsCheckpointSignalLeavesNothing(t *testing.T) {
 }
 
 func TestAJobThatEndsByItselfKeepsItsDaemons(t *testing.T) {
-	lab, result := guardedScript(t, "1h:term", "(./count-signals daemon session >&- 2>&- &); "+harness.Until("daemon.pid"))
+	lab, result := guardedScript(t, "1h:term",
+		"(./count-signals daemon session >&- 2>&- &); "+harness.Until("daemon.pid"))
 	daemon := lab.AwaitPID("daemon.pid")
 	defer sendTo(syscall.SIGKILL, daemon)
 	if result.Code != 0 || harness.State(daemon) == "" || lab.Read("daemon") != "" {

@@ -23,7 +23,8 @@ func guardLab(t *testing.T, scenario string) *harness.Lab {
 
 // guardRank starts one of two ranks, each on a card of its own.
 func guardRank(lab *harness.Lab, rank int, args ...string) *harness.Process {
-	return lab.With(fmt.Sprint("GPUWRAP_RANK=", rank), "GPUWRAP_WORLD_SIZE=2", "GPUWRAP_RUN=pair", fmt.Sprint("CUDA_VISIBLE_DEVICES=", rank)).Start(append([]string{"gpuwrap"}, args...)...)
+	return lab.With(fmt.Sprint("GPUWRAP_RANK=", rank), "GPUWRAP_WORLD_SIZE=2", "GPUWRAP_RUN=pair",
+		fmt.Sprint("CUDA_VISIBLE_DEVICES=", rank)).Start(append([]string{"gpuwrap"}, args...)...)
 }
 
 func wantGuardStop(t *testing.T, result harness.Result) {
@@ -36,10 +37,12 @@ func wantGuardStop(t *testing.T, result harness.Result) {
 func TestGuardWarnsSignalsTerminatesAndKills(t *testing.T) {
 	lab := guardLab(t, guardIdle).Racing()
 	counter := lab.Compile("count-signals")
-	result := lab.Try("gpuwrap", "--quiet", "--on-idle", "1s:warn,2s:usr1,3s:term", "--guard-grace", "1s", "--notify", "cat >>notices", "--", counter, "log")
+	result := lab.Try("gpuwrap", "--quiet", "--on-idle", "1s:warn,2s:usr1,3s:term", "--guard-grace", "1s", "--notify",
+		"cat >>notices", "--", counter, "log")
 	wantGuardStop(t, result)
 	harness.Contains(t, result.Stderr, "it will be stopped at 3", "sending SIGUSR1", "stopping it")
-	if usr1, term := lab.SignalCount("log", syscall.SIGUSR1), lab.SignalCount("log", syscall.SIGTERM); usr1 == 0 || term != 1 {
+	if usr1, term := lab.SignalCount("log", syscall.SIGUSR1),
+		lab.SignalCount("log", syscall.SIGTERM); usr1 == 0 || term != 1 {
 		t.Errorf("the job got USR1 %d times and TERM %d times", usr1, term)
 	}
 	lab.Await("the last notice", func() bool { return strings.Contains(lab.Read("notices"), `"action":"term"`) })
@@ -50,7 +53,8 @@ func TestGuardWarnsSignalsTerminatesAndKills(t *testing.T) {
 	}
 	harness.Must(t, json.NewDecoder(strings.NewReader(lab.Read("notices"))).Decode(&notice))
 	report := lab.Show()
-	if notice.Kind != "idle_tail" || notice.Trigger != "idle" || notice.Action != "warn" || len(notice.GPUs) != 2 || notice.RunID != report.RunID {
+	if notice.Kind != "idle_tail" || notice.Trigger != "idle" || notice.Action != "warn" || len(notice.GPUs) != 2 ||
+		notice.RunID != report.RunID {
 		t.Errorf("the first notice is %+v", notice)
 	}
 	if report.State != "killed" || *report.ExitCode != guardStatus {
@@ -76,7 +80,8 @@ func TestGuardOwnsADeathByItsCheckpointSignal(t *testing.T) {
 
 func TestGuardDryRunSendsNothing(t *testing.T) {
 	// A garbled variable must not turn a dry run into a real one.
-	lab := guardLab(t, guardIdle).With("GPUWRAP_ON_IDLE=1s:usr1,2s:term", "GPUWRAP_GUARD_DRY_RUN=yes please", "GPUWRAP_NOTIFY=grep '\"dry_run\":true' | grep '\"term\"' && touch told")
+	lab := guardLab(t, guardIdle).With("GPUWRAP_ON_IDLE=1s:usr1,2s:term", "GPUWRAP_GUARD_DRY_RUN=yes please",
+		"GPUWRAP_NOTIFY=grep '\"dry_run\":true' | grep '\"term\"' && touch told")
 	result := lab.Run("gpuwrap", "--", "sh", "-c", harness.Until("told")+"; sleep 2")
 	harness.Contains(t, result.Stderr, "would get SIGUSR1", "would be stopped", "this is a dry run")
 }
@@ -88,19 +93,24 @@ func TestGuardSparesASuspendedJob(t *testing.T) {
 
 func TestGuardSettings(t *testing.T) {
 	lab := guardLab(t, guardIdle)
-	for _, flag := range []string{"--on-idle=30m", "--on-hang=soon:term", "--on-idle=", "--guard-grace=-1s", "--notify="} {
-		if result := lab.Try("gpuwrap", flag, "--", "touch", "ran"); result.Code != 125 || !strings.Contains(result.Stderr, strings.Split(flag, "=")[0]) {
+	for _, flag := range []string{
+		"--on-idle=30m", "--on-hang=soon:term", "--on-idle=", "--guard-grace=-1s", "--notify=",
+	} {
+		if result := lab.Try("gpuwrap", flag, "--", "touch", "ran"); result.Code != 125 ||
+			!strings.Contains(result.Stderr, strings.Split(flag, "=")[0]) {
 			t.Errorf("%s: %v", flag, result)
 		}
 	}
 	lab.Run("test", "!", "-e", "ran")
-	harness.Contains(t, lab.With("GPUWRAP_ON_HANG=1s:explode").Run("gpuwrap", "--", "true").Stderr, "ignoring GPUWRAP_ON_HANG")
+	harness.Contains(t, lab.With("GPUWRAP_ON_HANG=1s:explode").Run("gpuwrap", "--", "true").Stderr,
+		"ignoring GPUWRAP_ON_HANG")
 	lab.With("GPUWRAP_ON_IDLE=1s:term").Run("gpuwrap", "--on-idle", "off", "--", "sleep", "3")
 }
 
 func TestNotifyHoldsNothingAndDelaysNothing(t *testing.T) {
 	lab := guardLab(t, guardIdle)
-	hook := lab.Write("hook", "#!/bin/sh\nls -l /proc/self/fd/ >fds\ngrep SigIgn /proc/self/status >ignored\necho $$ >hook.pid\nuntil [ -e release ] || [ ! -e fds ]; do sleep 0.1; done\n")
+	hook := lab.Write("hook", "#!/bin/sh\nls -l /proc/self/fd/ >fds\ngrep SigIgn /proc/self/status >ignored\n"+
+		"echo $$ >hook.pid\nuntil [ -e release ] || [ ! -e fds ]; do sleep 0.1; done\n")
 	wantGuardStop(t, lab.Try("sh", "-c", `exec gpuwrap --on-idle 1s:term --notify "$0" -- sleep 200 7>job-file`, hook))
 	if harness.State(lab.AwaitPID("hook.pid")) == "" {
 		t.Error("the wrapper outlasted the command")
@@ -112,7 +122,8 @@ func TestNotifyHoldsNothingAndDelaysNothing(t *testing.T) {
 		}
 	}
 	const keptByGlibc = 1<<31 | 1<<32 // make leaves these two ignored
-	if ignored, err := strconv.ParseUint(strings.Fields(lab.Read("ignored"))[1], 16, 64); err != nil || ignored&^keptByGlibc != 0 {
+	if ignored, err := strconv.ParseUint(strings.Fields(lab.Read("ignored"))[1], 16, 64); err != nil ||
+		ignored&^keptByGlibc != 0 {
 		t.Errorf("the command ignores the signals %#x (%v)", ignored, err)
 	}
 }
@@ -123,7 +134,8 @@ func TestGuardStopsEveryRankOnlyWhenNoneWorks(t *testing.T) {
 	first, second := guardRank(lab, 0, args...), guardRank(lab, 1, args...)
 	wantGuardStop(t, first.Wait())
 	wantGuardStop(t, second.Wait())
-	if rested := lab.Number("epoch(max(collected_at)) - coalesce(epoch(max(collected_at) FILTER (gpu_util_pct > 0)), 0) FROM samples"); rested < 1 {
+	if rested := lab.Number(
+		"epoch(max(collected_at)) - coalesce(epoch(max(collected_at) FILTER (gpu_util_pct > 0)), 0) FROM samples"); rested < 1 {
 		t.Errorf("the job was stopped %g s after its last work", rested)
 	}
 	if notices := strings.Count(lab.AwaitFile("notices"), `"action"`); notices != 1 {
@@ -147,7 +159,8 @@ func TestGuardHoldsOnMissingData(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab := guardLab(t, guardIdle+c.fault).With(c.variable)
-			lab.Run("sh", "-c", `exec gpuwrap --on-idle 2s:term -- sh -c 'until grep -q "guard does nothing" log; do sleep 0.2; done' 2>log`)
+			lab.Run("sh", "-c", `exec gpuwrap --on-idle 2s:term -- sh -c 'until grep -q "guard does nothing" log; `+
+				`do sleep 0.2; done' 2>log`)
 			harness.Contains(t, lab.Read("log"), c.why)
 		})
 	}

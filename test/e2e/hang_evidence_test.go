@@ -28,7 +28,9 @@ func evidenceLab(t *testing.T, scenario string) *harness.Lab {
 func TestLighterWorkIsNeitherStoppedNorCalledAHang(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ scenario, job string }{
-		"decoding":      {h100Trains + "phase all 1 util=100 mem_util=90 power=205 sm=60 nvlink=96000 noise=3", "sleep 9"},
+		"decoding": {
+			h100Trains + "phase all 1 util=100 mem_util=90 power=205 sm=60 nvlink=96000 noise=3", "sleep 9",
+		},
 		"evaluation":    {a100Trains + "phase all 1 util=99 mem_util=22 power=240 noise=2", "sleep 9"},
 		"compute-bound": {a100Trains + "phase all 1 util=100 mem_util=5 power=255 noise=2", "sleep 9"},
 		"only marks":    {a100Trains + a100Spins, marksWork},
@@ -36,7 +38,8 @@ func TestLighterWorkIsNeitherStoppedNorCalledAHang(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			lab := evidenceLab(t, c.scenario)
 			result := lab.Run("gpuwrap", "--on-hang", "3s:term", "--", "sh", "-c", c.job)
-			if report, kinds := findingsOf(lab); kinds != "" || *report.Verdict.Hang > 0 || strings.Contains(result.Stderr, "hung") {
+			if report, kinds := findingsOf(lab); kinds != "" || *report.Verdict.Hang > 0 ||
+				strings.Contains(result.Stderr, "hung") {
 				t.Errorf("found %q, with the verdict %+v\n%s", kinds, report.Verdict, result.Stderr)
 			}
 		})
@@ -51,7 +54,8 @@ func TestAHangIsStoppedWithAndWithoutGPM(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab := evidenceLab(t, scenario)
-			wantGuardStop(t, lab.Try("gpuwrap", "--on-hang", "2s:term", "--", "sh", "-c", "gpuwrap mark --work 1; sleep 200"))
+			wantGuardStop(t,
+				lab.Try("gpuwrap", "--on-hang", "2s:term", "--", "sh", "-c", "gpuwrap mark --work 1; sleep 200"))
 			if _, kinds := findingsOf(lab); kinds != "hang@0" {
 				t.Errorf("found %q", kinds)
 			}
@@ -62,12 +66,15 @@ func TestAHangIsStoppedWithAndWithoutGPM(t *testing.T) {
 func TestGuardOnlyWarnsWhenItCannotTell(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ scenario, why, kinds string }{
-		"only power":        {"cards 2 a100\nphase all 4 util=99 power=380\nphase all 1 util=99 power=170", "only power", ""},
+		"only power": {
+			"cards 2 a100\nphase all 4 util=99 power=380\nphase all 1 util=99 power=170", "only power", "",
+		},
 		"stuck utilization": {"cards 2 a100\nphase all 1 power=300 mem=9000", "not believed", "incomplete@0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab := evidenceLab(t, c.scenario)
-			lab.Run("sh", "-c", `exec gpuwrap --on-hang 1s:usr1,2s:term --on-idle 2s:term -- sh -c "$0" "$1" 2>log`, untilWarning, c.why)
+			lab.Run("sh", "-c", `exec gpuwrap --on-hang 1s:usr1,2s:term --on-idle 2s:term -- sh -c "$0" "$1" 2>log`,
+				untilWarning, c.why)
 			if report, kinds := findingsOf(lab); kinds != c.kinds || *report.Verdict.Lost > 0 {
 				t.Errorf("found %q, with the verdict %+v", kinds, report.Verdict)
 			}
@@ -81,7 +88,8 @@ func TestStuckUtilizationInAnImportedLog(t *testing.T) {
 			lab := findingsLab(t)
 			log := "timestamp, name, utilization.gpu [%], power.draw [W]\n"
 			for minute := range 30 {
-				log += fmt.Sprintf("2026/03/02 09:%02d:00.000, NVIDIA H100 80GB HBM3, 0 %%, %d.%02d W\n", minute, watts, minute)
+				log += fmt.Sprintf("2026/03/02 09:%02d:00.000, NVIDIA H100 80GB HBM3, 0 %%, %d.%02d W\n",
+					minute, watts, minute)
 			}
 			lab.Run("gpureport", "import", lab.Write("gpu.csv", log))
 			if _, kinds := findingsOf(lab); kinds != want {
@@ -93,7 +101,8 @@ func TestStuckUtilizationInAnImportedLog(t *testing.T) {
 
 func TestGuardSendsNothingToOneNodeOfSeveral(t *testing.T) {
 	lab := guardLab(t, guardIdle)
-	lab.Run("sh", "-c", `exec gpuwrap --on-idle 1s:term -- sh -c "$0" "would be stopped" --nnodes 2 2>log`, untilWarning)
+	lab.Run("sh", "-c", `exec gpuwrap --on-idle 1s:term -- sh -c "$0" "would be stopped" --nnodes 2 2>log`,
+		untilWarning)
 	harness.Contains(t, lab.Read("log"), "ranks on other nodes")
 }
 

@@ -30,7 +30,8 @@ func TestTheHostStreamGoesWhereItsRecordingGoes(t *testing.T) {
 		t.Errorf("%g of %g GPU rows differ from their host row:\n%s", unlike, gpuRows, hostRows(lab))
 	}
 	mean := lab.Number("weighted_mean(job_cpu_pct, duration_s) FROM host WHERE run_name = 'killed'")
-	harness.Near(t, "the rank's CPU use", new(lab.Number("max(job_cpu_pct) FROM ranks WHERE gpu_count = 0")), mean, 1e-6)
+	harness.Near(t, "the rank's CPU use",
+		new(lab.Number("max(job_cpu_pct) FROM ranks WHERE gpu_count = 0")), mean, 1e-6)
 
 	want := hostRows(lab)
 	check := func(step string, lab *harness.Lab) {

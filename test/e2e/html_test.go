@@ -54,13 +54,19 @@ func TestHTMLLaysAttemptsEndToEndAndLeavesGapsUnknown(t *testing.T) {
 	harness.Must(t, run.Write(lab.Store))
 	run.Attempt, run.Start, run.Nodes = 1, run.Start.Add(5*time.Hour), []string{"n2"}
 	run.Load = func(gpu int, _ float64) synth.Load { return synth.Load{Util: 20 + 20*float64(gpu)} }
-	run.Events = []record.Event{{At: record.TimeOf(run.Start.Add(250 * time.Second)), Kind: record.EventXid, UUID: synth.UUID("n2", 1), Code: 79, Message: "Xid 79"}}
+	run.Events = []record.Event{
+		{
+			At: record.TimeOf(run.Start.Add(250 * time.Second)), Kind: record.EventXid, UUID: synth.UUID("n2", 1),
+			Code: 79, Message: "Xid 79",
+		},
+	}
 	harness.Must(t, run.Write(lab.Store))
 
 	charts, _ := htmlCharts(lab)
 	chart := charts[0]
 	if chart.DurationS != 2000 || len(chart.GPUs) != 4 || len(chart.Lines) != 1 {
-		t.Fatalf("%g s, %d GPUs and %d metrics; want 2000 s, 4 GPUs and utilization alone", chart.DurationS, len(chart.GPUs), len(chart.Lines))
+		t.Fatalf("%g s, %d GPUs and %d metrics; want 2000 s, 4 GPUs and utilization alone", chart.DurationS,
+			len(chart.GPUs), len(chart.Lines))
 	}
 	line := chart.Lines["gpu_util_pct"]
 	for b := range line.Mean {
@@ -102,16 +108,25 @@ func TestHTMLBoundsPhasesAndEvents(t *testing.T) {
 	lab := harness.New(t, "")
 	const ticks = 4000
 	start := record.TimeOf(synth.Steady("", 0, 0).Start)
-	facts := &record.Facts{FormatVersion: record.FormatVersion, RecordingID: "marked", Source: record.SourceWrap, IntervalS: 1, StartedAt: start,
-		Task: record.Task{RunID: "marked", User: "ada", Node: "n1", Orchestrator: record.Standalone}, GPUs: []record.GPU{{UUID: "GPU-0", Allocated: true}},
-		End: &record.End{At: start.Add(ticks * time.Second), ExitCode: new(0)}}
+	facts := &record.Facts{
+		FormatVersion: record.FormatVersion, RecordingID: "marked", Source: record.SourceWrap,
+		IntervalS: 1, StartedAt: start,
+		Task: record.Task{RunID: "marked", User: "ada", Node: "n1", Orchestrator: record.Standalone},
+		GPUs: []record.GPU{{UUID: "GPU-0", Allocated: true}},
+		End:  &record.End{At: start.Add(ticks * time.Second), ExitCode: new(0)},
+	}
 	for i := range 1000 {
-		facts.Events = append(facts.Events, record.Event{At: start.Add(time.Duration(i) * time.Second), Kind: record.EventSensor, Message: fmt.Sprint("slow call ", i)})
+		facts.Events = append(facts.Events, record.Event{
+			At: start.Add(time.Duration(i) * time.Second), Kind: record.EventSensor,
+			Message: fmt.Sprint("slow call ", i),
+		})
 	}
 	facts.Events = append(facts.Events, record.Event{At: facts.End.At, Kind: record.EventXid, Message: "Xid 48"})
 	_, err := store.WriteSealed(lab.Store, facts, func(add func(*record.Tick) error) (err error) {
 		for i := 0; i < ticks && err == nil; i++ {
-			tick := record.Tick{At: start.Add(time.Duration(i+1) * time.Second), Rows: []record.Row{{Duration: time.Second}}}
+			tick := record.Tick{
+				At: start.Add(time.Duration(i+1) * time.Second), Rows: []record.Row{{Duration: time.Second}},
+			}
 			tick.Rows[0].Values.Set(record.GPUUtil, 50)
 			if i < ticks/2 {
 				tick.Marks = []record.Phase{{Name: []string{"forward", "backward"}[i%2], StartedAt: tick.At}}
@@ -125,7 +140,8 @@ func TestHTMLBoundsPhasesAndEvents(t *testing.T) {
 	harness.Must(t, err)
 	charts, page := htmlCharts(lab)
 	phases := charts[0].Phases
-	if last := phases[len(phases)-1]; len(phases) > 1500 || last.Name != "evaluate" || math.Abs(last.From-ticks/2) > 5 || math.Abs(last.To-ticks) > 1 {
+	if last := phases[len(phases)-1]; len(phases) > 1500 || last.Name != "evaluate" ||
+		math.Abs(last.From-ticks/2) > 5 || math.Abs(last.To-ticks) > 1 {
 		t.Errorf("%d phases, ending with %v", len(phases), last)
 	}
 	harness.Contains(t, fmt.Sprint(charts[0].Marks), "Xid 48")
@@ -139,16 +155,20 @@ func TestHTMLComparesGroups(t *testing.T) {
 	lab := harness.New(t, "")
 	for i := range 26 {
 		run := synth.Steady(fmt.Sprint("sweep-", i), 1, time.Duration(600-300*(i/13)+i%3)*time.Second)
-		run.Labels, run.Start = map[string]string{"loader": []string{"old", "new"}[i/13]}, run.Start.Add(time.Duration(i)*time.Hour)
+		run.Labels = map[string]string{"loader": []string{"old", "new"}[i/13]}
+		run.Start = run.Start.Add(time.Duration(i) * time.Hour)
 		harness.Must(t, run.Write(lab.Store))
 	}
 	charts, page := htmlCharts(lab, "--by", "label:loader", "--baseline", "new")
-	for _, want := range []string{"Against new, old took 100% more time", "The charts have 24 of the runs", "sweep-12", "sweep-25"} {
+	for _, want := range []string{
+		"Against new, old took 100% more time", "The charts have 24 of the runs", "sweep-12", "sweep-25",
+	} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page lacks %q", want)
 		}
 	}
-	if old := slices.IndexFunc(charts, func(c htmlChart) bool { return strings.HasPrefix(c.Name, "old") }); old != 12 || len(charts) != 24 {
+	if old := slices.IndexFunc(charts, func(c htmlChart) bool { return strings.HasPrefix(c.Name, "old") }); old != 12 ||
+		len(charts) != 24 {
 		t.Errorf("%d charts, of which %d are of the baseline; want 12 of each group", len(charts), old)
 	}
 }
@@ -170,9 +190,11 @@ func TestHTMLRefusesBadInputAndKeepsTheOldFile(t *testing.T) {
 		"--fleet --by colour": {2, "--by"},
 	} {
 		result := lab.Try(append([]string{"gpureport", "html", "-o", "page.html"}, strings.Fields(args)...)...)
-		if result.Code != want.code || !strings.Contains(result.Stderr, want.text) || lab.Read("page.html") != "the old page" {
+		if result.Code != want.code || !strings.Contains(result.Stderr, want.text) ||
+			lab.Read("page.html") != "the old page" {
 			t.Errorf("html %s: %v", args, result)
 		}
 	}
-	harness.Contains(t, lab.Try("gpureport", "html", "-o", "no/such/page.html").Stderr, "cannot write no/such/page.html")
+	harness.Contains(t, lab.Try("gpureport", "html", "-o", "no/such/page.html").Stderr,
+		"cannot write no/such/page.html")
 }

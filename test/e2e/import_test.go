@@ -41,10 +41,13 @@ func TestReportsReadALogAndStoreNothing(t *testing.T) {
 	t.Parallel()
 	lab := harness.New(t, "")
 	importHasTheJob(t, lab.Show(importFixture("dcgmi.txt"), "--interval", "2s"))
-	importHasTheJob(t, harness.JSON[harness.Report](lab, "sh", "-c", `gzip <"$0" | gpureport show - --format json`, importFixture("smi.csv")))
-	harness.Contains(t, lab.Run("gpureport", "compare", importFixture("smi.csv"), importFixture("dcgmi.txt"), "--interval", "2").Stdout, "smi", "dcgmi")
+	importHasTheJob(t, harness.JSON[harness.Report](lab, "sh", "-c", `gzip <"$0" | gpureport show - --format json`,
+		importFixture("smi.csv")))
+	harness.Contains(t, lab.Run("gpureport", "compare", importFixture("smi.csv"), importFixture("dcgmi.txt"),
+		"--interval", "2").Stdout, "smi", "dcgmi")
 	harness.Contains(t, lab.Run("gpureport", "ranks", importFixture("dmon.log")).Stdout, "dmon.log (nvidia-smi dmon)")
-	harness.Contains(t, lab.Run("gpureport", "export", importFixture("dmon.log"), "--tz", "+02:00").Stdout, "2026-03-14T07:30:06")
+	harness.Contains(t, lab.Run("gpureport", "export", importFixture("dmon.log"), "--tz", "+02:00").Stdout,
+		"2026-03-14T07:30:06")
 	for _, c := range []struct {
 		code int
 		says string
@@ -53,10 +56,14 @@ func TestReportsReadALogAndStoreNothing(t *testing.T) {
 		{1, "--interval", []string{"show", importFixture("dcgmi.txt")}},
 		{1, "no such file", []string{"show", "missing.csv"}},
 		{1, "Nothing was imported", []string{"import", importFixture("smi.csv"), importFixture("dcgmi.txt")}},
-		{2, "did you mean power.draw", []string{"import", importFixture("smi.csv"), "--columns", "timestamp,power.drew"}},
+		{
+			2, "did you mean power.draw",
+			[]string{"import", importFixture("smi.csv"), "--columns", "timestamp,power.drew"},
+		},
 		{2, "Europe/Berlin", []string{"import", importFixture("smi.csv"), "--tz", "Mars"}},
 	} {
-		if result := lab.Try(append([]string{"gpureport"}, c.args...)...); result.Code != c.code || result.Stdout != "" || !strings.Contains(result.Stderr, c.says) {
+		if result := lab.Try(append([]string{"gpureport"}, c.args...)...); result.Code != c.code ||
+			result.Stdout != "" || !strings.Contains(result.Stderr, c.says) {
 			t.Errorf("%v: %s", c.args, result)
 		}
 	}
@@ -75,7 +82,8 @@ func TestExportsImportAsTheyWere(t *testing.T) {
 	for _, format := range []string{"csv", "ndjson", "json", "parquet", "gpu-metrics"} {
 		lab.Run("gpureport", "export", "first", "--format", format, "-o", "exported")
 		report := lab.Show("./exported")
-		if importHasTheJob(t, report); report.JobID != "4711" || report.GPUs[1].Node != "n7" || report.EnergyMethod != "integrated" {
+		importHasTheJob(t, report)
+		if report.JobID != "4711" || report.GPUs[1].Node != "n7" || report.EnergyMethod != "integrated" {
 			t.Errorf("%s: %+v", format, report)
 		}
 	}
@@ -109,7 +117,10 @@ type publicLog struct {
 func TestPublicLogsMatchAPlainCalculation(t *testing.T) {
 	t.Parallel()
 	for _, log := range []publicLog{
-		{"smi-02-noheader.csv", "--columns timestamp,utilization.gpu,utilization.memory,memory.used,memory.total,temperature.gpu,power.draw", 1, 0, 2, 7, 4, 1},
+		{
+			"smi-02-noheader.csv",
+			"--columns timestamp,utilization.gpu,utilization.memory,memory.used,memory.total,temperature.gpu,power.draw", 1, 0, 2, 7, 4, 1,
+		},
 		{"smi-03-a6000-index.csv", "", 1, 2, 4, 0, 7, 1},
 		{"smi-04-header-every-sample.csv", "", 1, 2, 5, 0, 7, 1},
 		{"smi-06-unknown-error.csv", "", 1, 0, 0, 2, 0, 1},
@@ -119,7 +130,11 @@ func TestPublicLogsMatchAPlainCalculation(t *testing.T) {
 		{"smi-12-noheader-no-time.log", "--columns utilization.gpu,memory.used --interval 1s", 0, 0, 1, 0, 2, 1},
 		{"smi-13-t4-na.csv", "", 1, 2, 9, 21, 20, 1},
 		{"smi-14-8xh100.csv", "", 1, 2, 9, 13, 20, 1},
-		{"smi-16-noheader-nounits-one-row.log", "--columns timestamp,name,utilization.gpu,utilization.memory,memory.total,memory.free,memory.used", 1, 0, 3, 0, 7, 1},
+		{
+			"smi-16-noheader-nounits-one-row.log",
+			"--columns timestamp,name,utilization.gpu,utilization.memory,memory.total,memory.free,memory.used", 1, 0, 3,
+			0, 7, 1,
+		},
 		{"multi-01-nanogpt.csv", "", 1, 2, 4, 5, 0, 1},
 		{"dmon-02-k520.dmon", "--interval 1s", 0, 1, 4, 2, 0, 1},
 		{"dmon-03-v100.dmon", "--interval 1s", 0, 1, 4, 2, 0, 1},
@@ -142,7 +157,8 @@ func TestPublicLogsMatchAPlainCalculation(t *testing.T) {
 			}
 			for _, gpu := range got {
 				w := want[float64(gpu.Index)]
-				if gpu.Samples != w.rows || (gpu.GPUUtilPct != nil) != (log.util > 0 && (w.utilS > 0 || w.rows == 1)) || (gpu.EnergyJ != nil) != (log.power > 0 && w.rows > 1) {
+				if gpu.Samples != w.rows || (gpu.GPUUtilPct != nil) != (log.util > 0 && (w.utilS > 0 || w.rows == 1)) ||
+					(gpu.EnergyJ != nil) != (log.power > 0 && w.rows > 1) {
 					t.Fatalf("%+v, want %+v", gpu, w)
 				}
 				harness.Near(t, "seconds", &gpu.MeasuredGPUSeconds, w.seconds, 1e-4)
@@ -170,7 +186,8 @@ func (log publicLog) calculate(t *testing.T, path string) map[float64]*publicFig
 	harness.Must(t, err)
 	gpus := map[float64]*publicFigures{}
 	for line := range strings.Lines(string(data)) {
-		if line = strings.TrimPrefix(strings.TrimSpace(line), "GPU "); line == "" || line[0] < '0' || line[0] > '9' {
+		line = strings.TrimPrefix(strings.TrimSpace(line), "GPU ")
+		if line == "" || line[0] < '0' || line[0] > '9' {
 			continue
 		}
 		cells := strings.Split(line, ",")
@@ -189,7 +206,8 @@ func (log publicLog) calculate(t *testing.T, path string) map[float64]*publicFig
 		g := gpus[index]
 		at := float64(g.rows)
 		if log.time > 0 {
-			stamp, err := time.Parse("2006-01-02 15:04:05.000", strings.NewReplacer("/", "-", "T", " ", "Z", "").Replace(cells[log.time]))
+			stamp, err := time.Parse("2006-01-02 15:04:05.000",
+				strings.NewReplacer("/", "-", "T", " ", "Z", "").Replace(cells[log.time]))
 			harness.Must(t, err)
 			at = float64(stamp.UnixMilli()) / 1e3
 		}
@@ -199,7 +217,8 @@ func (log publicLog) calculate(t *testing.T, path string) map[float64]*publicFig
 		}
 		watts, _ := number(log.power)
 		used, _ := number(log.memory)
-		g.rows, g.at, g.watts, g.seconds, g.joules, g.peak = g.rows+1, at, watts, g.seconds+step, g.joules+(g.watts+watts)/2*step, max(g.peak, used)
+		g.rows, g.at, g.watts, g.seconds, g.joules, g.peak = g.rows+1, at, watts, g.seconds+step,
+			g.joules+(g.watts+watts)/2*step, max(g.peak, used)
 	}
 	return gpus
 }
@@ -207,7 +226,8 @@ func (log publicLog) calculate(t *testing.T, path string) map[float64]*publicFig
 func TestPublicScrapesAndGPUFlight(t *testing.T) {
 	t.Parallel()
 	lab, flight := harness.New(t, ""), harness.PublicLog(t, "gpufl-01-system.ndjson")
-	lab.Run("gpureport", "import", flight, harness.PublicLog(t, "prom-01-a100-mig.prom"), harness.PublicLog(t, "prom-02-sentinel.prom"))
+	lab.Run("gpureport", "import", flight, harness.PublicLog(t, "prom-01-a100-mig.prom"),
+		harness.PublicLog(t, "prom-02-sentinel.prom"))
 	data, err := os.ReadFile(flight)
 	harness.Must(t, err)
 	var joules, lastNS, lastMW float64
@@ -218,9 +238,13 @@ func TestPublicScrapesAndGPUFlight(t *testing.T) {
 		harness.Must(t, err)
 		joules, lastNS, lastMW = joules+float64(min(i, 1))*(mw+lastMW)/2e3*(ns-lastNS)/1e9, ns, mw
 	}
-	got := lab.Numbers(`SELECT count(*) FILTER (run_name LIKE 'gpufl%') AS flights, sum(energy_j) AS joules, count(*) FILTER (run_name LIKE 'prom%') AS scrapes,
+	got := lab.Numbers(
+		`SELECT count(*) FILTER (run_name LIKE 'gpufl%') AS flights, sum(energy_j) AS joules, count(*) FILTER (run_name LIKE 'prom%') AS scrapes,
 		max(tensor_active_pct) AS tensor, max(power_w) AS watts, count(mem_temp_c) AS temperatures, max(pcie_tx_kbps) AS tx FROM gpu_samples`)
-	for name, want := range map[string]float64{"flights": float64(len(samples)), "joules": joules, "scrapes": 2, "tensor": 92.926, "watts": 409.692, "temperatures": 1, "tx": 33011804.0 / 1024} {
+	for name, want := range map[string]float64{
+		"flights": float64(len(samples)), "joules": joules, "scrapes": 2, "tensor": 92.926, "watts": 409.692,
+		"temperatures": 1, "tx": 33011804.0 / 1024,
+	} {
 		harness.Near(t, name, got[name], want, 1e-4)
 	}
 }

@@ -37,7 +37,8 @@ func TestKillsAtRandomMoments(t *testing.T) {
 		name, sealing := fmt.Sprint("trial", trial), trial%2 == 1
 		run := lab.With("GPUWRAP_DIR="+lab.Path(name), "NVMLSIM_LOG="+lab.Path(name+".calls"))
 		run.Store = lab.Path(name)
-		wrapper := run.Start("gpuwrap", "--interval", "20ms", "--", "sh", "-c", "echo $$ > "+name+".pid; exec sleep 600")
+		wrapper := run.Start("gpuwrap", "--interval", "20ms", "--", "sh", "-c",
+			"echo $$ > "+name+".pid; exec sleep 600")
 		job, recorder := lab.AwaitPID(name+".pid"), lab.AwaitRecorder(wrapper.PID)
 		lab.Await("a journal", func() bool { return len(run.Files(".journal")) > 0 })
 		time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
@@ -51,15 +52,20 @@ func TestKillsAtRandomMoments(t *testing.T) {
 			sendTo(syscall.SIGKILL, recorder)
 		}
 		killEverything(wrapper)
-		caught[fmt.Sprintf("%d journal, %d temporary, %d Parquet", len(run.Files(".journal")), len(run.Files(".tmp")), len(run.Files(".parquet")))]++
+		caught[fmt.Sprintf("%d journal, %d temporary, %d Parquet", len(run.Files(".journal")), len(run.Files(".tmp")),
+			len(run.Files(".parquet")))]++
 
-		result := run.Run("gpureport", "sql", "--format", "csv", `SELECT (SELECT state FROM runs), count(*) - count(DISTINCT (seq, uuid)), count(*) FILTER (index = 0) FROM samples`)
+		result := run.Run("gpureport", "sql", "--format", "csv",
+			`SELECT (SELECT state FROM runs), count(*) - count(DISTINCT (seq, uuid)), `+
+				`count(*) FILTER (index = 0) FROM samples`)
 		var repeats, stored int
-		if _, err := fmt.Sscanf(strings.Split(result.Stdout, "\n")[1], "killed,%d,%d", &repeats, &stored); err != nil || result.Stderr != "" {
+		if _, err := fmt.Sscanf(strings.Split(result.Stdout, "\n")[1], "killed,%d,%d", &repeats, &stored); err != nil ||
+			result.Stderr != "" {
 			t.Fatalf("%s: %v", name, result)
 		}
 		// The driver's log counts the ticks that began.
-		if began := strings.Count(lab.Read(name+".calls"), "GetUtilizationRates 0\n"); repeats != 0 || began-stored > 1 {
+		if began := strings.Count(lab.Read(name+".calls"), "GetUtilizationRates 0\n"); repeats != 0 ||
+			began-stored > 1 {
 			t.Errorf("%s: %d ticks began, %d are stored, %d rows are repeated", name, began, stored, repeats)
 		}
 		harness.Must(t, os.RemoveAll(run.Store))
@@ -71,7 +77,8 @@ func TestARunningJobReportsFromItsJournal(t *testing.T) {
 	lab := newLab(t, twoCards)
 	wrapper := lab.Start("gpuwrap", "--interval", "50ms", "--", "sleep", "600")
 	lab.AwaitRows(20, "true")
-	if report := lab.Show(); report.State != "running" || report.ExitCode != nil || len(lab.List("--state", "running")) != 1 {
+	if report := lab.Show(); report.State != "running" || report.ExitCode != nil ||
+		len(lab.List("--state", "running")) != 1 {
 		t.Errorf("%+v", report)
 	}
 	killEverything(wrapper)
@@ -86,16 +93,19 @@ func TestReportsThatRaceSealsCountEachRowOnce(t *testing.T) {
 	lab := newLab(t, steadyCard).With("GPUWRAP_RUN=race", "GPUWRAP_INTERVAL=20ms")
 	const ranks = 12
 	for rank := range ranks {
-		lab.With(fmt.Sprint("GPUWRAP_RANK=", rank), fmt.Sprint("NVMLSIM_NODE=n", rank)).Start("gpuwrap", "--", "sh", "-c", fmt.Sprintf("%s; sleep %g", harness.Until("go"), float64(rank)/8))
+		lab.With(fmt.Sprint("GPUWRAP_RANK=", rank), fmt.Sprint("NVMLSIM_NODE=n", rank)).Start("gpuwrap", "--", "sh",
+			"-c", fmt.Sprintf("%s; sleep %g", harness.Until("go"), float64(rank)/8))
 	}
 	lab.Await("every rank", func() bool { return lab.Number("count(DISTINCT task_rank) FROM samples") == ranks })
 	lab.Write("go", "")
 	previous := 0.0
 	lab.Await("every seal", func() bool {
 		sealed := len(lab.Files(".journal")) == 0
-		got := lab.Numbers("SELECT count(*) AS rows, count(DISTINCT (recording_id, seq)) AS once, count(DISTINCT task_rank) AS ranks FROM samples")
+		got := lab.Numbers("SELECT count(*) AS rows, count(DISTINCT (recording_id, seq)) AS once, " +
+			"count(DISTINCT task_rank) AS ranks FROM samples")
 		if *got["rows"] != *got["once"] || *got["ranks"] != ranks || *got["rows"] < previous {
-			t.Fatalf("%g rows, %g distinct, of %g ranks, after %g rows", *got["rows"], *got["once"], *got["ranks"], previous)
+			t.Fatalf("%g rows, %g distinct, of %g ranks, after %g rows", *got["rows"], *got["once"],
+				*got["ranks"], previous)
 		}
 		previous = *got["rows"]
 		return sealed

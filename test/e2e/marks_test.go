@@ -21,7 +21,8 @@ func markingJob(script string) []string {
 
 func TestABurstOfMarksAtTheEndIsCountedWhole(t *testing.T) {
 	lab := newLab(t, steadyCard)
-	lab.Run("gpuwrap", "--", "sh", "-c", `(seq 500 | sed 's/$/\nwork 2/'; yes work 1 | head -n 1000000) >>$GPUWRAP_MARKS`)
+	lab.Run("gpuwrap", "--", "sh", "-c",
+		`(seq 500 | sed 's/$/\nwork 2/'; yes work 1 | head -n 1000000) >>$GPUWRAP_MARKS`)
 	harness.Near(t, "the work", lab.Show().Work, 1_001_000, 0)
 }
 
@@ -72,7 +73,8 @@ func TestMarksWaitForARecorder(t *testing.T) {
 
 func TestAProcessThatOutlivesTheWrapperCanStillMark(t *testing.T) {
 	lab := newLab(t, steadyCard)
-	orphan := "(" + harness.Until("go") + `; echo work 1 >>$GPUWRAP_MARKS; echo $? >status; rm $GPUWRAP_MARKS) >&- 2>&- &`
+	orphan := "(" + harness.Until("go") +
+		`; echo work 1 >>$GPUWRAP_MARKS; echo $? >status; rm $GPUWRAP_MARKS) >&- 2>&- &`
 	lab.Run("gpuwrap", "--", "sh", "-c", orphan)
 	lab.Write("go", "")
 	if status := lab.AwaitFile("status"); status != "0" {

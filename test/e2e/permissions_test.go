@@ -19,7 +19,8 @@ func TestAllThatIsWrittenIsPrivateWhateverTheUmask(t *testing.T) {
 func TestAFileThatIsReplacedKeepsItsMode(t *testing.T) {
 	lab := findingsLab(t, laterRun(1, 0))
 	for _, command := range []string{"html", "export"} {
-		const script = `umask 022; for mode in 600 640 644; do : >out; chmod $mode out; gpureport $0 -o out; test -s out && stat -c %a out; done`
+		const script = `umask 022; for mode in 600 640 644; do : >out; chmod $mode out; gpureport $0 -o out; ` +
+			`test -s out && stat -c %a out; done`
 		if modes := lab.Run("sh", "-c", script, command).Stdout; modes != "600\n640\n644\n" {
 			t.Errorf("%s: %q", command, modes)
 		}

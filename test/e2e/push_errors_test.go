@@ -36,7 +36,8 @@ func TestPushExplainsMistakesAndShowsNoSecret(t *testing.T) {
 	toBucket := []string{"gpuagent", "push", "s3://runs"}
 	l.fails(lab.With("AWS_SECRET_ACCESS_KEY=secret"), 2, toBucket, "set both")
 	l.fails(lab.With("AWS_ENDPOINT_URL_S3=127.0.0.1:1"), 2, toBucket, "https://HOST[:PORT]")
-	if result := lab.With("AWS_SHARED_CREDENTIALS_FILE=" + l.Write("keys", "[default]\nhunter2\n")).Try(toBucket...); result.Code != 2 || strings.Contains(result.Stderr, "hunter2") {
+	if result := lab.With("AWS_SHARED_CREDENTIALS_FILE=" + l.Write("keys", "[default]\nhunter2\n")).Try(
+		toBucket...); result.Code != 2 || strings.Contains(result.Stderr, "hunter2") {
 		t.Error(result)
 	}
 	l.fails(l.With("GPUWRAP_PUSH_TOKEN="), 2, l.push(), "there is no bearer token")
@@ -71,7 +72,8 @@ func TestPushGoesOnPastBadFilesAndFollowsNoLink(t *testing.T) {
 			receiver(w, request)
 		}
 	})
-	l.fails(l.Lab, 1, l.push("--delete-after", "0", "--yes"), "junk.parquet: it is cut short", "link.parquet: it is a link", "-link: it is a link", "413", "2 files could not be sent")
+	l.fails(l.Lab, 1, l.push("--delete-after", "0", "--yes"), "junk.parquet: it is cut short",
+		"link.parquet: it is a link", "-link: it is a link", "413", "2 files could not be sent")
 	if _, err := os.Stat(sealed[1]); err != nil || len(l.Keys()) != 1 || !strings.HasSuffix(sealed[0], l.Keys()[0]) {
 		t.Errorf("the receiver has %q; %v", l.Keys(), err)
 	}
@@ -92,7 +94,8 @@ func TestPushSurvivesALostCursorAndAReceiverThatKeepsEverything(t *testing.T) {
 		l.Run(l.push("--cursor-dir", l.Path(cursor))...)
 	}
 	for name, copied := range l.pulled("desk").Recordings() {
-		if last := l.pieces()[len(l.pieces())-1]; !strings.HasPrefix(l.Recordings()[name], copied) || !strings.Contains(last, fmt.Sprintf("-%010d-", len(copied))) {
+		if last := l.pieces()[len(l.pieces())-1]; !strings.HasPrefix(l.Recordings()[name], copied) ||
+			!strings.Contains(last, fmt.Sprintf("-%010d-", len(copied))) {
 			t.Errorf("%d bytes were joined from %q", len(copied), l.pieces())
 		}
 	}

@@ -84,7 +84,8 @@ func TestPushLosesNothingOfASuspendedJob(t *testing.T) {
 			if journalsLeft > 0 {
 				l.AwaitGrowth()
 				l.Run(l.push()...)
-				if desk := l.pulled("desk"); desk.Show().State != "running" || desk.Number("count(*) FROM samples") <= before {
+				if desk := l.pulled("desk"); desk.Show().State != "running" ||
+					desk.Number("count(*) FROM samples") <= before {
 					t.Errorf("the copy has not resumed: %q", l.Keys())
 				}
 			}
@@ -92,9 +93,12 @@ func TestPushLosesNothingOfASuspendedJob(t *testing.T) {
 			job.Wait()
 			l.Run(l.push()...)
 			desk := l.pulled("desk")
-			got := desk.Numbers("SELECT count(*) AS rows, count(DISTINCT (seq, uuid)) AS once, 2 * (max(seq) + 1) AS taken FROM samples")
-			if state := desk.Show().State; state != "completed" || *got["rows"] <= before || *got["rows"] != *got["once"] || *got["rows"] != *got["taken"] {
-				t.Errorf("the copy is %s, with %g rows, %g distinct, of %g; the receiver has %q", state, *got["rows"], *got["once"], *got["taken"], l.Keys())
+			got := desk.Numbers("SELECT count(*) AS rows, count(DISTINCT (seq, uuid)) AS once, " +
+				"2 * (max(seq) + 1) AS taken FROM samples")
+			if state := desk.Show().State; state != "completed" || *got["rows"] <= before ||
+				*got["rows"] != *got["once"] || *got["rows"] != *got["taken"] {
+				t.Errorf("the copy is %s, with %g rows, %g distinct, of %g; the receiver has %q", state, *got["rows"],
+					*got["once"], *got["taken"], l.Keys())
 			}
 		})
 	}

@@ -37,8 +37,12 @@ func newPushLab(t *testing.T) pushLab {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // of the clients that are killed
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	authority := lab.Write("ca/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
-	return pushLab{lab.With("GPUWRAP_PUSH_TOKEN="+pushToken, "GPUWRAP_INTERVAL=20ms", "SSL_CERT_FILE="+authority, "SSL_CERT_DIR="+lab.Path("ca")), receiver, server.URL + "/in"}
+	authority := lab.Write("ca/ca.pem",
+		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	return pushLab{
+		lab.With("GPUWRAP_PUSH_TOKEN="+pushToken, "GPUWRAP_INTERVAL=20ms", "SSL_CERT_FILE="+authority,
+			"SSL_CERT_DIR="+lab.Path("ca")), receiver, server.URL + "/in",
+	}
 }
 
 func (l pushLab) push(flags ...string) []string {
@@ -125,7 +129,8 @@ func TestPushSendsAKilledJobWhole(t *testing.T) {
 	l.Run(l.push()...)
 	l.wantOnlyTheStoresFiles()
 	harness.WantSameRuns(l.Lab, l.Elsewhere("received"))
-	if info, err := os.Stat(l.pulled("desk").Files(".journal")[0]); err != nil || time.Since(info.ModTime()) < 2*time.Minute {
+	if info, err := os.Stat(l.pulled("desk").Files(".journal")[0]); err != nil ||
+		time.Since(info.ModTime()) < 2*time.Minute {
 		t.Errorf("another host would take the job for running: %v, %v", info, err)
 	}
 }
@@ -147,7 +152,8 @@ func TestPushFollowsThroughAnOutageAndSendsTheRestOnTERM(t *testing.T) {
 	rows := l.Number("count(*) FROM samples")
 	sendTo(syscall.SIGTERM, follower.PID)
 	result := follower.Wait()
-	if result.Code != 0 || strings.Count(result.Stderr, "warning") != 1 || l.pulled("desk").Number("count(*) FROM samples") < rows {
+	if result.Code != 0 || strings.Count(result.Stderr, "warning") != 1 ||
+		l.pulled("desk").Number("count(*) FROM samples") < rows {
 		t.Errorf("%v\nthe receiver has %q", result, l.Keys())
 	}
 	harness.Contains(t, result.String(), "503 Service Unavailable", "stopping: sent")
@@ -165,7 +171,8 @@ func TestPushStopsInTimeThoughTheReceiverHangs(t *testing.T) {
 	follower := l.Start(l.push("--follow", "--grace", "200ms", "--timeout", "0")...)
 	l.Await("a request", asked.Load)
 	sendTo(syscall.SIGTERM, follower.PID)
-	if result := follower.Wait(); result.Code != 1 || !strings.Contains(result.Stderr, "the last upload is incomplete") {
+	if result := follower.Wait(); result.Code != 1 ||
+		!strings.Contains(result.Stderr, "the last upload is incomplete") {
 		t.Error(result)
 	}
 	l.fails(l.Lab, 1, l.push("--timeout", "100ms"), "does not answer", "push again later")
@@ -216,7 +223,8 @@ func TestPushKilledAtRandomRequests(t *testing.T) {
 		harness.Must(t, err)
 		joined = append(joined, data...)
 	}
-	if journal, err := os.ReadFile(l.Files(".journal")[0]); err != nil || len(joined) == 0 || !bytes.HasPrefix(journal, joined) {
+	if journal, err := os.ReadFile(l.Files(".journal")[0]); err != nil || len(joined) == 0 ||
+		!bytes.HasPrefix(journal, joined) {
 		t.Fatalf("the pieces overlap or leave a gap: %q, %v", l.pieces(), err)
 	}
 	l.pulled("desk")

@@ -25,10 +25,12 @@ func TestFindingsScoreAsPublished(t *testing.T) {
 		}
 		return string(output), stderr.String()
 	}
-	if table, misses := score(); strings.Count(table, "| 18 | 18 |") != 12 || !strings.Contains(table, "\n0 of 108 healthy") {
+	if table, misses := score(); strings.Count(table, "| 18 | 18 |") != 12 ||
+		!strings.Contains(table, "\n0 of 108 healthy") {
 		t.Errorf("on the tuning set:\n%s%s", table, misses)
 	}
-	if table, _ := score("-held-out"); !strings.Contains(table, "healthy runs") || !strings.Contains(string(page), table) {
+	if table, _ := score("-held-out"); !strings.Contains(table, "healthy runs") ||
+		!strings.Contains(string(page), table) {
 		t.Errorf("docs/findings.md does not have the held-out score:\n%s", table)
 	}
 }

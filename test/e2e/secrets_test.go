@@ -45,14 +45,16 @@ func TestNoSecretIsStored(t *testing.T) {
 	script := `HF_TOKEN=` + typedSecret + ` true --num_key_value_heads 8
 		gpuwrap mark "load $URL"; echo "phase $LONG_URL" >>"$GPUWRAP_MARKS"; echo "work $URL" >>"$GPUWRAP_MARKS"`
 	result := lab.With("URL="+url, "LONG_URL="+longURL).Run("gpuwrap", "--run", "exp token="+typedSecret,
-		"--label", "hf_token="+typedSecret, "--label", "db="+url, "--label", "max_tokens=512", "--", "bash", "-ec", script)
+		"--label", "hf_token="+typedSecret, "--label", "db="+url, "--label", "max_tokens=512", "--",
+		"bash", "-ec", script)
 	wantNoSecretStored(t, lab.Store)
 	shown := lab.Run("gpureport", "show", "--format", "json").Stdout
 	if strings.Contains(shown+result.Stderr, typedSecret) {
 		t.Errorf("shown: %s%s", shown, result.Stderr)
 	}
 	harness.Contains(t, shown, "HF_TOKEN=*** true --num_key_value_heads 8", "load postgres://u:***@h/db", `"512"`)
-	harness.Contains(t, lab.Run("gpureport", "list", "--label", "db="+url, "--label", "hf_token="+typedSecret).Stdout, "slurm-")
+	harness.Contains(t, lab.Run("gpureport", "list", "--label", "db="+url, "--label", "hf_token="+typedSecret).Stdout,
+		"slurm-")
 }
 
 func TestRunsThatDifferOnlyInASecretStayApart(t *testing.T) {

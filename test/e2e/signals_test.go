@@ -243,7 +243,8 @@ func TestASignalFromAnEarlierChildGoesToTheJob(t *testing.T) {
 
 func TestAJobThatTakesItsTimeIsWaitedFor(t *testing.T) {
 	lab := newLab(t, steadyCard)
-	wrapper := lab.Start("gpuwrap", "--interval", "100ms", "--", "sh", "-c", `trap 'sleep 4; echo saved; exit 42' TERM; echo up > ready; while :; do sleep 0.1; done`)
+	wrapper := lab.Start("gpuwrap", "--interval", "100ms", "--", "sh", "-c",
+		`trap 'sleep 4; echo saved; exit 42' TERM; echo up > ready; while :; do sleep 0.1; done`)
 	lab.AwaitFile("ready")
 	sendTo(syscall.SIGTERM, wrapper.PID)
 	if result := wrapper.Wait(); result.Code != 42 || result.Stdout != "saved\n" {

@@ -45,7 +45,8 @@ func TestAnUnusableStoreSendsDataToTheSpool(t *testing.T) {
 			for range 2 {
 				lab.Run("sh", "-c", unspoolCommand.FindString(result.Stderr))
 			}
-			if report := lab.Show(); report.State != "failed" || report.GPUs[0].Samples != spooled.GPUs[0].Samples || len(spool.Files("")) != 0 {
+			if report := lab.Show(); report.State != "failed" || report.GPUs[0].Samples != spooled.GPUs[0].Samples ||
+				len(spool.Files("")) != 0 {
 				t.Errorf("%+v\nleft in the spool: %v", report, spool.Files(""))
 			}
 		})
@@ -89,7 +90,8 @@ func TestNowhereToWriteLeavesTheJobAlone(t *testing.T) {
 
 func removeEmptySpools(lab *harness.Lab) {
 	for _, parent := range []string{"/var/tmp", "/tmp", "/dev/shm"} {
-		lab.Try("find", filepath.Join(parent, filepath.Base(spoolOf(lab).Store)), "-depth", "-type", "d", "-empty", "-delete")
+		lab.Try("find", filepath.Join(parent, filepath.Base(spoolOf(lab).Store)), "-depth", "-type", "d",
+			"-empty", "-delete")
 	}
 }
 
@@ -111,10 +113,13 @@ func TestNoWriteGoesThroughAPlantedLink(t *testing.T) {
 
 func TestSecretsAreNotStored(t *testing.T) {
 	lab := newLab(t, steadyCard).With("HF_TOKEN=s3cret-env")
-	lab.Run("gpuwrap", "--", "sh", "-c", "cat store/*/*/*.journal > journal-copy; sleep 0.5; cat store/*/*/*.journal > journal-copy", "--api-key", "s3cret-1", "--password=s3cret-2", "WANDB_API_KEY=s3cret-3", "--lr", "0.1")
+	lab.Run("gpuwrap", "--", "sh", "-c",
+		"cat store/*/*/*.journal > journal-copy; sleep 0.5; cat store/*/*/*.journal > journal-copy", "--api-key",
+		"s3cret-1", "--password=s3cret-2", "WANDB_API_KEY=s3cret-3", "--lr", "0.1")
 	stored := lab.Read("journal-copy") + lab.Run("cat", lab.Files(".parquet")[0]).Stdout
 	if strings.Contains(stored, "s3cret") {
 		t.Error("a secret is in the store")
 	}
-	harness.Contains(t, strings.Join(lab.Show().Command, " "), "--api-key *** --password=*** WANDB_API_KEY=*** --lr 0.1")
+	harness.Contains(t, strings.Join(lab.Show().Command, " "),
+		"--api-key *** --password=*** WANDB_API_KEY=*** --lr 0.1")
 }

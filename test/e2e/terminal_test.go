@@ -91,8 +91,13 @@ func TestControlKeysArriveOnce(t *testing.T) {
 			lab.Compile("count-signals")
 			shell := interactiveShell(lab)
 			shell.send("gpuwrap -- ./count-signals log " + mode + "; echo status=$?\n")
-			job := countingJob{Lab: lab, pid: lab.AwaitPID("log.pid"), wrapper: &harness.Process{PID: harness.Descendants(shell.process.PID)[0].PID}}
-			for key, signal := range map[string]syscall.Signal{"\x03": syscall.SIGINT, "\x1c": syscall.SIGQUIT, "\x1a": syscall.SIGTSTP} {
+			job := countingJob{
+				Lab: lab, pid: lab.AwaitPID("log.pid"),
+				wrapper: &harness.Process{PID: harness.Descendants(shell.process.PID)[0].PID},
+			}
+			for key, signal := range map[string]syscall.Signal{
+				"\x03": syscall.SIGINT, "\x1c": syscall.SIGQUIT, "\x1a": syscall.SIGTSTP,
+			} {
 				shell.send(key)
 				lab.Await(signal.String(), func() bool { return lab.SignalCount("log", signal) > 0 })
 				job.settle()

@@ -16,7 +16,8 @@ func TestTorchrunDropsTheSeparator(t *testing.T) {
 		t.Fatalf("with no torchrun: %v", result)
 	}
 	worker := lab.With("TORCHELASTIC_RUN_ID=7", "RANK=0", "WORLD_SIZE=1")
-	if result := worker.Try(append([]string{"gpuwrap"}, command...)...); result.Code != 7 || result.Stdout != "-- --quiet\n" {
+	if result := worker.Try(append([]string{"gpuwrap"}, command...)...); result.Code != 7 ||
+		result.Stdout != "-- --quiet\n" {
 		t.Fatal(result)
 	}
 	if got := lab.Show().Command; !slices.Equal(got, command) {

@@ -34,7 +34,8 @@ func TestEveryExitStatus(t *testing.T) {
 			t.Fatalf("exit %d gave %v", status, result)
 		}
 	}
-	got := lab.Numbers("SELECT count(DISTINCT exit_code) AS codes, count(*) FILTER (state = 'completed') AS completed, count(*) FILTER (state = 'failed') AS failed FROM runs")
+	got := lab.Numbers("SELECT count(DISTINCT exit_code) AS codes, " +
+		"count(*) FILTER (state = 'completed') AS completed, count(*) FILTER (state = 'failed') AS failed FROM runs")
 	if *got["codes"] != 256 || *got["completed"] != 1 || *got["failed"] != 255 {
 		t.Errorf("recorded %g codes, %g completed, %g failed", *got["codes"], *got["completed"], *got["failed"])
 	}
@@ -42,10 +43,16 @@ func TestEveryExitStatus(t *testing.T) {
 
 func TestDeathBySignalIsPassedOn(t *testing.T) {
 	lab := newLab(t, steadyCard)
-	crashes := []syscall.Signal{syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGSYS}
-	for _, signal := range append([]syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGKILL, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGPIPE, syscall.SIGALRM, syscall.SIGTERM, syscall.SIGXCPU, syscall.SIGPROF, 34, 64}, crashes...) {
-		result := lab.Try("env", "--default-signal", "gpuwrap", "--", "sh", "-c", fmt.Sprintf("ulimit -c 0; kill -%d $$", signal))
+	crashes := []syscall.Signal{
+		syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL,
+		syscall.SIGTRAP, syscall.SIGSYS,
+	}
+	for _, signal := range append([]syscall.Signal{
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGKILL, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGPIPE, syscall.SIGALRM, syscall.SIGTERM, syscall.SIGXCPU, syscall.SIGPROF, 34, 64,
+	}, crashes...) {
+		result := lab.Try("env", "--default-signal", "gpuwrap", "--", "sh", "-c",
+			fmt.Sprintf("ulimit -c 0; kill -%d $$", signal))
 		if !result.Status.Signaled() || result.Status.Signal() != signal {
 			t.Errorf("death by %v looked like %v", signal, result)
 		}
@@ -62,10 +69,13 @@ func TestDeathBySignalIsPassedOn(t *testing.T) {
 func TestCommandsThatCannotRun(t *testing.T) {
 	lab := newLab(t, steadyCard)
 	harness.Must(t, os.Chmod(lab.Write("plain", "true"), 0o644))
-	for command, want := range map[string]int{"no-such-command": 127, "./no/such\x1b[2Jfile": 127, "./plain": 126, lab.Dir: 126, "": 127,
-		lab.Write("bad-interpreter", "#!/no/such/shell\n"): 127, lab.Write("no-first-line", "exit 9\n"): 9} {
+	for command, want := range map[string]int{
+		"no-such-command": 127, "./no/such\x1b[2Jfile": 127, "./plain": 126, lab.Dir: 126, "": 127,
+		lab.Write("bad-interpreter", "#!/no/such/shell\n"): 127, lab.Write("no-first-line", "exit 9\n"): 9,
+	} {
 		result := lab.Try("gpuwrap", "--quiet", "--", command)
-		if result.Code != want || want > 100 && !strings.HasPrefix(result.Stderr, "gpuwrap: ") || strings.Contains(result.Stderr, "\x1b") {
+		if result.Code != want || want > 100 && !strings.HasPrefix(result.Stderr, "gpuwrap: ") ||
+			strings.Contains(result.Stderr, "\x1b") {
 			t.Errorf("%q: want %d, got %v", command, want, result)
 		}
 	}
@@ -73,11 +83,14 @@ func TestCommandsThatCannotRun(t *testing.T) {
 
 func TestJobSeesWhatItWouldUnwrapped(t *testing.T) {
 	lab := newLab(t, steadyCard).With("GODEBUG=madvdontneed=1", "GOMAXPROCS=1", "ODD=a\nb=c")
-	for _, probe := range []string{`grep -E '^(Umask|SigBlk|SigIgn|Cpus_allowed_list|NoNewPrivs)' /proc/self/status`, `cat /proc/self/limits`,
-		`ls /proc/self/fd`, `env -u GPUWRAP_MARKS -u _`, `nice`, `pwd`, `printf '[%s]' "" "a b" --dir -- $'\xff'`} {
+	for _, probe := range []string{
+		`grep -E '^(Umask|SigBlk|SigIgn|Cpus_allowed_list|NoNewPrivs)' /proc/self/status`, `cat /proc/self/limits`,
+		`ls /proc/self/fd`, `env -u GPUWRAP_MARKS -u _`, `nice`, `pwd`, `printf '[%s]' "" "a b" --dir -- $'\xff'`,
+	} {
 		script := `umask 027; ulimit -Sn 300; ulimit -Ss 4096; exec 7</dev/null 42>/dev/null 0<&-
 			exec nice -n 3 taskset -c "$(taskset -pc $$ | sed 's/.*: //; s/[-,].*//')" env --ignore-signal=HUP,TERM,USR1,PIPE,CHLD --block-signal=INT,USR2 "$@" ` + probe
-		plain, wrapped := lab.Run("bash", "-c", script, "-").Stdout, lab.Run("bash", "-c", script, "-", "gpuwrap", "--").Stdout
+		plain, wrapped := lab.Run("bash", "-c", script, "-").Stdout,
+			lab.Run("bash", "-c", script, "-", "gpuwrap", "--").Stdout
 		if plain != wrapped || plain == "" {
 			t.Errorf("%s\nunwrapped:\n%s\nwrapped:\n%s", probe, plain, wrapped)
 		}
@@ -135,7 +148,8 @@ func TestAFullStderrDoesNotHoldTheWrapper(t *testing.T) {
 func TestLoaderVariablesAreHarmless(t *testing.T) {
 	lab := newLab(t, steadyCard)
 	preload := lab.Compile("preload", "-shared", "-fPIC", "-pthread")
-	result := lab.With("LD_BIND_NOW=1", "LD_PRELOAD="+preload).Run("gpuwrap", "--", "sh", "-c", `sleep 0.3; echo "$LD_BIND_NOW $LD_PRELOAD"`)
+	result := lab.With("LD_BIND_NOW=1", "LD_PRELOAD="+preload).Run("gpuwrap", "--", "sh", "-c",
+		`sleep 0.3; echo "$LD_BIND_NOW $LD_PRELOAD"`)
 	if result.Stdout != "1 "+preload+"\n" || warningCount(result) != 0 {
 		t.Error(result)
 	}
@@ -147,8 +161,10 @@ func TestLoaderVariablesAreHarmless(t *testing.T) {
 
 func TestSettingsThatWouldStopGoDoNotStopTheJob(t *testing.T) {
 	lab := newLab(t, steadyCard)
-	for setting, warnings := range map[string]int{"export GOMEMLIMIT=4G GODEBUG=inittrace=1": 0, "ulimit -Sv 500000": 0, "ulimit -Sn 8": 0,
-		"ulimit -Ss 67108864 2>/dev/null": 0, "ulimit -v 500000": 1, "ulimit -n 8": 1} {
+	for setting, warnings := range map[string]int{
+		"export GOMEMLIMIT=4G GODEBUG=inittrace=1": 0, "ulimit -Sv 500000": 0, "ulimit -Sn 8": 0,
+		"ulimit -Ss 67108864 2>/dev/null": 0, "ulimit -v 500000": 1, "ulimit -n 8": 1,
+	} {
 		result := lab.Try("bash", "-c", setting+"; exec gpuwrap --quiet -- sh -c 'exit 7'")
 		if result.Code != 7 || strings.Count(result.Stderr, "\n") != warnings {
 			t.Errorf("%s: %v", setting, result)
@@ -163,7 +179,8 @@ func TestKillingTheWrapperLeavesNothing(t *testing.T) {
 	for name, job := range map[string][]string{"plain": nil, "own group": {"timeout", "600"}} {
 		t.Run(name, func(t *testing.T) {
 			lab := newLab(t, steadyCard+"call Shutdown all hang\n")
-			wrapper := lab.Start(slices.Concat([]string{"gpuwrap", "--"}, job, []string{"sh", "-c", `echo $GPUWRAP_MARKS > marks; exec sleep 600`})...)
+			wrapper := lab.Start(slices.Concat([]string{"gpuwrap", "--"}, job,
+				[]string{"sh", "-c", `echo $GPUWRAP_MARKS > marks; exec sleep 600`})...)
 			marks := lab.AwaitFile("marks")
 			lab.AwaitRows(1, "true")
 			family := harness.Descendants(wrapper.PID)
@@ -186,7 +203,8 @@ func TestKillingTheWrapperLeavesNothing(t *testing.T) {
 
 func TestANormalEndLeavesNothing(t *testing.T) {
 	lab := newLab(t, steadyCard)
-	wrapper := lab.With("NVMLSIM_LOG="+lab.Path("calls")).Start("gpuwrap", "--", "sh", "-c", "echo $$ > pid; exec sleep 600")
+	wrapper := lab.With("NVMLSIM_LOG="+lab.Path("calls")).Start("gpuwrap", "--", "sh", "-c",
+		"echo $$ > pid; exec sleep 600")
 	job := lab.AwaitPID("pid")
 	lab.AwaitRows(1, "true")
 	family := harness.Descendants(wrapper.PID)

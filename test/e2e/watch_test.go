@@ -9,7 +9,8 @@ import (
 )
 
 func TestWatchPrintsPlainLinesUntilTheRunEnds(t *testing.T) {
-	lab := guardLab(t, "cards 4 h100\nphase 0-2 1 "+guardWorking).With("CUDA_VISIBLE_DEVICES=0,1,2,3", "GPUWRAP_REPORT_CONFIG=report.conf")
+	lab := guardLab(t, "cards 4 h100\nphase 0-2 1 "+guardWorking).With("CUDA_VISIBLE_DEVICES=0,1,2,3",
+		"GPUWRAP_REPORT_CONFIG=report.conf")
 	lab.Write("report.conf", "min_run = 1s\n")
 	lab.Start("gpuwrap", "--run", "a\x1b[2Jb", "--", "sh", "-c", harness.Until("stop")+"; exit 3")
 	lab.AwaitRows(4, "true")

@@ -36,14 +36,19 @@ func (p Pod) json(version int) string {
 	labels, _ := json.Marshal(p.Labels)
 	owners, phase, state := "", "Running", `{"running":{}}`
 	if p.OwnerName != "" {
-		owners = fmt.Sprintf(`{"kind":%q,"name":%q,"uid":%q,"controller":true}`, p.OwnerKind, p.OwnerName, "uid-"+p.OwnerName)
+		owners = fmt.Sprintf(`{"kind":%q,"name":%q,"uid":%q,"controller":true}`, p.OwnerKind, p.OwnerName,
+			"uid-"+p.OwnerName)
 	}
 	if p.Phase != "" {
-		phase, state = p.Phase, fmt.Sprintf(`{"terminated":{"exitCode":%d,"reason":%q,"finishedAt":%q}}`, p.ExitCode, p.Reason, time.Now().UTC().Format(time.RFC3339))
+		phase = p.Phase
+		state = fmt.Sprintf(`{"terminated":{"exitCode":%d,"reason":%q,"finishedAt":%q}}`, p.ExitCode, p.Reason,
+			time.Now().UTC().Format(time.RFC3339))
 	}
-	return fmt.Sprintf(`{"kind":"Pod","metadata":{"namespace":%q,"name":%q,"uid":%q,"resourceVersion":"%d","labels":%s,"ownerReferences":[%s]},`+
+	return fmt.Sprintf(`{"kind":"Pod","metadata":{"namespace":%q,"name":%q,"uid":%q,"resourceVersion":"%d",`+
+		`"labels":%s,"ownerReferences":[%s]},`+
 		`"spec":{"containers":[{"name":"main","env":[{"name":"RANK","value":%q}]}]},"status":{"phase":%q,"reason":%q,`+
-		`"containerStatuses":[{"name":"sidecar","state":{"terminated":{"exitCode":99,"finishedAt":null}}},{"name":"main","state":%s}]}}`,
+		`"containerStatuses":[{"name":"sidecar","state":{"terminated":{"exitCode":99,"finishedAt":null}}},`+
+		`{"name":"main","state":%s}]}}`,
 		p.Namespace, p.Name, p.UID, version, labels, owners, p.Rank, phase, p.Cause, state)
 }
 
@@ -62,7 +67,8 @@ func StartAPI(t testing.TB, node string) *API {
 	a := &API{pods: map[string]string{}}
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch query := r.URL.Query(); {
-		case r.Method != http.MethodGet || r.URL.Path != "/api/v1/pods" || query.Get("fieldSelector") != "spec.nodeName="+node:
+		case r.Method != http.MethodGet || r.URL.Path != "/api/v1/pods" ||
+			query.Get("fieldSelector") != "spec.nodeName="+node:
 			t.Errorf("the API server got %s %s", r.Method, r.URL)
 			w.WriteHeader(http.StatusNotFound)
 		case r.Header.Get("Authorization") != "Bearer "+Token || a.Forbidden.Load():
@@ -72,19 +78,22 @@ func StartAPI(t testing.TB, node string) *API {
 		default:
 			a.mutex.Lock()
 			defer a.mutex.Unlock()
-			_, _ = fmt.Fprintf(w, `{"metadata":{"resourceVersion":"%d"},"items":[%s]}`, len(a.events), strings.Join(slices.Collect(maps.Values(a.pods)), ","))
+			_, _ = fmt.Fprintf(w, `{"metadata":{"resourceVersion":"%d"},"items":[%s]}`, len(a.events),
+				strings.Join(slices.Collect(maps.Values(a.pods)), ","))
 		}
 	}))
 	t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()
 	})
-	a.URL, a.CA = server.URL, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	a.URL = server.URL
+	a.CA = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 	return a
 }
 
 func (a *API) watch(w http.ResponseWriter, r *http.Request) {
-	for sent, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion")); r.Context().Err() == nil; time.Sleep(20 * time.Millisecond) {
+	for sent, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion")); r.Context().Err() == nil; time.Sleep(
+		20 * time.Millisecond) {
 		a.mutex.Lock()
 		events := a.events[sent:]
 		a.mutex.Unlock()

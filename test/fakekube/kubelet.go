@@ -54,21 +54,27 @@ func (k *Kubelet) Stop() { k.server.Stop() }
 func (k *Kubelet) Admit(namespace, name, resource string, ids ...string) {
 	main := &podresources.ContainerResources{Name: "main"}
 	for _, id := range ids {
-		main.Devices = append(main.Devices, &podresources.ContainerDevices{ResourceName: resource, DeviceIds: []string{id}})
+		main.Devices = append(main.Devices,
+			&podresources.ContainerDevices{ResourceName: resource, DeviceIds: []string{id}})
 	}
 	k.add(namespace, name, main)
 }
 
 // AdmitByClaim is Admit by Dynamic Resource Allocation.
 func (k *Kubelet) AdmitByClaim(namespace, name, driver, device string) {
-	claim := &podresources.DynamicResource{ClaimName: name, ClaimResources: []*podresources.ClaimResource{{DriverName: driver, DeviceName: device}}}
-	k.add(namespace, name, &podresources.ContainerResources{Name: "main", DynamicResources: []*podresources.DynamicResource{claim}})
+	claim := &podresources.DynamicResource{
+		ClaimName: name, ClaimResources: []*podresources.ClaimResource{{DriverName: driver, DeviceName: device}},
+	}
+	k.add(namespace, name,
+		&podresources.ContainerResources{Name: "main", DynamicResources: []*podresources.DynamicResource{claim}})
 }
 
 func (k *Kubelet) add(namespace, name string, main *podresources.ContainerResources) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
-	k.pods = append(k.pods, &podresources.PodResources{Namespace: namespace, Name: name, Containers: []*podresources.ContainerResources{{Name: "sidecar"}, main}})
+	k.pods = append(k.pods, &podresources.PodResources{
+		Namespace: namespace, Name: name, Containers: []*podresources.ContainerResources{{Name: "sidecar"}, main},
+	})
 }
 
 // Drop stops listing the pods of a name.
@@ -86,7 +92,9 @@ func (k *Kubelet) Lists() int {
 }
 
 // List implements the API.
-func (k *Kubelet) List(ctx context.Context, _ *podresources.ListPodResourcesRequest) (*podresources.ListPodResourcesResponse, error) {
+func (k *Kubelet) List(
+	ctx context.Context, _ *podresources.ListPodResourcesRequest,
+) (*podresources.ListPodResourcesResponse, error) {
 	if k.Hangs.Load() {
 		<-ctx.Done()
 		return nil, ctx.Err()

@@ -16,7 +16,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
 
-const busy = "\nphase all 9 util=95 mem_util=50 mem=5000 power=390 temp=70 pcie=4000 nvlink=9000 sm=80 tensor=50 mask=4\n"
+const busy = "\nphase all 9 util=95 mem_util=50 mem=5000 power=390 temp=70 pcie=4000 nvlink=9000 sm=80 tensor=50 " +
+	"mask=4\n"
 
 // standInPython answers as workloads.py does, and its loop is a tenth slower under gpuwrap.
 const standInPython = `#!/bin/sh
@@ -47,14 +48,19 @@ func newMachine(t *testing.T, bundle, scenario string) machine {
 		harness.Must(t, err)
 		lab.Write("sim/"+file, string(data))
 	}
-	return machine{lab.With("PATH="+lab.Path("tools")+":"+lab.Path("sim/bin"), "LD_LIBRARY_PATH="+lab.Path("sim")), bundle}
+	return machine{
+		lab.With("PATH="+lab.Path("tools")+":"+lab.Path("sim/bin"), "LD_LIBRARY_PATH="+lab.Path("sim")), bundle,
+	}
 }
 
 // start runs the check without root.
 func (m machine) start(flags ...string) *harness.Process {
-	command := m.Command(append([]string{filepath.Join(m.bundle, program), "--quick", "--output", "results"}, flags...)...)
+	command := m.Command(
+		append([]string{filepath.Join(m.bundle, program), "--quick", "--output", "results"}, flags...)...)
 	if os.Geteuid() == 0 {
-		command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: &syscall.Credential{Uid: 12345, Gid: 12345}}
+		command.SysProcAttr = &syscall.SysProcAttr{
+			Setpgid: true, Credential: &syscall.Credential{Uid: 12345, Gid: 12345},
+		}
 	}
 	return m.StartCommand(command)
 }
@@ -78,7 +84,8 @@ func (m machine) finish(process *harness.Process, code int) string {
 func unpackBundle(t *testing.T) string {
 	lab := harness.New(t, "")
 	harness.SimulatorDir(t)
-	if output, err := exec.Command("make", "-s", "-C", harness.Root(), "-o", "build", "-o", "simulator", "simulated-smi", "hardware-check",
+	if output, err := exec.Command("make", "-s", "-C", harness.Root(), "-o", "build", "-o", "simulator",
+		"simulated-smi", "hardware-check",
 		"HARDWARE_CHECK_OUT="+lab.Dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
@@ -94,13 +101,18 @@ func TestBundle(t *testing.T) {
 	bundle := unpackBundle(t)
 
 	t.Run("agrees on every kind of card, and says what it skipped", func(t *testing.T) {
-		m := newMachine(t, bundle, "cards 1 h100\ncards 1 a100\ncards 1 gb10\ncards 1 h100\nmig 3 3g.40gb\nevent ecc_corrected 1 add=4\nevent pcie_replays 1 add=9"+busy)
+		m := newMachine(t, bundle, "cards 1 h100\ncards 1 a100\ncards 1 gb10\ncards 1 h100\nmig 3 3g.40gb\n"+
+			"event ecc_corrected 1 add=4\nevent pcie_replays 1 add=9"+busy)
 		m.Write("processes/0.4242.700", "")
-		m.Lab = m.With("NVMLSIM_PROCESSES="+m.Path("processes"), "NVMLSIM_SMI_UNKNOWN=clocks_event_reasons.active,utilization.encoder")
+		m.Lab = m.With("NVMLSIM_PROCESSES="+m.Path("processes"),
+			"NVMLSIM_SMI_UNKNOWN=clocks_event_reasons.active,utilization.encoder")
 		got := m.finish(m.start(), 0)
-		harness.Contains(t, got, "GPU 1 ecc_corrected: gpuwrap 4, nvidia-smi 4", "GPU 1 pcie_replays: gpuwrap 9, nvidia-smi 9", "GPU 0 process_mem_mib: gpuwrap 700,",
-			"pass readings at rest: GPU 3 slice 1/0 mem_total_mib: gpuwrap 40960", "GPU 0: nvidia-smi gave nothing to compare with encoder_util_pct, xid_errors\n",
-			"pass GPM without root: GPU 0", "skip GPM without root: GPU 1", "skip PyTorch: PyTorch: none can be used", "skip workloads", "skip slowdown")
+		harness.Contains(t, got, "GPU 1 ecc_corrected: gpuwrap 4, nvidia-smi 4",
+			"GPU 1 pcie_replays: gpuwrap 9, nvidia-smi 9", "GPU 0 process_mem_mib: gpuwrap 700,",
+			"pass readings at rest: GPU 3 slice 1/0 mem_total_mib: gpuwrap 40960",
+			"GPU 0: nvidia-smi gave nothing to compare with encoder_util_pct, xid_errors\n",
+			"pass GPM without root: GPU 0", "skip GPM without root: GPU 1", "skip PyTorch: PyTorch: none can be used",
+			"skip workloads", "skip slowdown")
 		for _, rule := range rules {
 			if rule.reading != "encoder_util_pct" && rule.reading != "xid_errors" {
 				harness.Contains(t, got, "pass readings at rest: GPU 0 "+rule.reading+":")
@@ -112,21 +124,28 @@ func TestBundle(t *testing.T) {
 		m := newMachine(t, bundle, "cards 1 h100\ncall GetDecoder all error=3"+busy)
 		other := m.Write("other.sim", "driver 1.2\ncards 2 h100\nevent ecc_uncorrected 0 add=1\n"+
 			"phase all 9 util=95 mem_util=50 mem=5479 power=200 temp=70 pcie=1000 nvlink=1000 sm=40 tensor=50 mask=8")
-		m.Write("tools/nvidia-smi", fmt.Sprintf("#!/bin/sh\nNVMLSIM_SCENARIO='%s' exec '%s' \"$@\"\n", other, m.Path("sim/bin/nvidia-smi")))
+		m.Write("tools/nvidia-smi",
+			fmt.Sprintf("#!/bin/sh\nNVMLSIM_SCENARIO='%s' exec '%s' \"$@\"\n", other, m.Path("sim/bin/nvidia-smi")))
 		got := m.finish(m.start(), 1)
-		for _, reading := range []string{"driver_version", "mem_used_mib", "power_w", energyAsPower, "pcie_rx_kbps", "nvlink_tx_mbps", "sm_active_pct",
-			"clock_event_mask", "ecc_uncorrected", "decoder_util_pct: gpuwrap has no value"} {
+		for _, reading := range []string{
+			"driver_version", "mem_used_mib", "power_w", energyAsPower, "pcie_rx_kbps",
+			"nvlink_tx_mbps", "sm_active_pct",
+			"clock_event_mask", "ecc_uncorrected", "decoder_util_pct: gpuwrap has no value",
+		} {
 			harness.Contains(t, got, "fail readings at rest: GPU 0 "+reading)
 		}
-		harness.Contains(t, got, "fail readings at rest: UUIDs", "pass readings at rest: GPU 0 gpu_util_pct", "pass readings at rest: GPU 0 temp_c")
+		harness.Contains(t, got, "fail readings at rest: UUIDs", "pass readings at rest: GPU 0 gpu_util_pct",
+			"pass readings at rest: GPU 0 temp_c")
 	})
 
 	t.Run("judges the workloads and the slowdown", func(t *testing.T) {
 		m := newMachine(t, bundle, "cards 2 h100"+busy) // which only the healthy workload should look like
 		m.Write("tools/python", standInPython)
 		m.Lab = m.With("CUDA_VISIBLE_DEVICES=1")
-		harness.Contains(t, m.finish(m.start(), 1), "pass readings under load: GPU 1 power_w", "pass workloads: healthy: gpu_util_pct 95, sm_active_pct 80",
-			"fail workloads: starved", "fail workloads: spinning", "fail slowdown: a launch-bound training loop: +10.00%")
+		harness.Contains(t, m.finish(m.start(), 1), "pass readings under load: GPU 1 power_w",
+			"pass workloads: healthy: gpu_util_pct 95, sm_active_pct 80",
+			"fail workloads: starved", "fail workloads: spinning",
+			"fail slowdown: a launch-bound training loop: +10.00%")
 		if ran := m.Read("ran"); !regexp.MustCompile(`(?m)^healthy GPU-\S+0001$`).MatchString(ran) {
 			t.Errorf("the workloads did not run on the task's GPU:\n%s", ran)
 		}
@@ -137,8 +156,10 @@ func TestBundle(t *testing.T) {
 		m.With("NVMLSIM_LOG="+m.Path("calls")).Run(filepath.Join(bundle, "bin/gpuwrap"), "doctor")
 		got := m.finish(m.start(), 0)
 		// The simulator takes a slice's GPM sample through the card's call.
-		calls := regexp.MustCompile(`nvml[A-Za-z]+`).FindAllString(strings.ReplaceAll(m.Read("calls"), "GpmSampleGet", "GpmMigSampleGet"), -1)
-		if slices.Sort(calls); len(slices.Compact(slices.Clone(calls))) < 20 {
+		calls := regexp.MustCompile(`nvml[A-Za-z]+`).FindAllString(
+			strings.ReplaceAll(m.Read("calls"), "GpmSampleGet", "GpmMigSampleGet"), -1)
+		slices.Sort(calls)
+		if len(slices.Compact(slices.Clone(calls))) < 20 {
 			t.Fatalf("too few calls were seen: %v", calls)
 		}
 		for _, call := range slices.Compact(calls) {
@@ -154,21 +175,25 @@ func TestBundle(t *testing.T) {
 		// As whoever runs the tests, so that root is given up if it is there.
 		harness.Contains(t, m.finish(m.Start(filepath.Join(bundle, program), "--quick", "-o", "results"), 1),
 			"the last call was nvmlDeviceGetCurrentClocksThrottleReasons", "pass readings at rest: GPU 0 power_w",
-			fmt.Sprint("note GPM without root: GPU 0: GPM is refused to user ", map[bool]int{true: nobody, false: os.Geteuid()}[os.Geteuid() == 0]))
+			fmt.Sprint("note GPM without root: GPU 0: GPM is refused to user ",
+				map[bool]int{true: nobody, false: os.Geteuid()}[os.Geteuid() == 0]))
 	})
 
 	t.Run("skips NVIDIA's parts on AMD", func(t *testing.T) {
 		m := newMachine(t, bundle, "call Init all error=12")
-		m.Write("host/sys/class/kfd/kfd/topology/nodes/1/properties", "simd_count 440\ndrm_render_minor 128\nunique_id 77\ngfx_target_version 90010\n")
+		m.Write("host/sys/class/kfd/kfd/topology/nodes/1/properties",
+			"simd_count 440\ndrm_render_minor 128\nunique_id 77\ngfx_target_version 90010\n")
 		m.Write("host/sys/class/drm/renderD128/device/gpu_busy_percent", "64\n")
 		m.Write("tools/amd-smi", "#!/bin/sh\necho \"asked for $1\"\n")
-		harness.Contains(t, m.finish(m.start(), 0), "AMD gfx90a", "skip NVML call times", "skip GPM without root", "skip readings at rest: the comparison with nvidia-smi", "gpu_util_pct 64")
+		harness.Contains(t, m.finish(m.start(), 0), "AMD gfx90a", "skip NVML call times", "skip GPM without root",
+			"skip readings at rest: the comparison with nvidia-smi", "gpu_util_pct 64")
 		harness.Contains(t, m.Read("results/logs/at-rest-amd-smi.out"), "asked for metric")
 	})
 
 	t.Run("fails with no GPU, and overwrites nothing", func(t *testing.T) {
 		m := newMachine(t, bundle, "call Init all error=12")
-		harness.Contains(t, m.finish(m.start(), 1), "fail machine: gpuwrap doctor", "nvml init failed", "skip slowdown: all: gpuwrap can read no GPU")
+		harness.Contains(t, m.finish(m.start(), 1), "fail machine: gpuwrap doctor", "nvml init failed",
+			"skip slowdown: all: gpuwrap can read no GPU")
 		harness.Contains(t, m.start().Wait().Stderr, "already holds files")
 	})
 

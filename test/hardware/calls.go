@@ -62,12 +62,14 @@ func given[A, T any](call func(A) (T, nvml.Return), argument A) func() (T, nvml.
 func (w *stopwatch) flush() {
 	for _, name := range w.names {
 		times := w.times[name]
-		detail := fmt.Sprintf("median %.1f µs, longest %.1f µs, of %d", quantile(times, 0.5), slices.Max(times), len(times))
+		detail := fmt.Sprintf("median %.1f µs, longest %.1f µs, of %d", quantile(times, 0.5),
+			slices.Max(times), len(times))
 		if code := w.codes[name]; code != nvml.SUCCESS {
 			detail += "; " + ournvml.Error(code).Error()
 		}
 		emit(checkf(note, "nvml"+name, "%s", detail).with(map[string]float64{
-			"median_us": quantile(times, 0.5), "max_us": slices.Max(times), "calls": float64(len(times)), "nvml_code": float64(w.codes[name])}))
+			"median_us": quantile(times, 0.5), "max_us": slices.Max(times), "calls": float64(len(times)),
+			"nvml_code": float64(w.codes[name])}))
 	}
 	w.names = nil
 }
@@ -107,7 +109,8 @@ func (w *stopwatch) identify(card nvml.Device) int {
 	}
 	count, _ := timed(w, "DeviceGetMaxMigDeviceCount", card.GetMaxMigDeviceCount)
 	for position := range count {
-		if slice, ok := timed(w, "DeviceGetMigDeviceHandleByIndex", given(card.GetMigDeviceHandleByIndex, position)); ok {
+		if slice, ok := timed(w, "DeviceGetMigDeviceHandleByIndex",
+			given(card.GetMigDeviceHandleByIndex, position)); ok {
 			timed(w, "DeviceGetComputeInstanceId", slice.GetComputeInstanceId)
 			instance, _ := timed(w, "DeviceGetGpuInstanceId", slice.GetGpuInstanceId)
 			if handle, ok := timed(w, "DeviceGetGpuInstanceById", given(card.GetGpuInstanceById, instance)); ok {
@@ -121,7 +124,9 @@ func (w *stopwatch) identify(card nvml.Device) int {
 
 func (w *stopwatch) repeat(card nvml.Device, instance int, length time.Duration) {
 	set, haveSet := timed(w, "EventSetCreate", nvml.EventSetCreate)
-	watching := haveSet && w.time("DeviceRegisterEvents", func() nvml.Return { return card.RegisterEvents(nvml.EventTypeXidCriticalError, set) })
+	watching := haveSet && w.time("DeviceRegisterEvents", func() nvml.Return {
+		return card.RegisterEvents(nvml.EventTypeXidCriticalError, set)
+	})
 	var samples []nvml.GpmSample
 	if w.hasGPM(card) {
 		for range 2 {
@@ -182,9 +187,11 @@ func (w *stopwatch) readSensors(card nvml.Device) {
 	timed(w, "DeviceGetPcieThroughput", given(card.GetPcieThroughput, nvml.PCIE_UTIL_TX_BYTES))
 	timed(w, "DeviceGetComputeRunningProcesses", card.GetComputeRunningProcesses)
 	timed(w, "DeviceGetMPSComputeRunningProcesses", card.GetMPSComputeRunningProcesses)
-	w.readFields(card, "health", 0, nvml.FI_DEV_MEMORY_TEMP, nvml.FI_DEV_ECC_SBE_VOL_TOTAL, nvml.FI_DEV_ECC_DBE_VOL_TOTAL,
+	w.readFields(card, "health", 0, nvml.FI_DEV_MEMORY_TEMP, nvml.FI_DEV_ECC_SBE_VOL_TOTAL,
+		nvml.FI_DEV_ECC_DBE_VOL_TOTAL,
 		nvml.FI_DEV_REMAPPED_COR, nvml.FI_DEV_REMAPPED_UNC, nvml.FI_DEV_PCIE_REPLAY_COUNTER)
-	w.readFields(card, "all NVLinks", math.MaxUint32, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_TX, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_RX)
+	w.readFields(card, "all NVLinks", math.MaxUint32, nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_TX,
+		nvml.FI_DEV_NVLINK_THROUGHPUT_DATA_RX)
 	w.readFields(card, "one NVLink5 link", 0, nvml.FI_DEV_NVLINK_COUNT_XMIT_BYTES, nvml.FI_DEV_NVLINK_COUNT_RCV_BYTES)
 }
 
@@ -195,14 +202,18 @@ func (w *stopwatch) readFields(card nvml.Device, what string, scope uint32, ids 
 	}
 	w.time("DeviceGetFieldValues ("+what+")", func() nvml.Return {
 		code := card.GetFieldValues(batch)
-		if code == nvml.SUCCESS && !slices.ContainsFunc(batch, func(f nvml.FieldValue) bool { return f.NvmlReturn == uint32(nvml.SUCCESS) }) {
+		if code == nvml.SUCCESS && !slices.ContainsFunc(batch, func(f nvml.FieldValue) bool {
+			return f.NvmlReturn == uint32(nvml.SUCCESS)
+		}) {
 			return nvml.Return(batch[0].NvmlReturn)
 		}
 		return code
 	})
 }
 
-func (w *stopwatch) readGPM(card nvml.Device, instance int, samples []nvml.GpmSample, havePrevious bool) (sampled bool) {
+func (w *stopwatch) readGPM(
+	card nvml.Device, instance int, samples []nvml.GpmSample, havePrevious bool,
+) (sampled bool) {
 	if instance < 0 {
 		sampled = w.time("GpmSampleGet", func() nvml.Return { return card.GpmSampleGet(samples[1]) })
 	} else {
@@ -210,8 +221,9 @@ func (w *stopwatch) readGPM(card nvml.Device, instance int, samples []nvml.GpmSa
 	}
 	if sampled && havePrevious {
 		request := &nvml.GpmMetricsGetType{Sample1: samples[0], Sample2: samples[1]}
-		for _, id := range slices.Concat(gpmIDs(), []nvml.GpmMetricId{nvml.GPM_METRIC_PCIE_TX_PER_SEC, nvml.GPM_METRIC_PCIE_RX_PER_SEC,
-			nvml.GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC, nvml.GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC}) {
+		for _, id := range slices.Concat(gpmIDs(),
+			[]nvml.GpmMetricId{nvml.GPM_METRIC_PCIE_TX_PER_SEC, nvml.GPM_METRIC_PCIE_RX_PER_SEC,
+				nvml.GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC, nvml.GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC}) {
 			request.Metrics[request.NumMetrics].MetricId = uint32(id)
 			request.NumMetrics++
 		}

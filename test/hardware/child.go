@@ -39,7 +39,8 @@ func (s *survey) start(log string, command ...string) *child {
 	process := exec.Command(command[0], command[1:]...)
 	process.Stdout, process.Stderr, process.Env = stdout, stderr, environment
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if c.err = errors.Join(outErr, errErr); c.err == nil {
+	c.err = errors.Join(outErr, errErr)
+	if c.err == nil {
 		c.err = process.Start()
 	}
 	if c.err != nil {
@@ -118,7 +119,8 @@ func (c *child) output() string {
 func (c *child) lastWords() string {
 	data, _ := os.ReadFile(c.log + ".err")
 	said, _, _ := strings.Cut(string(data), "SIGSEGV: ")
-	if said = strings.TrimSpace(said); said == "" {
+	said = strings.TrimSpace(said)
+	if said == "" {
 		return ""
 	}
 	return fmt.Sprintf(": %.300s", said[strings.LastIndexByte(said, '\n')+1:])

@@ -28,10 +28,12 @@ var rules = []rule{
 	{"power_w", 2, 0.05}, {energyAsPower, 5, 0.2}, {"power_limit_w", 0.01, 0}, {"default_power_limit_w", 0.01, 0},
 	{"sm_clock_mhz", 15, 0.02}, {"mem_clock_mhz", 1, 0}, {"clock_event_mask", 0, 0},
 	{"encoder_util_pct", 5, 0}, {"decoder_util_pct", 5, 0},
-	{"pcie_tx_kbps", 50 << 10, 0.3}, {"pcie_rx_kbps", 50 << 10, 0.3}, {"nvlink_tx_mbps", 20, 0.3}, {"nvlink_rx_mbps", 20, 0.3},
+	{"pcie_tx_kbps", 50 << 10, 0.3}, {"pcie_rx_kbps", 50 << 10, 0.3}, {"nvlink_tx_mbps", 20, 0.3},
+	{"nvlink_rx_mbps", 20, 0.3},
 	{"sm_active_pct", 5, 0}, {"sm_occupancy_pct", 3, 0}, {"tensor_active_pct", 5, 0}, {"dram_active_pct", 5, 0},
 	{"fp64_active_pct", 2, 0}, {"fp32_active_pct", 2, 0}, {"fp16_active_pct", 2, 0},
-	{"ecc_corrected", 0, 0}, {"ecc_uncorrected", 0, 0}, {"rows_remapped", 0, 0}, {"pcie_replays", 0, 0}, {"xid_errors", 0, 0},
+	{"ecc_corrected", 0, 0}, {"ecc_uncorrected", 0, 0}, {"rows_remapped", 0, 0}, {"pcie_replays", 0, 0},
+	{"xid_errors", 0, 0},
 	{"processes", 0, 0}, {"process_mem_mib", 8, 0},
 }
 
@@ -43,8 +45,10 @@ func compareAll(devices []gpu.Device, ours, theirs observations) (checks []Check
 		for _, reading := range textReadings {
 			if want, ok := theirs.texts[key{id, reading}]; ok {
 				got := ours.texts[key{id, reading}]
-				same := got == want || reading == "pci_bus_id" && strings.EqualFold(strings.TrimLeft(got, "0"), strings.TrimLeft(want, "0"))
-				checks = append(checks, checkf(passIf(same), nameOf(device)+" "+reading, "gpuwrap %q, nvidia-smi %q", got, want))
+				same := got == want || reading == "pci_bus_id" &&
+					strings.EqualFold(strings.TrimLeft(got, "0"), strings.TrimLeft(want, "0"))
+				checks = append(checks,
+					checkf(passIf(same), nameOf(device)+" "+reading, "gpuwrap %q, nvidia-smi %q", got, want))
 			}
 		}
 		for _, rule := range rules {
@@ -62,7 +66,8 @@ func compareAll(devices []gpu.Device, ours, theirs observations) (checks []Check
 			}
 		}
 		if len(unchecked) > 0 {
-			checks = append(checks, checkf(skip, nameOf(device), "nvidia-smi gave nothing to compare with %s", strings.Join(unchecked, ", ")))
+			checks = append(checks, checkf(skip, nameOf(device), "nvidia-smi gave nothing to compare with %s",
+				strings.Join(unchecked, ", ")))
 		}
 	}
 	return checks
@@ -93,7 +98,8 @@ func compareLists(devices []gpu.Device, theirs observations) Check {
 	if len(onlyOurs)+len(listed) == 0 {
 		return checkf(pass, "UUIDs", "both list the same %d", len(devices))
 	}
-	return checkf(fail, "UUIDs", "only gpuwrap lists %v; only nvidia-smi lists %v", onlyOurs, slices.Sorted(maps.Keys(listed)))
+	return checkf(fail, "UUIDs", "only gpuwrap lists %v; only nvidia-smi lists %v", onlyOurs,
+		slices.Sorted(maps.Keys(listed)))
 }
 
 // judge allows for readings that move, since the two sides never look at the same instant:
@@ -119,8 +125,10 @@ func (r rule) judge(name string, ours, theirs []float64) Check {
 	if agree && allowed > 0 && math.Abs(want) <= allowed {
 		remark = " (too near 0 to prove the scale)"
 	}
-	return checkf(passIf(agree), name, "gpuwrap %s, nvidia-smi %s%s", spell(got), spell(want), remark).with(map[string]float64{
-		"gpuwrap": got, "nvidia_smi": want, "allowed": allowed, "gpuwrap_samples": float64(len(ours)), "nvidia_smi_samples": float64(len(theirs))})
+	return checkf(passIf(agree), name, "gpuwrap %s, nvidia-smi %s%s", spell(got), spell(want), remark).with(
+		map[string]float64{
+			"gpuwrap": got, "nvidia_smi": want, "allowed": allowed, "gpuwrap_samples": float64(len(ours)),
+			"nvidia_smi_samples": float64(len(theirs))})
 }
 
 // spread is the middle half of the values, or all of them if they are few.

@@ -41,7 +41,8 @@ func probeGPM() error {
 	}
 	cards, err := live.Cards()
 	if wasRoot && (err != nil || len(cards) == 0 || cards[0].Vendor != gpu.NVIDIA) {
-		emit(checkf(skip, "all", "user %d can reach no NVIDIA GPU (error: %v); run the check as a user who can", nobody, err))
+		emit(checkf(skip, "all", "user %d can reach no NVIDIA GPU (error: %v); run the check as a user who can", nobody,
+			err))
 		return nil
 	} else if err != nil {
 		return err
@@ -55,7 +56,8 @@ func probeGPM() error {
 		}
 		for _, device := range parts {
 			if at := slices.IndexFunc(device.Sensors, func(s gpu.Sensor) bool { return s.Name == "GPM" }); at >= 0 {
-				_ = device.Sensors[at].Read(&gpu.Reading{}) // the first of two samples; a fault shows again in the second
+				// the first of two samples; a fault shows again in the second
+				_ = device.Sensors[at].Read(&gpu.Reading{})
 				devices, sensors = append(devices, device), append(sensors, device.Sensors[at])
 			}
 		}
@@ -74,7 +76,8 @@ func judgeGPM(name string, reading gpu.Reading, err error) Check {
 	switch {
 	case errors.Is(err, ournvml.Error(nvml.ERROR_NO_PERMISSION)):
 		return checkf(note, name, "GPM is refused to user %d, so users' jobs get no SM or tensor activity here", user)
-	case errors.Is(err, ournvml.Error(nvml.ERROR_NOT_SUPPORTED)), errors.Is(err, ournvml.Error(nvml.ERROR_FUNCTION_NOT_FOUND)):
+	case errors.Is(err, ournvml.Error(nvml.ERROR_NOT_SUPPORTED)),
+		errors.Is(err, ournvml.Error(nvml.ERROR_FUNCTION_NOT_FOUND)):
 		return checkf(skip, name, "this card or driver has no GPM: %v", err)
 	case err != nil:
 		return checkf(fail, name, "GPM fails for user %d: %v", user, err)

@@ -34,8 +34,12 @@ func TestAStepIsGivenUpOnAndTheNextRuns(t *testing.T) {
 			return []Check{checkf(passIf(err == nil), "sh", "%v", err)}
 		}
 	}
-	err := s.takeSteps(t.Context(), []step{{"stuck", 200 * time.Millisecond, shell("trap '' TERM; sleep 900 & wait")}, {"next", time.Minute, shell("true")}})
-	if checks := s.results.Checks; err != nil || len(checks) != 2 || !strings.Contains(checks[0].Detail, "ran out of time") || checks[1].Status != pass || s.results.OK {
+	err := s.takeSteps(t.Context(), []step{
+		{"stuck", 200 * time.Millisecond, shell("trap '' TERM; sleep 900 & wait")},
+		{"next", time.Minute, shell("true")},
+	})
+	if checks := s.results.Checks; err != nil || len(checks) != 2 ||
+		!strings.Contains(checks[0].Detail, "ran out of time") || checks[1].Status != pass || s.results.OK {
 		t.Errorf("got %+v, %v", s.results, err)
 	}
 }
@@ -44,7 +48,9 @@ func TestEveryGPUColumnHasARule(t *testing.T) {
 	for metric := range record.MetricCount {
 		name := record.Metrics[metric].Name
 		fromDriver := !strings.HasPrefix(name, "job_") && metric != record.OtherProcesses
-		if fromDriver && !slices.ContainsFunc(rules, func(r rule) bool { return r.reading == name || r.reading == name+"_per_s" }) {
+		if fromDriver && !slices.ContainsFunc(rules, func(r rule) bool {
+			return r.reading == name || r.reading == name+"_per_s"
+		}) {
 			t.Errorf("%s is not compared with nvidia-smi", name)
 		}
 	}
@@ -74,7 +80,8 @@ func TestJudge(t *testing.T) {
 func TestSlowdownInterval(t *testing.T) {
 	// The logarithms have a mean of 0.03 and a standard error of 0.01/√3.
 	got := judgeSlowdown("", []float64{math.Exp(0.02), math.Exp(0.03), math.Exp(0.04)})
-	if f := got.Figures; got.Status != note || fmt.Sprintf("%.2f %.2f %.2f", f["low_pct"], f["slowdown_pct"], f["high_pct"]) != "0.52 3.05 5.64" {
+	if f := got.Figures; got.Status != note ||
+		fmt.Sprintf("%.2f %.2f %.2f", f["low_pct"], f["slowdown_pct"], f["high_pct"]) != "0.52 3.05 5.64" {
 		t.Errorf("got %+v", got)
 	}
 	for want, ratios := range map[Status][]float64{pass: {1, 1.001, 0.999}, fail: {1.05, 1.051, 1.049}} {
@@ -88,8 +95,12 @@ func TestQueryKeepsUnknownOutOfTheNumbers(t *testing.T) {
 	seen := newObservations()
 	seen.parseQuery("Unable to determine the device handle for GPU1: Unknown Error\n"+
 		"GPU-a, [N/A], 0x0000000000000024, [Insufficient Permissions], 2, 3, Card, rev. 2\r\nGPU-b, 5\n",
-		[]queryField{{reading: "power_w"}, {reading: "clock_event_mask"}, {reading: "mem_used_mib"}, {reading: "rows_remapped"}, {reading: "rows_remapped"}, {reading: "name"}})
-	if got, want := fmt.Sprint(seen.numbers, seen.texts), "map[{GPU-a clock_event_mask}:[36] {GPU-a rows_remapped}:[5]] map[{GPU-a name}:Card, rev. 2]"; got != want {
+		[]queryField{
+			{reading: "power_w"}, {reading: "clock_event_mask"}, {reading: "mem_used_mib"}, {reading: "rows_remapped"},
+			{reading: "rows_remapped"}, {reading: "name"},
+		})
+	if got, want := fmt.Sprint(seen.numbers, seen.texts),
+		"map[{GPU-a clock_event_mask}:[36] {GPU-a rows_remapped}:[5]] map[{GPU-a name}:Card, rev. 2]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -22,12 +22,20 @@ const program = "hardware-check"
 
 func main() {
 	app := cmdline.Prepare(&cli.App{
-		Name: program, Usage: "try gpuwrap on this machine's GPUs, in under 8 minutes", UsageText: "./hardware-check [FLAGS]",
-		Description: "Run it where no other job is using the GPUs. It changes no setting, and needs no network and no root.\n" +
+		Name: program, Usage: "try gpuwrap on this machine's GPUs, in under 8 minutes",
+		UsageText: "./hardware-check [FLAGS]",
+		Description: "Run it where no other job is using the GPUs. It changes no setting, " +
+			"and needs no network and no root.\n" +
 			"The status is 1 if a check failed.",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the results to `FOLDER`, which must be new or empty", DefaultText: "hardware-check-NODE-TIME"},
-			&cli.StringFlag{Name: "python", Usage: "the Python `PROGRAM` that has PyTorch", DefaultText: "python3, then python"},
+			&cli.StringFlag{
+				Name: "output", Aliases: []string{"o"},
+				Usage:       "write the results to `FOLDER`, which must be new or empty",
+				DefaultText: "hardware-check-NODE-TIME",
+			},
+			&cli.StringFlag{
+				Name: "python", Usage: "the Python `PROGRAM` that has PyTorch", DefaultText: "python3, then python",
+			},
 			&cli.BoolFlag{Name: "cpu", Usage: "rehearse the PyTorch workloads on the CPU", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "quick", Usage: "measure for a fifth of the time", DisableDefaultText: true},
 		},
@@ -53,11 +61,16 @@ func run(c *cli.Context) error {
 	}
 	node, _ := os.Hostname()
 	s := &survey{self: self, python: c.String("python"), onCPU: c.Bool("cpu"),
-		results: Results{FormatVersion: 1, Version: version.String(), Node: node, StartedAt: time.Now().UTC(), Quick: c.Bool("quick"), Checks: []Check{}}}
-	if s.dir = c.String("output"); s.dir == "" {
+		results: Results{
+			FormatVersion: 1, Version: version.String(), Node: node, StartedAt: time.Now().UTC(),
+			Quick: c.Bool("quick"), Checks: []Check{},
+		}}
+	s.dir = c.String("output")
+	if s.dir == "" {
 		s.dir = fmt.Sprintf("%s-%s-%s", program, node, s.results.StartedAt.Format("20060102-150405"))
 	}
-	if s.dir, err = filepath.Abs(s.dir); err != nil {
+	s.dir, err = filepath.Abs(s.dir)
+	if err != nil {
 		return err
 	}
 	if entries, _ := os.ReadDir(s.dir); len(entries) > 0 {

@@ -15,18 +15,21 @@ import (
 
 // A probe is this program run again to call the driver. It prints each check as a line of JSON, as soon as it has it.
 func probeCommand() *cli.Command {
-	return &cli.Command{Name: "probe", Hidden: true, Flags: []cli.Flag{&cli.DurationFlag{Name: "for"}}, Action: func(c *cli.Context) error {
-		switch c.Args().First() {
-		case "calls":
-			return probeCalls(c.Duration("for"))
-		case "gpm":
-			return probeGPM()
-		case "readings":
-			return probeReadings(c.Duration("for"))
-		default:
-			return cmdline.Usagef("no such probe: %q", c.Args().First())
-		}
-	}}
+	return &cli.Command{
+		Name: "probe", Hidden: true, Flags: []cli.Flag{&cli.DurationFlag{Name: "for"}},
+		Action: func(c *cli.Context) error {
+			switch c.Args().First() {
+			case "calls":
+				return probeCalls(c.Duration("for"))
+			case "gpm":
+				return probeGPM()
+			case "readings":
+				return probeReadings(c.Duration("for"))
+			default:
+				return cmdline.Usagef("no such probe: %q", c.Args().First())
+			}
+		},
+	}
 }
 
 func emit(checks ...Check) {

@@ -80,7 +80,8 @@ func probeReadings(window time.Duration) error {
 		}
 		devices, cardAt[strconv.Itoa(card.Index)] = append(append(devices, card), card.Slices...), card.UUID
 	}
-	if _, missing := exec.LookPath("nvidia-smi"); missing != nil || len(devices) == 0 || devices[0].Vendor != gpu.NVIDIA {
+	if _, missing := exec.LookPath("nvidia-smi"); missing != nil || len(devices) == 0 ||
+		devices[0].Vendor != gpu.NVIDIA {
 		why := "nvidia-smi is not on PATH"
 		if len(devices) > 0 && devices[0].Vendor != gpu.NVIDIA {
 			why = "nvidia-smi does not know these GPUs"
@@ -165,7 +166,8 @@ func withRawCounts(device gpu.Device) gpu.Device {
 
 func (o observations) addIdentity(device gpu.Device) {
 	id := keyOf(device)
-	o.texts[key{id, "name"}], o.texts[key{id, "pci_bus_id"}], o.texts[key{id, "driver_version"}] = device.Name, device.PCIBusID, device.DriverVersion
+	o.texts[key{id, "name"}], o.texts[key{id, "pci_bus_id"}], o.texts[key{id, "driver_version"}] = device.Name,
+		device.PCIBusID, device.DriverVersion
 	o.add(id, "index", float64(device.Index))
 	if device.Minor != nil {
 		o.add(id, "minor", float64(*device.Minor))

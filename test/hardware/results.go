@@ -73,7 +73,8 @@ func (r *Results) count(status Status) (n int) {
 func (r *Results) Summary() string {
 	const width, maxListed = 110, 40
 	var out strings.Builder
-	fmt.Fprintf(&out, "gpuwrap %s on %s, %s\n", r.Version, text.Printable(r.Node), r.StartedAt.Format(time.DateTime+" MST"))
+	fmt.Fprintf(&out, "gpuwrap %s on %s, %s\n", r.Version, text.Printable(r.Node),
+		r.StartedAt.Format(time.DateTime+" MST"))
 	for rest := r.Checks; len(rest) > 0; {
 		size, hidden := 0, 0
 		for size < len(rest) && rest[size].Step == rest[0].Step {
@@ -85,14 +86,16 @@ func (r *Results) Summary() string {
 				hidden++
 				continue
 			}
-			out.WriteString(text.Hang("  "+strings.ToUpper(string(check.Status))+"  ", text.Printable(check.Name+": "+check.Detail), width))
+			out.WriteString(text.Hang("  "+strings.ToUpper(string(check.Status))+"  ",
+				text.Printable(check.Name+": "+check.Detail), width))
 		}
 		if hidden > 0 {
 			fmt.Fprintf(&out, "  PASS  %s, listed in results.json\n", text.Plural(hidden, "check"))
 		}
 		rest = rest[size:]
 	}
-	fmt.Fprintf(&out, "\n%d passed, %d failed, %d noted and %d skipped, in %s.\n", r.count(pass), r.count(fail), r.count(note), r.count(skip), text.Duration(r.DurationS))
+	fmt.Fprintf(&out, "\n%d passed, %d failed, %d noted and %d skipped, in %s.\n", r.count(pass), r.count(fail),
+		r.count(note), r.count(skip), text.Duration(r.DurationS))
 	if !r.Complete {
 		out.WriteString("The check did not run to its end.\n")
 	}

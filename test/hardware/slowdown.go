@@ -41,7 +41,10 @@ func (s *survey) measureSlowdown(ctx context.Context) []Check {
 		ratios, longest = append(ratios, ratio), max(longest, time.Since(began))
 	}
 	if len(ratios) < minPairs {
-		return []Check{checkf(skip, name, "Python starts so slowly here that only %d of the %d pairs needed were run", len(ratios), minPairs)}
+		return []Check{
+			checkf(skip, name, "Python starts so slowly here that only %d of the %d pairs needed were run",
+				len(ratios), minPairs),
+		}
 	}
 	// A wrapper that recorded nothing would look free.
 	if files, _ := fs.Glob(os.DirFS(s.path("stores", "slowdown")), "*/*/*.parquet"); len(files) == 0 {
@@ -87,6 +90,8 @@ func judgeSlowdown(name string, ratios []float64) Check {
 	} else if low > tolerablePct {
 		status, verdict = fail, "over"
 	}
-	return checkf(status, name, "%+.2f%% time per step under gpuwrap (95%% interval %+.2f%% to %+.2f%%, %d pairs): %s %g%%",
-		middle, low, high, len(ratios), verdict, tolerablePct).with(map[string]float64{"slowdown_pct": middle, "low_pct": low, "high_pct": high, "pairs": n})
+	return checkf(status, name,
+		"%+.2f%% time per step under gpuwrap (95%% interval %+.2f%% to %+.2f%%, %d pairs): %s %g%%",
+		middle, low, high, len(ratios), verdict, tolerablePct).with(
+		map[string]float64{"slowdown_pct": middle, "low_pct": low, "high_pct": high, "pairs": n})
 }

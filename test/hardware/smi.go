@@ -102,7 +102,9 @@ type smiWatch struct {
 func watchSMI(end time.Time, fields []queryField, cardAt map[string]string) (observations, map[string]error) {
 	ctx, cancel := context.WithDeadline(context.Background(), end.Add(smiPatience))
 	defer cancel()
-	w := &smiWatch{ctx: ctx, end: end, fields: fields, cardAt: cardAt, seen: newObservations(), failures: map[string]error{}}
+	w := &smiWatch{
+		ctx: ctx, end: end, fields: fields, cardAt: cardAt, seen: newObservations(), failures: map[string]error{},
+	}
 	var group sync.WaitGroup
 	for _, way := range []func(){w.gauges, w.full, w.processes, w.links, w.monitor} {
 		group.Go(way)
@@ -118,7 +120,8 @@ func (w *smiWatch) once(way string, ask func() (string, error), parse func(strin
 	output, err := ask()
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if parse(output); err == nil {
+	parse(output)
+	if err == nil {
 		w.failures[way] = nil
 	} else if _, tried := w.failures[way]; !tried {
 		w.failures[way] = err
@@ -132,7 +135,9 @@ func (w *smiWatch) repeat(way string, ask func() (string, error), parse func(str
 }
 
 func (w *smiWatch) gauges() {
-	w.repeat("--query-gpu", func() (string, error) { return query(w.ctx, w.fields...) }, func(output string) { w.seen.parseQuery(output, w.fields) })
+	w.repeat("--query-gpu", func() (string, error) { return query(w.ctx, w.fields...) }, func(output string) {
+		w.seen.parseQuery(output, w.fields)
+	})
 }
 
 func (w *smiWatch) full() {

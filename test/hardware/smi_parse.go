@@ -50,11 +50,13 @@ var queryFields = []queryField{
 	{"gpu_util_pct", "utilization.gpu"}, {"mem_util_pct", "utilization.memory"},
 	{"mem_used_mib", "memory.used"}, {"mem_total_mib", "memory.total"},
 	{"temp_c", "temperature.gpu"}, {"mem_temp_c", "temperature.memory"},
-	{"power_w", "power.draw"}, {"power_limit_w", "enforced.power.limit power.limit"}, {"default_power_limit_w", "power.default_limit"},
+	{"power_w", "power.draw"}, {"power_limit_w", "enforced.power.limit power.limit"},
+	{"default_power_limit_w", "power.default_limit"},
 	{"sm_clock_mhz", "clocks.current.sm"}, {"mem_clock_mhz", "clocks.current.memory"},
 	{"clock_event_mask", "clocks_event_reasons.active clocks_throttle_reasons.active"},
 	{"encoder_util_pct", "utilization.encoder"}, {"decoder_util_pct", "utilization.decoder"},
-	{"ecc_corrected", "ecc.errors.corrected.volatile.total"}, {"ecc_uncorrected", "ecc.errors.uncorrected.volatile.total"},
+	{"ecc_corrected", "ecc.errors.corrected.volatile.total"},
+	{"ecc_uncorrected", "ecc.errors.uncorrected.volatile.total"},
 	{"rows_remapped", "remapped_rows.correctable"}, {"rows_remapped", "remapped_rows.uncorrectable"},
 	{"name", "name"},
 }
@@ -91,7 +93,10 @@ func sliceKey(card string, gpuInstance, computeInstance int) string {
 
 // parseFull takes from nvidia-smi -q what --query-gpu lacks.
 func (o observations) parseFull(output string) {
-	readings := map[string]string{"Minor Number": "minor", "Replays Since Reset": "pcie_replays", "Tx Throughput": "pcie_tx_kbps", "Rx Throughput": "pcie_rx_kbps"}
+	readings := map[string]string{
+		"Minor Number": "minor", "Replays Since Reset": "pcie_replays", "Tx Throughput": "pcie_tx_kbps",
+		"Rx Throughput": "pcie_rx_kbps",
+	}
 	sliceReadings := map[string]string{"Total": "mem_total_mib", "Used": "mem_used_mib"}
 	for _, block := range regexp.MustCompile(`(?m)^GPU [0-9A-Fa-f]+:`).Split(output, -1) {
 		card := regexp.MustCompile(`GPU UUID\s*: (GPU-\S+)`).FindStringSubmatch(block)
@@ -158,7 +163,8 @@ func (o observations) parseProcesses(output string, cards []string) {
 				count, memory, sized = count+1, memory+mib, sized && ok
 			}
 		}
-		if o.add(card, "processes", count); sized {
+		o.add(card, "processes", count)
+		if sized {
 			o.add(card, "process_mem_mib", memory)
 		}
 	}

@@ -54,7 +54,8 @@ func (s *survey) takeSteps(ctx context.Context, steps []step) error {
 	end := time.Now()
 	for i, step := range steps {
 		// The last step has what the others left too: more pairs make its interval narrower.
-		if end = end.Add(step.limit); i == len(steps)-1 {
+		end = end.Add(step.limit)
+		if i == len(steps)-1 {
 			step.limit = max(step.limit, time.Until(end))
 		}
 		cmdline.Tell(program, fmt.Sprintf("step %d of %d: %s", i+1, len(steps), step.name))
@@ -99,7 +100,9 @@ func (s *survey) isNVIDIA() bool { return s.gpus[0].Vendor == gpu.NVIDIA }
 func (s *survey) describeMachine(ctx context.Context) (checks []Check) {
 	// For whoever reads the results: the vendors' own view, and what a mismatch of libraries would need.
 	var extras []*child
-	for _, command := range [][]string{{"uname", "-a"}, {"ldd", "--version"}, {"nvidia-smi", "-q"}, {"amd-smi", "static"}, {"rocm-smi", "-a"}} {
+	for _, command := range [][]string{
+		{"uname", "-a"}, {"ldd", "--version"}, {"nvidia-smi", "-q"}, {"amd-smi", "static"}, {"rocm-smi", "-a"},
+	} {
 		if _, err := exec.LookPath(command[0]); err == nil {
 			extras = append(extras, s.start(command[0], command...))
 		}
@@ -120,16 +123,21 @@ func (s *survey) describeMachine(ctx context.Context) (checks []Check) {
 		s.gpus, checks = append(s.gpus, card.GPU), append(checks, describeGPU(card))
 	}
 	if report.TickMS != nil {
-		checks = append(checks, checkf(note, "a tick", "spends %.2f ms in the driver", *report.TickMS).with(map[string]float64{"tick_ms": *report.TickMS}))
+		checks = append(checks, checkf(note, "a tick", "spends %.2f ms in the driver", *report.TickMS).with(
+			map[string]float64{"tick_ms": *report.TickMS}))
 	}
 
 	var snapshot gpumetrics.Snapshot
 	output, err = printing.wait(ctx)
-	if err = cmp.Or(err, json.Unmarshal([]byte(output), &snapshot)); err != nil {
+	err = cmp.Or(err, json.Unmarshal([]byte(output), &snapshot))
+	if err != nil {
 		checks = append(checks, checkf(fail, "gpu-metrics", "%v", err))
 	} else {
-		same := slices.EqualFunc(snapshot.Devices, s.gpus, func(d gpumetrics.Device, g record.GPU) bool { return d.UUID == g.UUID })
-		checks = append(checks, checkf(passIf(same), "gpu-metrics", "lists %d of the doctor's %d", len(snapshot.Devices), len(s.gpus)))
+		same := slices.EqualFunc(snapshot.Devices, s.gpus, func(d gpumetrics.Device, g record.GPU) bool {
+			return d.UUID == g.UUID
+		})
+		checks = append(checks,
+			checkf(passIf(same), "gpu-metrics", "lists %d of the doctor's %d", len(snapshot.Devices), len(s.gpus)))
 	}
 	for _, extra := range extras {
 		_, _ = extra.wait(ctx) // its log says what went wrong
@@ -144,7 +152,8 @@ func describeGPU(card doctor.GPU) Check {
 			missing = append(missing, sensor.Name+" ("+sensor.Status+")")
 		}
 	}
-	detail := fmt.Sprintf("%s, driver %s: %d of %d sensors work", card.Name, card.DriverVersion, len(card.Sensors)-len(missing), len(card.Sensors))
+	detail := fmt.Sprintf("%s, driver %s: %d of %d sensors work", card.Name, card.DriverVersion,
+		len(card.Sensors)-len(missing), len(card.Sensors))
 	if len(missing) > 0 {
 		detail += "; not " + strings.Join(missing, ", ")
 	}

@@ -52,7 +52,8 @@ func (s *survey) pinned(command ...string) []string {
 }
 
 func (s *survey) wrapped(store string, command ...string) []string {
-	return append([]string{s.bundled("bin/gpuwrap"), "--dir", s.path("stores", store), "--run", store, "--"}, command...)
+	return append([]string{s.bundled("bin/gpuwrap"), "--dir", s.path("stores", store), "--run", store, "--"},
+		command...)
 }
 
 // findTorch takes the first Python whose PyTorch can run a training step.
@@ -64,7 +65,8 @@ func (s *survey) findTorch(ctx context.Context) []Check {
 	var reasons []string
 	for i, name := range candidates {
 		var err error
-		if s.python, err = exec.LookPath(name); err != nil {
+		s.python, err = exec.LookPath(name)
+		if err != nil {
 			reasons = append(reasons, name+" was not found")
 			continue
 		}
@@ -75,5 +77,8 @@ func (s *survey) findTorch(ctx context.Context) []Check {
 		reasons = append(reasons, fmt.Sprintf("%s: %v", name, err))
 	}
 	s.noTorch = "needs a PyTorch that can use the GPU; name its Python with --python"
-	return []Check{checkf(status, "PyTorch", "none can be used, so the load, the workloads and the slowdown are skipped. %s", strings.Join(reasons, "; "))}
+	return []Check{
+		checkf(status, "PyTorch", "none can be used, so the load, the workloads and the slowdown are skipped. %s",
+			strings.Join(reasons, "; ")),
+	}
 }

@@ -51,13 +51,15 @@ func (s *survey) recordWorkloads(ctx context.Context) (checks []Check) {
 
 func (s *survey) recordWorkload(ctx context.Context, expected expectation) Check {
 	name, store := expected.name, s.path("stores", expected.name)
-	result, err := parseOutcome(s.run(ctx, name, s.pinned(s.wrapped(name, s.workload(name, s.scaled(20*time.Second))...)...)...))
+	result, err := parseOutcome(
+		s.run(ctx, name, s.pinned(s.wrapped(name, s.workload(name, s.scaled(20*time.Second))...)...)...))
 	if err != nil {
 		return checkf(fail, name, "%v", err)
 	}
 	reporter := s.bundled("bin/gpureport")
 	if _, err := s.run(ctx, "gpureport-version", reporter, "--version"); err != nil {
-		return checkf(skip, name, "recorded in stores/%s, but not judged, since gpureport cannot run here: %v", name, err)
+		return checkf(skip, name, "recorded in stores/%s, but not judged, since gpureport cannot run here: %v", name,
+			err)
 	}
 	shown, showErr := s.run(ctx, name+"-report-json", reporter, "show", "--dir", store, "--format", "json")
 	_, textErr := s.run(ctx, name+"-report", reporter, "show", "--dir", store)

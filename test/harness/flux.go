@@ -34,7 +34,8 @@ func StartFlux(t *testing.T, scenario string) *Flux {
 	lab.Write("flux/rc/nodes.lua", fluxTestNodes)
 	lab = lab.With("FLUX_SHELL_RC_PATH=" + lab.Path("flux/rc"))
 
-	start := lab.Command("flux", "start", "--test-size=2", "--test-hosts=n[1-2]", "--config-path="+lab.Path("flux/conf"),
+	start := lab.Command("flux", "start", "--test-size=2", "--test-hosts=n[1-2]",
+		"--config-path="+lab.Path("flux/conf"),
 		"sh", "-c", `echo "$FLUX_URI" > flux/uri; read -r _; flux cancel --all --quiet`)
 	stdin, err := start.StdinPipe() // if the test dies, this closes and the instance ends
 	Must(t, err)

@@ -92,7 +92,8 @@ func NeedRoot(t testing.TB) {
 func Tool(t testing.TB, environment, name string) string {
 	t.Helper()
 	cache, _ := os.UserCacheDir()
-	path := filepath.Join(cmp.Or(os.Getenv("GPUWRAP_TOOLS"), filepath.Join(cache, "gpuwrap-tools")), environment, "bin", name)
+	path := filepath.Join(cmp.Or(os.Getenv("GPUWRAP_TOOLS"), filepath.Join(cache, "gpuwrap-tools")),
+		environment, "bin", name)
 	if _, err := os.Stat(path); err == nil && environment != "" {
 		return path
 	}

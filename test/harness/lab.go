@@ -40,9 +40,11 @@ func New(t testing.TB, scenario string) *Lab {
 		_ = os.RemoveAll(dir)
 	})
 	lab := &Lab{T: t, Dir: dir, Store: filepath.Join(dir, "store")}
-	lab.Env = []string{"PATH=" + BinDir(t) + ":" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "TZ=UTC", "LANG=C.UTF-8",
+	lab.Env = []string{
+		"PATH=" + BinDir(t) + ":" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "TZ=UTC", "LANG=C.UTF-8",
 		"GPUWRAP_DIR=" + lab.Store, "GPUWRAP_CONFIG=" + os.DevNull, "GPUWRAP_HOST_ROOT=" + filepath.Join(dir, "host"),
-		"LD_LIBRARY_PATH=" + SimulatorDir(t), "NVMLSIM_SCENARIO=" + lab.Write("scenario.sim", scenario)}
+		"LD_LIBRARY_PATH=" + SimulatorDir(t), "NVMLSIM_SCENARIO=" + lab.Write("scenario.sim", scenario),
+	}
 	return lab
 }
 
@@ -88,7 +90,8 @@ func (l *Lab) Write(name, contents string) string {
 	// A process forked meanwhile would hold the file open, and running it would fail as busy.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	Must(l.T, errors.Join(os.MkdirAll(filepath.Dir(l.Path(name)), 0o755), os.WriteFile(l.Path(name), []byte(contents), 0o755)))
+	Must(l.T, errors.Join(os.MkdirAll(filepath.Dir(l.Path(name)), 0o755),
+		os.WriteFile(l.Path(name), []byte(contents), 0o755)))
 	return l.Path(name)
 }
 
@@ -203,7 +206,8 @@ func JSON[T any](l *Lab, args ...string) (value T) {
 // Await polls until something holds.
 func (l *Lab) Await(what string, holds func() bool) {
 	l.T.Helper()
-	for deadline, pause := time.Now().Add(Patience), 5*time.Millisecond; !holds(); pause = min(pause*3/2, 200*time.Millisecond) {
+	for deadline, pause := time.Now().Add(Patience),
+		5*time.Millisecond; !holds(); pause = min(pause*3/2, 200*time.Millisecond) {
 		if time.Now().After(deadline) {
 			l.T.Fatalf("gave up waiting for %s", what)
 		}

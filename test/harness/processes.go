@@ -14,7 +14,8 @@ import (
 // Compile builds a C file from the harness's testdata into the lab, and returns the result's path.
 func (l *Lab) Compile(name string, flags ...string) string {
 	l.T.Helper()
-	l.Run(append([]string{"cc", "-O1", "-o", l.Path(name), filepath.Join(Root(), "test/harness/testdata", name+".c")}, flags...)...)
+	l.Run(append([]string{"cc", "-O1", "-o", l.Path(name), filepath.Join(Root(), "test/harness/testdata", name+".c")},
+		flags...)...)
 	return l.Path(name)
 }
 
@@ -86,5 +87,7 @@ func Until(name string) string { return "until [ -e " + name + " ]; do sleep 0.0
 // AwaitRows waits until the store has at least that many rows that meet an SQL condition.
 func (l *Lab) AwaitRows(count float64, condition string) {
 	l.T.Helper()
-	l.Await(fmt.Sprintf("%g rows with %s", count, condition), func() bool { return l.Number("count(*) FROM samples WHERE "+condition) >= count })
+	l.Await(fmt.Sprintf("%g rows with %s", count, condition), func() bool {
+		return l.Number("count(*) FROM samples WHERE "+condition) >= count
+	})
 }

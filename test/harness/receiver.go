@@ -84,7 +84,8 @@ func (r *Receiver) serve(w http.ResponseWriter, request *http.Request) {
 func (r *Receiver) put(key string, request *http.Request) error {
 	body, readErr := io.ReadAll(request.Body)
 	modified, timeErr := http.ParseTime(request.Header.Get("Date"))
-	if sum := sha256.Sum256(body); readErr != nil || timeErr != nil || request.Header.Get("Content-Digest") != "sha-256=:"+base64.StdEncoding.EncodeToString(sum[:])+":" {
+	if sum := sha256.Sum256(body); readErr != nil || timeErr != nil ||
+		request.Header.Get("Content-Digest") != "sha-256=:"+base64.StdEncoding.EncodeToString(sum[:])+":" {
 		return errors.New("a bad request")
 	}
 	r.mutex.Lock()
@@ -95,5 +96,6 @@ func (r *Receiver) put(key string, request *http.Request) error {
 	r.puts[key]++
 	r.bytes += int64(len(body))
 	path, temp := filepath.Join(r.Dir, key), filepath.Join(r.Dir, ".arriving")
-	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(temp, body, 0o644), os.Chtimes(temp, modified, modified), os.Rename(temp, path))
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(temp, body, 0o644),
+		os.Chtimes(temp, modified, modified), os.Rename(temp, path))
 }

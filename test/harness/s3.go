@@ -56,9 +56,13 @@ func (l *Lab) StartS3(ip, bucket string) *S3 {
 	name := "s3-" + strconv.Itoa(port)
 	Must(l.T, os.Mkdir(l.Path(name), 0o755))
 	s := &S3{Endpoint: fmt.Sprintf("http://%s:%d", ip, port), log: name + ".log"}
-	s.lab = l.With("AWS_ACCESS_KEY_ID="+S3AccessKey, "AWS_SECRET_ACCESS_KEY="+S3SecretKey, "AWS_EC2_METADATA_DISABLED=true")
-	s.command = []string{Tool(l.T, "s3", "weed"), "-logtostderr", "server", "-dir=" + l.Path(name), "-ip=" + ip, "-ip.bind=" + ip, "-s3",
-		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=100", "-volume.minFreeSpace=0", "-s3.port.iceberg=0"}
+	s.lab = l.With("AWS_ACCESS_KEY_ID="+S3AccessKey, "AWS_SECRET_ACCESS_KEY="+S3SecretKey,
+		"AWS_EC2_METADATA_DISABLED=true")
+	s.command = []string{
+		Tool(l.T, "s3", "weed"), "-logtostderr", "server", "-dir=" + l.Path(name), "-ip=" + ip, "-ip.bind=" + ip, "-s3",
+		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=100",
+		"-volume.minFreeSpace=0", "-s3.port.iceberg=0",
+	}
 	for i, service := range []string{"s3", "master", "volume", "filer"} {
 		s.command = append(s.command, fmt.Sprintf("-%s.port=%d", service, port+i))
 	}
@@ -81,7 +85,9 @@ func (l *Lab) StartS3(ip, bucket string) *S3 {
 
 // Env is what a client needs.
 func (s *S3) Env() []string {
-	return []string{"AWS_ENDPOINT_URL=" + s.Endpoint, "AWS_ACCESS_KEY_ID=" + S3AccessKey, "AWS_SECRET_ACCESS_KEY=" + S3SecretKey}
+	return []string{
+		"AWS_ENDPOINT_URL=" + s.Endpoint, "AWS_ACCESS_KEY_ID=" + S3AccessKey, "AWS_SECRET_ACCESS_KEY=" + S3SecretKey,
+	}
 }
 
 // Start starts the server again after Kill, and waits until the bucket takes data.
@@ -103,7 +109,8 @@ func (s *S3) Start(bucket string) {
 	l.T.Cleanup(s.kill)
 	l.Await("SeaweedFS", func() bool {
 		s.Request("PUT", bucket) // which fails if it exists
-		return s.Request("PUT", bucket+"/probe", "--data-binary", strings.Repeat("x", 4096)).Code == 0 && s.Request("DELETE", bucket+"/probe").Code == 0
+		return s.Request("PUT", bucket+"/probe", "--data-binary", strings.Repeat("x", 4096)).Code == 0 &&
+			s.Request("DELETE", bucket+"/probe").Code == 0
 	})
 }
 
@@ -118,8 +125,12 @@ func (s *S3) Freeze() (thaw func()) {
 
 // Request signs with curl, so that tests do not see the bucket through the product's own client. path is BUCKET[/KEY].
 func (s *S3) Request(method, path string, curlFlags ...string) Result {
-	return s.lab.Try(slices.Concat([]string{"curl", "-fsS", "--max-time", "20", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", S3AccessKey + ":" + S3SecretKey,
-		"-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-H", "Content-Type: application/octet-stream", "-X", method, s.Endpoint + "/" + path}, curlFlags)...)
+	return s.lab.Try(slices.Concat([]string{
+		"curl", "-fsS", "--max-time", "20", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user",
+		S3AccessKey + ":" + S3SecretKey,
+		"-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-H", "Content-Type: application/octet-stream", "-X", method,
+		s.Endpoint + "/" + path,
+	}, curlFlags)...)
 }
 
 // Objects gives the size of each of a bucket's objects, of which there may be up to a thousand.

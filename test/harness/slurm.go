@@ -50,7 +50,8 @@ func StartSlurm(t *testing.T, scenario string, options SlurmOptions) *Slurm {
 		cgroup = filepath.Base(lab.Dir)
 		t.Cleanup(func() { removeCgroups(lab, cgroup) })
 	}
-	init := lab.Command("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child", filepath.Join(Root(), "test/harness/slurm-up.sh"), dir, cgroup)
+	init := lab.Command("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child",
+		filepath.Join(Root(), "test/harness/slurm-up.sh"), dir, cgroup)
 	_, err := init.StdinPipe() // if the test dies, this closes and the cluster ends
 	Must(t, err)
 	unshare := lab.StartCommand(init)
@@ -62,15 +63,20 @@ func StartSlurm(t *testing.T, scenario string, options SlurmOptions) *Slurm {
 	lab.AwaitFile("slurm/ready")
 
 	admin := lab.With()
-	admin.Prefix = []string{"nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", unshare.PID), fmt.Sprintf("--mount=/proc/%d/ns/mnt", unshare.PID),
-		fmt.Sprintf("--pid=/proc/%d/ns/pid_for_children", unshare.PID), "--", "env", "-C", lab.Dir}
+	admin.Prefix = []string{
+		"nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", unshare.PID),
+		fmt.Sprintf("--mount=/proc/%d/ns/mnt", unshare.PID),
+		fmt.Sprintf("--pid=/proc/%d/ns/pid_for_children", unshare.PID), "--", "env", "-C", lab.Dir,
+	}
 	return &Slurm{Lab: admin.As(JobUser), Admin: admin}
 }
 
 func removeCgroups(lab *Lab, name string) {
 	for _, controller := range []string{"devices", "freezer"} {
 		if path := filepath.Join("/sys/fs/cgroup", controller, name); exec.Command("test", "-d", path).Run() == nil {
-			lab.Await("the cluster's cgroups to empty", func() bool { return exec.Command("find", path, "-depth", "-type", "d", "-delete").Run() == nil })
+			lab.Await("the cluster's cgroups to empty", func() bool {
+				return exec.Command("find", path, "-depth", "-type", "d", "-delete").Run() == nil
+			})
 		}
 	}
 }
@@ -83,7 +89,8 @@ func (l *Lab) Shareable() *Lab {
 	for name, from := range map[string]string{"bin": BinDir(l.T), "lib": SimulatorDir(l.T)} {
 		l.Run("sh", "-c", `cp -rl "$0" "$1" 2>/dev/null || cp -rT "$0" "$1"`, from, l.Path(name))
 	}
-	return l.With("PATH="+l.Path("bin")+":/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin", "LD_LIBRARY_PATH="+l.Path("lib"))
+	return l.With("PATH="+l.Path("bin")+":/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin",
+		"LD_LIBRARY_PATH="+l.Path("lib"))
 }
 
 // As returns the same lab with commands run as another user. It needs root.

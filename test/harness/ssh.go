@@ -23,7 +23,8 @@ const (
 	SSHClusterAddress = "192.0.2.1"
 	// resolveOnlySelf keeps launchers from waiting for DNS, and from taking another host for this one.
 	resolveOnlySelf = `echo "127.0.0.1 localhost $(hostname)" >etc-hosts; mount --bind etc-hosts /etc/hosts; ` +
-		`printf 'passwd: files\ngroup: files\nhosts: files\n' >etc-nsswitch; mount --bind etc-nsswitch /etc/nsswitch.conf`
+		`printf 'passwd: files\ngroup: files\nhosts: files\n' >etc-nsswitch; ` +
+		`mount --bind etc-nsswitch /etc/nsswitch.conf`
 )
 
 // SSHCluster is some hosts on the loopback of a network namespace of its own.
@@ -42,8 +43,9 @@ func StartSSH(t *testing.T) *SSHCluster {
 	client := Tool(t, "", "ssh")
 	lab := New(t, "")
 	// Open MPI's daemons will not call home over loopback, so there is one more address, on a link that leads nowhere.
-	holder := lab.hold("network", "ip link set lo up; ip link add near type veth peer far; ip addr add "+SSHClusterAddress+"/24 dev near; "+
-		"ip link set near up; ip link set far up; "+resolveOnlySelf, "--net", "--mount")
+	holder := lab.hold("network",
+		"ip link set lo up; ip link add near type veth peer far; ip addr add "+SSHClusterAddress+"/24 dev near; "+
+			"ip link set near up; ip link set far up; "+resolveOnlySelf, "--net", "--mount")
 	c := &SSHCluster{network: fmt.Sprintf("/proc/%d/ns/net", holder.PID)}
 
 	private, signer := newKey(t)
@@ -51,18 +53,23 @@ func StartSSH(t *testing.T) *SSHCluster {
 	Must(t, err)
 	Must(t, os.Chmod(lab.Write("ssh/id", string(pem.EncodeToMemory(block))), 0o600))
 	// ssh finds ~/.ssh through the password database, so only -F keeps the real user's files out.
-	config := lab.Write("ssh/config", fmt.Sprintf("BatchMode yes\nStrictHostKeyChecking yes\nUserKnownHostsFile %s\nGlobalKnownHostsFile /dev/null\nIdentityFile %s\n"+
-		"KexAlgorithms curve25519-sha256\n", lab.Write("ssh/known_hosts", ""), lab.Path("ssh/id")))
+	config := lab.Write("ssh/config", fmt.Sprintf(
+		"BatchMode yes\nStrictHostKeyChecking yes\nUserKnownHostsFile %s\nGlobalKnownHostsFile /dev/null\n"+
+			"IdentityFile %s\n"+
+			"KexAlgorithms curve25519-sha256\n", lab.Write("ssh/known_hosts", ""), lab.Path("ssh/id")))
 	lab.Write("ssh/bin/ssh", fmt.Sprintf("#!/bin/sh\nexec '%s' -F '%s' \"$@\"\n", client, config))
 	c.Lab, c.userKey = lab.With("PATH="+lab.Path("ssh/bin")+":"+lab.Getenv("PATH")), signer.PublicKey()
-	c.Prefix = []string{"nsenter", "--net=" + c.network, fmt.Sprintf("--mount=/proc/%d/ns/mnt", holder.PID), "--", "env", "-C", lab.Dir}
+	c.Prefix = []string{
+		"nsenter", "--net=" + c.network, fmt.Sprintf("--mount=/proc/%d/ns/mnt", holder.PID), "--", "env", "-C", lab.Dir,
+	}
 	return c
 }
 
 // hold keeps new namespaces alive until the test ends, or dies.
 func (l *Lab) hold(name, setUp string, unshareFlags ...string) *Process {
 	l.T.Helper()
-	args := append(append([]string{"unshare"}, unshareFlags...), "sh", "-ec", setUp+`; echo up >"$0"; read -r _`, l.Path(name+".ready"))
+	args := append(append([]string{"unshare"}, unshareFlags...), "sh", "-ec", setUp+`; echo up >"$0"; read -r _`,
+		l.Path(name+".ready"))
 	command := l.Command(args...)
 	_, err := command.StdinPipe()
 	Must(l.T, err)
@@ -87,9 +94,13 @@ func (c *SSHCluster) AddHost(name, scenario string) *SSHHost {
 	lab.Store = lab.Path(".local/share/gpuwrap")
 	lab = lab.With("GPUWRAP_DIR="+lab.Store, "PATH="+c.Getenv("PATH"))
 	// In a PID namespace of its own, the workstation cannot see whether a job still runs.
-	holder := lab.hold(name, "hostname "+name+"; "+resolveOnlySelf, "--uts", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child")
+	holder := lab.hold(name, "hostname "+name+"; "+resolveOnlySelf, "--uts", "--mount", "--pid", "--fork",
+		"--mount-proc", "--kill-child")
 	spaces := fmt.Sprintf("/proc/%d/ns/", holder.PID)
-	lab.Prefix = []string{"nsenter", "--net=" + c.network, "--uts=" + spaces + "uts", "--mount=" + spaces + "mnt", "--pid=" + spaces + "pid_for_children", "--", "env", "-C", lab.Dir}
+	lab.Prefix = []string{
+		"nsenter", "--net=" + c.network, "--uts=" + spaces + "uts", "--mount=" + spaces + "mnt",
+		"--pid=" + spaces + "pid_for_children", "--", "env", "-C", lab.Dir,
+	}
 
 	listener, err := inNetwork(c.network, func() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") })
 	Must(c.T, err)
@@ -97,7 +108,8 @@ func (c *SSHCluster) AddHost(name, scenario string) *SSHHost {
 	host := &SSHHost{Lab: lab, Name: name, Port: listener.Addr().(*net.TCPAddr).Port, cluster: c, holder: holder}
 	host.serve(listener, key)
 	c.Configure(fmt.Sprintf("Host %s\nHostName 127.0.0.1\nPort %d\nUser %s", name, host.Port, SSHUser))
-	c.Write("ssh/known_hosts", c.Read("ssh/known_hosts")+knownhosts.Line([]string{listener.Addr().String()}, key.PublicKey())+"\n")
+	c.Write("ssh/known_hosts",
+		c.Read("ssh/known_hosts")+knownhosts.Line([]string{listener.Addr().String()}, key.PublicKey())+"\n")
 	return host
 }
 

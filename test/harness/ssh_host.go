@@ -141,7 +141,9 @@ func (h *SSHHost) jump(_ *ssh.Server, _ *gossh.ServerConn, request gossh.NewChan
 		_ = request.Reject(gossh.Prohibited, "only the cluster's hosts")
 		return
 	}
-	conn, err := inNetwork(h.cluster.network, func() (net.Conn, error) { return net.Dial("tcp", "127.0.0.1:"+strconv.Itoa(int(target.Port))) })
+	conn, err := inNetwork(h.cluster.network, func() (net.Conn, error) {
+		return net.Dial("tcp", "127.0.0.1:"+strconv.Itoa(int(target.Port)))
+	})
 	if err != nil {
 		_ = request.Reject(gossh.ConnectionFailed, err.Error())
 		return

@@ -44,8 +44,10 @@ func (l *Lab) trace(args []string, visit func(thread int, call enteredCall)) {
 	for first := true; ; first = false {
 		var status unix.WaitStatus
 		thread, err := unix.Wait4(-pid, &status, unix.WALL, nil)
-		if Must(l.T, err); first {
-			Must(l.T, unix.PtraceSetOptions(pid, unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACESYSGOOD|unix.PTRACE_O_EXITKILL))
+		Must(l.T, err)
+		if first {
+			Must(l.T,
+				unix.PtraceSetOptions(pid, unix.PTRACE_O_TRACECLONE|unix.PTRACE_O_TRACESYSGOOD|unix.PTRACE_O_EXITKILL))
 		}
 		passed := 0
 		switch signal := status.StopSignal(); {
@@ -74,6 +76,7 @@ type enteredCall struct {
 }
 
 func callOf(thread int) (call enteredCall, entering bool) {
-	_, _, failure := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0)
+	_, _, failure := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(thread), unsafe.Sizeof(call),
+		uintptr(unsafe.Pointer(&call)), 0, 0)
 	return call, failure == 0 && call.op == unix.PTRACE_SYSCALL_INFO_ENTRY
 }

@@ -29,12 +29,15 @@ func WantSameRuns(original, copied *Lab) {
 	t := original.T
 	t.Helper()
 	if want, got := original.Recordings(), copied.Recordings(); len(want) == 0 || !maps.Equal(want, got) {
-		t.Fatalf("the copy differs: it has %q, and the original %q", slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want)))
+		t.Fatalf("the copy differs: it has %q, and the original %q", slices.Sorted(maps.Keys(got)),
+			slices.Sorted(maps.Keys(want)))
 	}
 	if want, got := original.List(), copied.List(); !reflect.DeepEqual(want, got) {
 		t.Errorf("the copy reports\n%+v\nand the original\n%+v", got, want)
 	}
-	if rows := copied.Numbers("SELECT count(*) AS rows, count(DISTINCT (recording_id, seq, uuid)) AS once FROM samples"); *rows["rows"] == 0 || *rows["rows"] != *rows["once"] {
+	if rows := copied.Numbers(
+		"SELECT count(*) AS rows, count(DISTINCT (recording_id, seq, uuid)) AS once FROM samples"); *rows["rows"] ==
+		0 || *rows["rows"] != *rows["once"] {
 		t.Errorf("%g rows, of which %g differ", *rows["rows"], *rows["once"])
 	}
 }

@@ -21,28 +21,43 @@ var incompleteStories = []story{
 		lost := r.IntN(r.nodes())
 		r.lostRank = func(_, node int) bool { return node == lost }
 	}},
-	{"The user's quota fills for part of the job, and those readings are lost", needs{shortest: hour}, nil, func(r *run) {
-		from := r.share(.15, .5)
-		to := from + r.share(.18, .45)
-		r.outages = []outage{{everyGPU, from, to, ""}}
-		r.remarks = []remark{{everyGPU, from, record.EventStorage, "disk quota exceeded"}, {everyGPU, to, record.EventStorage, "the store works again"}}
-	}},
+	{
+		"The user's quota fills for part of the job, and those readings are lost", needs{shortest: hour},
+		nil, func(r *run) {
+			from := r.share(.15, .5)
+			to := from + r.share(.18, .45)
+			r.outages = []outage{{everyGPU, from, to, ""}}
+			r.remarks = []remark{
+				{everyGPU, from, record.EventStorage, "disk quota exceeded"},
+				{everyGPU, to, record.EventStorage, "the store works again"},
+			}
+		},
+	},
 	{"One node's wrappers are killed while the job carries on", severalNodes, nil, func(r *run) {
 		r.diedAt = map[int]float64{r.IntN(r.nodes()): r.share(.1, .55)}
 	}},
-	{"The recorder crashes in the driver until it gives up, and the rest of the job has no readings", needs{card: nvidia, shortest: 40 * minute}, nil, func(r *run) {
-		node, from := r.anyNode(), r.share(.12, .6)
-		r.outages = []outage{{node, from, math.Inf(1), ""}}
-		for restart := range 3 {
-			r.remarks = append(r.remarks, remark{node, from + 2*float64(restart), record.EventRecorder,
-				"the recorder died, perhaps in the GPU driver, and was restarted, which leaves a gap"})
-		}
-		r.remarks = append(r.remarks, remark{node, from + 5, record.EventDriver, "the driver is left alone from here on, so there are no more readings"})
-	}},
-	{"Only the first few ranks are wrapped", needs{gpus: []int{2, 4, 8, 16}, layout: rankPerGPU, shortest: 20 * minute}, nil, func(r *run) {
-		wrapped := 1 + r.IntN(r.gpus*3/4)
-		r.lostRank = func(rank, _ int) bool { return rank >= wrapped }
-	}},
+	{
+		"The recorder crashes in the driver until it gives up, and the rest of the job has no readings",
+		needs{card: nvidia, shortest: 40 * minute}, nil, func(r *run) {
+			node, from := r.anyNode(), r.share(.12, .6)
+			r.outages = []outage{{node, from, math.Inf(1), ""}}
+			for restart := range 3 {
+				r.remarks = append(r.remarks, remark{node, from + 2*float64(restart), record.EventRecorder,
+					"the recorder died, perhaps in the GPU driver, and was restarted, which leaves a gap"})
+			}
+			r.remarks = append(r.remarks, remark{
+				node, from + 5, record.EventDriver,
+				"the driver is left alone from here on, so there are no more readings",
+			})
+		},
+	},
+	{
+		"Only the first few ranks are wrapped",
+		needs{gpus: []int{2, 4, 8, 16}, layout: rankPerGPU, shortest: 20 * minute}, nil, func(r *run) {
+			wrapped := 1 + r.IntN(r.gpus*3/4)
+			r.lostRank = func(rank, _ int) bool { return rank >= wrapped }
+		},
+	},
 	{"An overloaded driver drops out again and again", needs{gpus: []int{1, 2, 4}, shortest: hour}, nil, func(r *run) {
 		spacing, lost := max(20*r.interval, r.share(.03, .1)), r.between(.22, .5)
 		for from := spacing * r.between(.3, 1); from < r.done; from += spacing * r.between(.8, 1.3) {

@@ -24,7 +24,9 @@ var slowStartStories = []story{
 			r.during(at, at+r.between(1, 6), r.work.scaled(r.between(.1, .5)))
 		}
 	}},
-	{"The job waits for something outside it before it begins", longEnough, lowersUsage, func(r *run) { delay(r, load{cpu: 1}) }},
+	{"The job waits for something outside it before it begins", longEnough, lowersUsage, func(r *run) {
+		delay(r, load{cpu: 1})
+	}},
 }
 
 func delay(r *run, with load) (until float64) {
@@ -42,10 +44,13 @@ var idleTailStories = []story{
 	{"The work ends with a long stage on the CPU", longEnough, lowersUsage, func(r *run) {
 		linger(r, r.work.waiting(r.between(100, 600), 30, 10))
 	}},
-	{"The program stops launching work but never exits, and is cancelled", longEnough, []string{lowUtilization, hang}, func(r *run) {
-		linger(r, r.work.waiting(1, 0, 0))
-		r.kill(pick(r.dice, syscall.SIGTERM, syscall.SIGINT, syscall.SIGKILL))
-	}},
+	{
+		"The program stops launching work but never exits, and is cancelled", longEnough,
+		[]string{lowUtilization, hang}, func(r *run) {
+			linger(r, r.work.waiting(1, 0, 0))
+			r.kill(pick(r.dice, syscall.SIGTERM, syscall.SIGINT, syscall.SIGKILL))
+		},
+	},
 	{"The GPUs are freed and held through a long upload of results", longEnough, lowersUsage, func(r *run) {
 		linger(r, load{cpu: 25, read: r.between(20, 150), write: r.between(20, 150)})
 	}},
@@ -57,20 +62,26 @@ func linger(r *run, with load) {
 }
 
 var stallStories = []story{
-	{"The GPUs wait at regular times while the loader reads", needs{shortest: 20 * minute, longest: 6 * hour}, lowersUsage, func(r *run) {
-		stall(r, 20, .1, r.work.waiting(40, r.between(300, 1200), 0))
-	}},
+	{
+		"The GPUs wait at regular times while the loader reads", needs{shortest: 20 * minute, longest: 6 * hour},
+		lowersUsage, func(r *run) {
+			stall(r, 20, .1, r.work.waiting(40, r.between(300, 1200), 0))
+		},
+	},
 	{"The GPUs wait at regular times for batches from the CPU", needs{longest: 3 * hour}, lowersUsage, func(r *run) {
 		stall(r, 8, .08, r.work.waiting(r.work.cpu*r.between(2, 4), r.work.read, 0))
 	}},
 	{"Slow checkpoints are written far too often", needs{shortest: 90 * minute}, lowersUsage, func(r *run) {
 		stall(r, 100, .02, r.work.waiting(60, 0, r.between(100, 600)))
 	}},
-	{"The GPUs fall nearly idle at regular times, with nothing on the host to explain it", needs{shortest: 30 * minute}, lowersUsage, func(r *run) {
-		trickle := r.work.scaled(r.between(0, .05))
-		trickle.cpu, trickle.read = 5, 0
-		stall(r, 25, .05, trickle)
-	}},
+	{
+		"The GPUs fall nearly idle at regular times, with nothing on the host to explain it",
+		needs{shortest: 30 * minute}, lowersUsage, func(r *run) {
+			trickle := r.work.scaled(r.between(0, .05))
+			trickle.cpu, trickle.read = 5, 0
+			stall(r, 25, .05, trickle)
+		},
+	},
 }
 
 // stall keeps each stall long enough for the interval to show it, and leaves room for several.
@@ -93,14 +104,20 @@ var hangStories = []story{
 			})
 			r.kill(syscall.SIGTERM)
 		}},
-	{"Every rank spins in a collective until the job is cancelled", needs{gpus: []int{2, 4, 8, 16}, shortest: 40 * minute}, nil, func(r *run) {
-		r.during(r.length-r.atLeast(15*minute, .15, .75), r.length, r.spinning())
-		r.kill(pick(r.dice, syscall.SIGTERM, syscall.SIGKILL))
-	}},
-	{"Every rank spins until a watchdog aborts the job", needs{gpus: []int{2, 4, 8, 16}, shortest: 50 * minute, longest: 4 * hour}, nil, func(r *run) {
-		r.during(r.length-pick(r.dice, 10*minute, 30*minute, 30*minute)-20, r.length, r.spinning())
-		r.kill(syscall.SIGABRT)
-	}},
+	{
+		"Every rank spins in a collective until the job is cancelled",
+		needs{gpus: []int{2, 4, 8, 16}, shortest: 40 * minute}, nil, func(r *run) {
+			r.during(r.length-r.atLeast(15*minute, .15, .75), r.length, r.spinning())
+			r.kill(pick(r.dice, syscall.SIGTERM, syscall.SIGKILL))
+		},
+	},
+	{
+		"Every rank spins until a watchdog aborts the job",
+		needs{gpus: []int{2, 4, 8, 16}, shortest: 50 * minute, longest: 4 * hour}, nil, func(r *run) {
+			r.during(r.length-pick(r.dice, 10*minute, 30*minute, 30*minute)-20, r.length, r.spinning())
+			r.kill(syscall.SIGABRT)
+		},
+	},
 	{"A kernel never returns", needs{gpus: []int{1}, shortest: 40 * minute}, nil, func(r *run) {
 		r.during(r.length-r.atLeast(20*minute, .2, .7), r.length, r.spinning())
 		r.kill(syscall.SIGTERM)
@@ -113,5 +130,8 @@ var hangStories = []story{
 }
 
 func (r *run) spinning() load {
-	return load{util: 100, sm: r.between(1, 14), power: r.between(.02, .11), mem: r.work.mem, cpu: r.between(100, 200), flat: true}
+	return load{
+		util: 100, sm: r.between(1, 14), power: r.between(.02, .11), mem: r.work.mem,
+		cpu: r.between(100, 200), flat: true,
+	}
 }

@@ -5,7 +5,8 @@
 // so the set is a regression test.
 //
 // To score, write each case to a store, report on its RunID, and compare the kinds found with Want.
-// A kind's recall is the share of the cases that want it in which it was found. Any finding on a healthy case is a false alarm.
+// A kind's recall is the share of the cases that want it in which it was found.
+// Any finding on a healthy case is a false alarm.
 package heldout
 
 import (
@@ -21,7 +22,8 @@ type Case struct {
 	Name string
 	// Description says in a sentence what happened, and on what.
 	Description string
-	// Want lists the finding kinds that must be reported. It is empty for a healthy run, which must get no finding at all.
+	// Want lists the finding kinds that must be reported.
+	// It is empty for a healthy run, which must get no finding at all.
 	Want []string
 	// Allow lists further kinds that can fairly be said of a faulty run. They are neither required nor wrong.
 	Allow []string
@@ -33,7 +35,8 @@ type Case struct {
 
 // Write stores the run under storeDir, the directory that `gpureport --dir` takes, as one sealed recording per wrapper.
 // The run is over, has one attempt, and lies at a fixed date in the past. Nothing in its files gives away Name or Want.
-// Cases share no run, job or GPU, so one store can hold them all, and they may be written concurrently. Write each to a store once.
+// Cases share no run, job or GPU, so one store can hold them all, and they may be written concurrently.
+// Write each to a store once.
 func (c Case) Write(storeDir string) error {
 	for _, w := range c.run.wrappers() {
 		if err := w.write(storeDir); err != nil {
@@ -53,7 +56,10 @@ func Cases() []Case {
 			name := fmt.Sprintf("%s-%03d", group.kind, i)
 			r := newRun(len(cases), seedOf(name+reseeded[group.kind]), story.needs)
 			story.apply(r)
-			c := Case{Name: name, Description: story.text + " (" + r.String() + ")", Allow: slices.Clone(story.allow), RunID: r.task.RunID, run: r}
+			c := Case{
+				Name: name, Description: story.text + " (" + r.String() + ")", Allow: slices.Clone(story.allow),
+				RunID: r.task.RunID, run: r,
+			}
 			if group.kind != healthy {
 				c.Want = []string{group.kind}
 			}
@@ -99,10 +105,12 @@ type group struct {
 func groups() []group {
 	const each = 20
 	return []group{
-		{unusedGPU, each, unusedStories}, {lowUtilization, each, lowUtilizationStories}, {slowStart, each, slowStartStories},
+		{unusedGPU, each, unusedStories}, {lowUtilization, each, lowUtilizationStories},
+		{slowStart, each, slowStartStories},
 		{idleTail, each, idleTailStories}, {periodicStalls, each, stallStories}, {hang, each, hangStories},
 		{imbalance, each, imbalanceStories}, {throttled, each, throttleStories}, {memoryPressure, each, memoryStories},
-		{oversized, each, oversizedStories}, {hardwareError, each, hardwareStories}, {incomplete, each, incompleteStories},
+		{oversized, each, oversizedStories}, {hardwareError, each, hardwareStories},
+		{incomplete, each, incompleteStories},
 		{healthy, 6 * each, healthyStories},
 	}
 }

@@ -64,12 +64,14 @@ func TestReadsBack(t *testing.T) {
 			t.Errorf("%s has %d recordings, want %d", c.Name, got, want)
 		}
 		for _, recording := range recordings {
-			if recording.RunID != c.RunID || recording.Active() || len(c.Want) == 0 && recording.State != record.Completed {
+			if recording.RunID != c.RunID || recording.Active() ||
+				len(c.Want) == 0 && recording.State != record.Completed {
 				t.Errorf("%s has a %s recording of run %s", c.Name, recording.State, recording.RunID)
 			}
 			gpu := recording.Totals.GPUs[0]
 			if len(c.run.outages) == 0 && (len(gpu.Spans) != 1 || math.Abs(gpu.MeasuredS-c.run.length) > 2) {
-				t.Errorf("%s: rows cover %.0f s of %.0f s, in %d spans", c.Name, gpu.MeasuredS, c.run.length, len(gpu.Spans))
+				t.Errorf("%s: rows cover %.0f s of %.0f s, in %d spans", c.Name, gpu.MeasuredS,
+					c.run.length, len(gpu.Spans))
 			}
 			if card := c.run.card; gpu.EnergyJ != nil {
 				if watts := *gpu.EnergyJ / gpu.MeasuredS; watts < .9*card.idleW || watts > card.limitW {
@@ -99,7 +101,8 @@ func TestIncompleteRunsLackReadings(t *testing.T) {
 			least = min(least, measured[c.run.uuid(gpu)])
 		}
 		if len(measured) == 0 || least > .85*c.run.length {
-			t.Errorf("%s: %d GPUs are recorded, the worst for %.0f s of %.0f s", c.Name, len(measured), least, c.run.length)
+			t.Errorf("%s: %d GPUs are recorded, the worst for %.0f s of %.0f s", c.Name, len(measured),
+				least, c.run.length)
 		}
 	}
 }

@@ -96,8 +96,11 @@ func newRun(number int, seed uint64, n needs) *run {
 	r.chooseTask(number, n)
 	r.chooseTiming(n)
 	util := r.between(82, 99.5)
-	r.work = load{util: util, sm: util * r.between(.65, .92), tensor: r.between(15, 55), dram: r.between(25, 60), power: r.between(.55, .88),
-		mem: r.between(.4, .86), link: r.between(.3, 1), cpu: r.between(100, 380), read: r.between(2, 120), write: .1}
+	r.work = load{
+		util: util, sm: util * r.between(.65, .92), tensor: r.between(15, 55), dram: r.between(25, 60),
+		power: r.between(.55, .88),
+		mem:   r.between(.4, .86), link: r.between(.3, 1), cpu: r.between(100, 380), read: r.between(2, 120), write: .1,
+	}
 	r.noise = r.between(.01, .06)
 	r.ready, r.done = r.between(10, min(90, .04*r.length)), r.length-r.between(1, 12)
 	return r
@@ -140,14 +143,19 @@ func (r *run) chooseTask(number int, n needs) {
 	program := pick(r.dice, "train", "finetune", "simulate", "pipeline")
 	r.command = []string{"python", program + ".py"}
 	id := fmt.Sprintf("%016x", r.Uint64())
-	t := record.Task{RunID: string(orchestrator) + "-" + id, Orchestrator: orchestrator, User: "user" + strconv.Itoa(r.IntN(6)), WorldSize: r.gpus}
+	t := record.Task{
+		RunID: string(orchestrator) + "-" + id, Orchestrator: orchestrator, User: "user" + strconv.Itoa(r.IntN(6)),
+		WorldSize: r.gpus,
+	}
 	if r.layout == rankPerNode {
 		t.WorldSize = r.nodes()
 	}
 	switch orchestrator {
 	case record.Slurm:
 		t.Cluster, t.Partition, t.Account, t.StepID = "sim", "gpu", "project"+strconv.Itoa(r.IntN(3)), "0"
-		t.JobID, t.JobName, t.JobStartedAt = strconv.Itoa(410000+number), program, r.start.Add(-seconds(r.between(1, 8)))
+		t.JobID = strconv.Itoa(410000 + number)
+		t.JobName = program
+		t.JobStartedAt = r.start.Add(-seconds(r.between(1, 8)))
 		t.RunID, t.NodeCount, t.GPUsOnNode, t.GPUsInJob = "slurm-sim-"+t.JobID, r.nodes(), r.perNode, r.gpus
 	case record.Flux:
 		t.JobID, t.NodeCount, t.FluxURI = "f"+id[:9], r.nodes(), "local:///run/flux/local"
@@ -173,7 +181,9 @@ func (r *run) chooseTiming(n needs) {
 	}
 	r.length = shortest * math.Pow(max(1, longest/shortest), r.Float64())
 	intervals := []float64{1, 2, 5, 10, 15, 30, 60}
-	finest := slices.IndexFunc(intervals, func(interval float64) bool { return r.length/interval*rowsPerTick <= rowsPerRun })
+	finest := slices.IndexFunc(intervals, func(interval float64) bool {
+		return r.length/interval*rowsPerTick <= rowsPerRun
+	})
 	if finest < 0 {
 		finest = len(intervals) - 1
 	}

@@ -60,7 +60,9 @@ type sensors struct {
 
 func newSensors(r *run, gpu int) *sensors {
 	d := newDice(r.seed, uint64(1+gpu))
-	s := &sensors{run: r, gpu: gpu, dice: d, bias: d.between(.96, 1.04), ambient: d.between(28, 36), pcieAt: math.Inf(-1)}
+	s := &sensors{
+		run: r, gpu: gpu, dice: d, bias: d.between(.96, 1.04), ambient: d.between(28, 36), pcieAt: math.Inf(-1),
+	}
 	s.tempC = s.ambient
 	return s
 }
@@ -109,7 +111,10 @@ func (s *sensors) mean(from, to float64) (m load, watts float64) {
 	for i := range parts {
 		t := from + (to-from)*(float64(i)+.5)/parts
 		l := s.run.loadAt(s.gpu, t)
-		m.sm, m.tensor, m.dram, m.link = m.sm+l.sm/parts, m.tensor+l.tensor/parts, m.dram+l.dram/parts, m.link+l.link/parts
+		m.sm = m.sm + l.sm/parts
+		m.tensor = m.tensor + l.tensor/parts
+		m.dram = m.dram + l.dram/parts
+		m.link = m.link + l.link/parts
 		m.cpu, m.read, m.write, m.flat = m.cpu+l.cpu/parts, m.read+l.read/parts, m.write+l.write/parts, l.flat
 		watts += s.watts(t) / parts
 	}

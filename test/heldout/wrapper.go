@@ -55,10 +55,17 @@ func (r *run) uuid(gpu int) string {
 
 func (w wrapper) facts(begin float64) record.Facts {
 	r := w.run
-	facts := record.Facts{FormatVersion: record.FormatVersion, ToolVersion: "simulated", Source: record.SourceWrap, Task: r.task,
-		RecordingID: fmt.Sprintf("%016x", newDice(r.seed, uint64(2000+w.rank)).Uint64()), Command: r.command, IntervalS: r.interval, StartedAt: r.at(begin)}
-	facts.TaskRank, facts.LocalRank, facts.Node = w.rank, w.localRank, fmt.Sprintf("gpu%04d", r.seed%900*10+uint64(w.node))
-	facts.Host = record.Host{BootID: "boot-" + facts.Node, MonotonicUS: int64(facts.StartedAt - r.at(-24*hour)), PID: 20000 + w.rank}
+	facts := record.Facts{
+		FormatVersion: record.FormatVersion, ToolVersion: "simulated", Source: record.SourceWrap, Task: r.task,
+		RecordingID: fmt.Sprintf("%016x", newDice(r.seed, uint64(2000+w.rank)).Uint64()), Command: r.command,
+		IntervalS: r.interval, StartedAt: r.at(begin),
+	}
+	facts.TaskRank = w.rank
+	facts.LocalRank = w.localRank
+	facts.Node = fmt.Sprintf("gpu%04d", r.seed%900*10+uint64(w.node))
+	facts.Host = record.Host{
+		BootID: "boot-" + facts.Node, MonotonicUS: int64(facts.StartedAt - r.at(-24*hour)), PID: 20000 + w.rank,
+	}
 	if r.task.Orchestrator == record.Kubernetes {
 		facts.PodName = r.task.JobID + "-" + strconv.Itoa(w.rank)
 	}
@@ -72,15 +79,19 @@ func (w wrapper) facts(begin float64) record.Facts {
 		if r.card.amd {
 			variable = "ROCR_VISIBLE_DEVICES"
 		}
-		facts.Choice.Reason, facts.Choice.Variables = "chosen by "+variable, map[string]string{variable: strings.Join(indexes, ",")}
+		facts.Choice.Reason = "chosen by " + variable
+		facts.Choice.Variables = map[string]string{variable: strings.Join(indexes, ",")}
 	}
 	return facts
 }
 
 func (w wrapper) describe(gpu int) record.GPU {
 	r, index := w.run, gpu%w.run.perNode
-	g := record.GPU{UUID: r.uuid(gpu), Index: index, Name: r.card.name + " (simulated)", Vendor: "nvidia", DriverVersion: "570.133.20",
-		PCIBusID: fmt.Sprintf("00000000:%02X:00.0", 0x18+0x10*index), Allocated: r.unclaimedFrom == 0}
+	g := record.GPU{
+		UUID: r.uuid(gpu), Index: index, Name: r.card.name + " (simulated)", Vendor: "nvidia",
+		DriverVersion: "570.133.20",
+		PCIBusID:      fmt.Sprintf("00000000:%02X:00.0", 0x18+0x10*index), Allocated: r.unclaimedFrom == 0,
+	}
 	if r.card.amd {
 		g.Vendor, g.DriverVersion = "amd", "6.10.5"
 	}
@@ -122,7 +133,9 @@ func (w wrapper) write(storeDir string) error {
 		}
 	}
 	if r.undiscovered != nil && r.undiscovered(w.gpus[0]) {
-		w.gpus, facts.GPUs, facts.Choice = nil, nil, record.Choice{Reason: driverSilent, Variables: facts.Choice.Variables}
+		w.gpus = nil
+		facts.GPUs = nil
+		facts.Choice = record.Choice{Reason: driverSilent, Variables: facts.Choice.Variables}
 	}
 	probes := make([]probe, len(w.gpus))
 	for i, gpu := range w.gpus {
@@ -185,9 +198,12 @@ type probe struct {
 func (p *probe) sample(t float64, facts *record.Facts) (row record.Row, mean load, ok bool) {
 	r := p.run
 	note := func(at float64, kind string, code int, message string) {
-		facts.Events = append(facts.Events, record.Event{At: r.at(at), Kind: kind, UUID: facts.GPUs[p.position].UUID, Code: code, Message: message})
+		facts.Events = append(facts.Events,
+			record.Event{At: r.at(at), Kind: kind, UUID: facts.GPUs[p.position].UUID, Code: code, Message: message})
 	}
-	if i := slices.IndexFunc(r.outages, func(o outage) bool { return o.gpus(p.gpu) && t >= o.from && t < o.to }); i >= 0 {
+	if i := slices.IndexFunc(r.outages, func(o outage) bool {
+		return o.gpus(p.gpu) && t >= o.from && t < o.to
+	}); i >= 0 {
 		if cause := r.outages[i].cause; cause == "" {
 			p.last = 0 // the next row is a first row
 		} else if !p.inGap {

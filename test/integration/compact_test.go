@@ -54,7 +54,8 @@ func TestCompactOnAFullDisk(t *testing.T) {
 	harness.NeedRoot(t)
 	lab := harness.New(t, oneCard)
 	harness.Must(t, synth.Steady("slurm-lab-1", 4, time.Hour).Write(lab.Path("runs")))
-	result := lab.Run("unshare", "--mount", "sh", "-c", `mkdir store && mount -t tmpfs -o size=1m small store && cp -a runs/. store
+	result := lab.Run("unshare", "--mount", "sh", "-c",
+		`mkdir store && mount -t tmpfs -o size=1m small store && cp -a runs/. store
 		gpureport show >before; cat /dev/zero >store/filler; truncate -s -8192 store/filler
 		gpureport compact && exit 1
 		gpureport show | cmp - before && ! find store -name '*.tmp' | grep . && rm store/filler && gpureport compact && gpureport show | cmp - before`)

@@ -15,7 +15,9 @@ import (
 func withFluxPlugin(lab *harness.Lab, dir string, makeArgs ...string) *harness.Lab {
 	lab.T.Helper()
 	lab.Run("cp", "-rT", filepath.Join(harness.Root(), "contrib/flux-shell-plugin"), "source")
-	lab.Run(append([]string{"make", "-C", "source", "clean", "install", "CFLAGS=-Wall -Werror", "RCDIR=" + lab.Path(dir)}, makeArgs...)...)
+	lab.Run(append([]string{
+		"make", "-C", "source", "clean", "install", "CFLAGS=-Wall -Werror", "RCDIR=" + lab.Path(dir),
+	}, makeArgs...)...)
 	return lab.With("FLUX_SHELL_RC_PATH=" + lab.Getenv("FLUX_SHELL_RC_PATH") + ":" + lab.Path(dir))
 }
 
@@ -42,7 +44,8 @@ func TestFluxPluginOptions(t *testing.T) {
 	harness.Contains(t, wantFluxRecordings(lab, 0, "-g1 -o gpuwrap=maybe").Stderr, "want on or off")
 
 	const dir = "it's $HOME {{id}}"
-	result := fluxRun(lab, "-g1 -o gpuwrap.interval=0.05 -o gpuwrap.run=base -o gpuwrap.label.lr=3 -o gpuwrap.quiet", "-o", "gpuwrap.dir="+dir, "sleep", "2")
+	result := fluxRun(lab, "-g1 -o gpuwrap.interval=0.05 -o gpuwrap.run=base -o gpuwrap.label.lr=3 -o gpuwrap.quiet",
+		"-o", "gpuwrap.dir="+dir, "sleep", "2")
 	other := lab.With("GPUWRAP_DIR=" + lab.Path(dir))
 	if report := other.Show("base"); report.Labels["lr"] != "3" || result.Stderr != "" {
 		t.Errorf("labels %v; %v", report.Labels, result)
@@ -61,7 +64,8 @@ cd /
 flux run -N2 -n2 -g1 sleep 2
 flux run -g1 -o gpuwrap=off sleep 0
 `)
-	job := flux.Submit("batch", "-N2", "-n2", "-g1", "--output=batch.out", "-o", "gpuwrap.dir=inner", "-o", "gpuwrap.interval=100ms", script)
+	job := flux.Submit("batch", "-N2", "-n2", "-g1", "--output=batch.out", "-o", "gpuwrap.dir=inner", "-o",
+		"gpuwrap.interval=100ms", script)
 	if status := flux.AwaitEnd(job); status != 0 {
 		t.Fatalf("status %d:\n%s", status, flux.Read("batch.out"))
 	}
@@ -99,7 +103,8 @@ func TestFluxPluginAsSiteDefault(t *testing.T) {
 func TestFluxPluginFaultsLetTheJobRun(t *testing.T) {
 	t.Parallel()
 	lab := withFluxPlugin(harness.StartFlux(t, fourCards).Lab, "plugin")
-	harness.Contains(t, wantFluxRecordings(lab, 0, "-g1 -o gpuwrap --env=PATH=/usr/bin:/bin").Stderr, "gpuwrap was not found", "PATH")
+	harness.Contains(t, wantFluxRecordings(lab, 0, "-g1 -o gpuwrap --env=PATH=/usr/bin:/bin").Stderr,
+		"gpuwrap was not found", "PATH")
 
 	foreign, err := os.ReadFile("/bin/true")
 	harness.Must(t, err)

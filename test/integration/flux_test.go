@@ -63,7 +63,8 @@ func TestFluxLayouts(t *testing.T) {
 		fluxRun(flux.Lab, "-N2 -n4 -g1", wrapped("sleep", "2")...)
 		shared := flux.Show()
 		wantFluxCards(t, shared, 4, "0 0 1 1")
-		if shared.RunID == own.RunID || len(shared.GPUs[0].Ranks) != 2 || *shared.GPUCount != 4 || shared.GPUSeconds > 4.001*shared.DurationS {
+		if shared.RunID == own.RunID || len(shared.GPUs[0].Ranks) != 2 || *shared.GPUCount != 4 ||
+			shared.GPUSeconds > 4.001*shared.DurationS {
 			t.Errorf("two ranks on each of four GPUs: %+v", shared)
 		}
 
@@ -73,7 +74,8 @@ func TestFluxLayouts(t *testing.T) {
 		flux.Run("flux", "cancel", holder)
 
 		failed := flux.Try(append([]string{"flux", "run"}, wrapped("sh", "-c", "exit 7")...)...)
-		if none := flux.Show(); failed.Code != 7 || len(none.GPUs) != 0 || none.State != "failed" || *none.ExitCode != 7 {
+		if none := flux.Show(); failed.Code != 7 || len(none.GPUs) != 0 || none.State != "failed" ||
+			*none.ExitCode != 7 {
 			t.Errorf("a failing job with no GPUs gave %v\n%+v", failed, none)
 		}
 
@@ -91,7 +93,8 @@ func TestFluxBatchIsOneRun(t *testing.T) {
 		if status := flux.AwaitEnd(job); status != 0 {
 			t.Fatalf("status %d:\n%s", status, flux.Read("batch.out"))
 		}
-		if runs, steps := flux.List(), flux.Number("count(DISTINCT step_id) FROM samples"); len(runs) != 1 || steps != 2 || len(flux.Files(".parquet")) != 3 {
+		if runs, steps := flux.List(), flux.Number("count(DISTINCT step_id) FROM samples"); len(runs) != 1 ||
+			steps != 2 || len(flux.Files(".parquet")) != 3 {
 			t.Errorf("want one run of two steps, got %d of %g in %v", len(runs), steps, flux.Files(""))
 		}
 		report := flux.Show(job)
@@ -122,7 +125,8 @@ func TestFluxSignalsArriveOnce(t *testing.T) {
 			})
 		}
 		start := func(name string) string {
-			job := flux.Submit("submit", append([]string{"-N2", "-n2", "-g1", "-t", "10m"}, wrapped(counter, name)...)...)
+			job := flux.Submit("submit",
+				append([]string{"-N2", "-n2", "-g1", "-t", "10m"}, wrapped(counter, name)...)...)
 			await(name, "up")
 			return job
 		}
@@ -131,7 +135,8 @@ func TestFluxSignalsArriveOnce(t *testing.T) {
 			if first, second := flux.Read(name+".0"), flux.Read(name+".1"); first != signals || second != signals {
 				t.Errorf("%s: the ranks saw %q and %q, want %q", name, first, second, signals)
 			}
-			if report := flux.Show(job); report.RankCount != 2 || len(report.GPUs) != 2 || report.ExitCode == nil || *report.ExitCode != 3 {
+			if report := flux.Show(job); report.RankCount != 2 || len(report.GPUs) != 2 || report.ExitCode == nil ||
+				*report.ExitCode != 3 {
 				t.Errorf("%s: %+v", name, report)
 			}
 		}
@@ -146,7 +151,8 @@ func TestFluxSignalsArriveOnce(t *testing.T) {
 		submitted := time.Now()
 		job = start("limit")
 		flux.Await("Flux to take a limit that has not passed", func() bool {
-			return flux.Try("flux", "update", job, fmt.Sprintf("duration=%.1f", time.Since(submitted).Seconds()+2)).Code == 0
+			return flux.Try("flux", "update", job,
+				fmt.Sprintf("duration=%.1f", time.Since(submitted).Seconds()+2)).Code == 0
 		})
 		want(job, "limit", "up ALRM ")
 	})

@@ -22,8 +22,10 @@ import (
 
 // htmlBrowser starts Chromium, for as long as the test lasts.
 func htmlBrowser(t *testing.T) context.Context {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Tool(t, "", "chromium")), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(harness.Tool(t, "", "chromium")),
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	limited, giveUp := context.WithTimeout(context.Background(), 6*harness.Patience)
 	allocator, release := chromedp.NewExecAllocator(limited, options...)
 	browser, quit := chromedp.NewContext(allocator)
@@ -88,7 +90,8 @@ func (tab htmlTab) do(steps ...chromedp.Action[chromedp.Void]) {
 func htmlEval[T any](tab htmlTab, expression string, args ...any) T {
 	tab.T.Helper()
 	value, err := chromedp.Run(tab.ctx, chromedp.Evaluate[T](
-		"(($, $$) => "+fmt.Sprintf(expression, args...)+")(s => document.querySelector(s), s => [...document.querySelectorAll(s)])"))
+		"(($, $$) => "+fmt.Sprintf(expression,
+			args...)+")(s => document.querySelector(s), s => [...document.querySelectorAll(s)])"))
 	harness.Must(tab.T, err)
 	return value
 }
@@ -109,7 +112,8 @@ func (tab htmlTab) want(selector, want string) {
 // point is some way across and down an element, which it scrolls into view.
 func (tab htmlTab) point(selector string, across, down float64) (x, y float64) {
 	tab.T.Helper()
-	box := htmlEval[[]float64](tab, `{ $(%[1]q).scrollIntoView({block: 'center'}); const r = $(%[1]q).getBoundingClientRect(); return [r.x, r.y, r.width, r.height] }`, selector)
+	box := htmlEval[[]float64](tab, `{ $(%[1]q).scrollIntoView({block: 'center'}); `+
+		`const r = $(%[1]q).getBoundingClientRect(); return [r.x, r.y, r.width, r.height] }`, selector)
 	return box[0] + across*box[2], box[1] + down*box[3]
 }
 
@@ -131,9 +135,11 @@ func (tab htmlTab) drag(chart string, from, to float64) {
 	left, y := tab.point(chart+" .u-over", from, 0.5)
 	right, _ := tab.point(chart+" .u-over", to, 0.5)
 	tab.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, left, y),
-		chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, left, y, chromedp.ButtonLeft, chromedp.ClickCount(1)),
+		chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, left, y, chromedp.ButtonLeft,
+			chromedp.ClickCount(1)),
 		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, right, y, chromedp.ButtonLeft),
-		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, right, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, right, y, chromedp.ButtonLeft,
+			chromedp.ClickCount(1)))
 }
 
 // pixel is the red, green, blue and alpha some way down the middle of the heat map.
@@ -146,7 +152,9 @@ func (tab htmlTab) pixel(down float64) [4]int {
 
 func (tab htmlTab) prefer(scheme string) {
 	tab.T.Helper()
-	_, err := chromedp.Call(tab.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	_, err := chromedp.Call(tab.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
 	harness.Must(tab.T, err)
 }
 

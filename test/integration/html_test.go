@@ -24,7 +24,8 @@ func TestHTMLInChromium(t *testing.T) {
 	t.Parallel()
 	browser := htmlBrowser(t)
 	for name, test := range map[string]func(*testing.T, context.Context, *harness.Lab){
-		"run": htmlRun, "comparison": htmlComparison, "fleet": htmlFleet, "hostile text": htmlHostileText, "little to show": htmlLittleToShow, "a day of 1024 GPUs": htmlLarge,
+		"run": htmlRun, "comparison": htmlComparison, "fleet": htmlFleet, "hostile text": htmlHostileText,
+		"little to show": htmlLittleToShow, "a day of 1024 GPUs": htmlLarge,
 	} {
 		t.Run(name, func(t *testing.T) {
 			test(t, browser, harness.New(t, "cards 2 h100\nphase all 100 util=90 mem=1000 power=500\n"))
@@ -36,14 +37,19 @@ func TestHTMLInChromium(t *testing.T) {
 func htmlUneven(id string) synth.Run {
 	run := synth.Steady(id, 4, 100*time.Minute)
 	run.Load = func(gpu int, _ float64) synth.Load {
-		return []synth.Load{{Util: 9, Draw: 0.1, Memory: 0.5}, {Util: 100, SM: 90, MemUtil: 50, Draw: 0.9, Memory: 0.5}, {}, {Unread: true}}[gpu]
+		return []synth.Load{
+			{Util: 9, Draw: 0.1, Memory: 0.5}, {Util: 100, SM: 90, MemUtil: 50, Draw: 0.9, Memory: 0.5},
+			{}, {Unread: true},
+		}[gpu]
 	}
 	return run
 }
 
 func htmlRun(t *testing.T, browser context.Context, lab *harness.Lab) {
 	run := htmlUneven("uneven")
-	run.Events = []record.Event{{At: record.TimeOf(run.Start.Add(25 * time.Minute)), Kind: record.EventGap, Message: "the driver was slow"}}
+	run.Events = []record.Event{
+		{At: record.TimeOf(run.Start.Add(25 * time.Minute)), Kind: record.EventGap, Message: "the driver was slow"},
+	}
 	harness.Must(t, run.Write(lab.Store))
 	tab := htmlOpen(browser, lab, "uneven")
 	harness.Contains(t, tab.text("#verdict h2"), "GPU-hours lost")
@@ -120,12 +126,18 @@ func htmlFleet(t *testing.T, browser context.Context, lab *harness.Lab) {
 func htmlHostileText(t *testing.T, browser context.Context, lab *harness.Lab) {
 	const hostile = `"'></script></title><em id=x>{{.}}&lt;<!--<script>`
 	run := htmlUneven("generated")
-	run.RunName, run.Nodes, run.Card.Name, run.Labels = hostile, []string{hostile}, hostile, map[string]string{"k": hostile + "\u202e\xff" + strings.Repeat("w", 300)}
+	run.RunName = hostile
+	run.Nodes = []string{hostile}
+	run.Card.Name = hostile
+	run.Labels = map[string]string{"k": hostile + "\u202e\xff" + strings.Repeat("w", 300)}
 	run.Events = []record.Event{{At: record.TimeOf(run.Start), Kind: hostile, Message: hostile}}
 	harness.Must(t, run.Write(lab.Store))
-	lab.Run("gpuwrap", "--interval", "50ms", "--run", hostile+"2", "--label", "k="+hostile, "--", "sh", "-c", `gpuwrap mark "$0" && sleep 0.5`, hostile)
+	lab.Run("gpuwrap", "--interval", "50ms", "--run", hostile+"2", "--label", "k="+hostile, "--", "sh", "-c",
+		`gpuwrap mark "$0" && sleep 0.5`, hostile)
 	for name, page := range map[string]struct{ args, places []string }{
-		"generated":  {[]string{"generated"}, []string{"title", "h1", "header p", "#findings", "#gpus", "#events", "#details"}},
+		"generated": {
+			[]string{"generated"}, []string{"title", "h1", "header p", "#findings", "#gpus", "#events", "#details"},
+		},
 		"recorded":   {[]string{hostile + "2"}, []string{"h1", "#phases", "#legend", "#details"}},
 		"comparison": {[]string{"generated", hostile + "2"}, []string{"#verdict", "#figures", "#legend", "#runs"}},
 		"fleet":      {[]string{"--fleet", "--by", "label:k"}, []string{"#groups", "#worst"}},
@@ -179,7 +191,8 @@ func htmlLarge(t *testing.T, browser context.Context, lab *harness.Lab) {
 		last := shape.nodes*shape.gpus - 1
 		run.Load = func(gpu int, t float64) synth.Load {
 			load := synth.Busy
-			if load.Util = 50; gpu == last && math.Abs(t-spikeAt) < 1 {
+			load.Util = 50
+			if gpu == last && math.Abs(t-spikeAt) < 1 {
 				load.Util = 100
 			} else if gpu == 0 && math.Abs(t-dipAt) < 1 {
 				load.Util = 0
@@ -189,14 +202,16 @@ func htmlLarge(t *testing.T, browser context.Context, lab *harness.Lab) {
 		harness.Must(t, run.Write(lab.Store))
 		tab := htmlOpen(browser, lab, run.RunID)
 		before := shape.interval.Seconds() / 2 // a reading stands for the time before it
-		harness.Contains(t, tab.hover(htmlFirst, (spikeAt-before)/day.Seconds(), 0.5), " to 100%)", fmt.Sprintf("highest: %s GPU %d", run.Nodes[shape.nodes-1], shape.gpus-1))
+		harness.Contains(t, tab.hover(htmlFirst, (spikeAt-before)/day.Seconds(), 0.5), " to 100%)",
+			fmt.Sprintf("highest: %s GPU %d", run.Nodes[shape.nodes-1], shape.gpus-1))
 		harness.Contains(t, tab.hover(htmlFirst, (dipAt-before)/day.Seconds(), 0.5), "(0% to ", "lowest: node000 GPU 0")
 		if rows := htmlEval[int](tab, `$$('#gpus tbody tr').length`); rows != last+1 {
 			t.Errorf("%d rows, want %d", rows, last+1)
 		}
 		size += len(lab.Read("page.html"))
 	}
-	if t.Logf("the two pages have %d bytes", size); size >= 5e6 {
+	t.Logf("the two pages have %d bytes", size)
+	if size >= 5e6 {
 		t.Error("that is not under 5 MB")
 	}
 }

@@ -59,7 +59,8 @@ func TestLaunchOverSSH(t *testing.T) {
 	launchesOnTwoHosts(t, func(c *harness.SSHCluster, rank string) {
 		var sessions []*harness.Process
 		for number, host := range []string{"n1", "n1", "n2", "n2"} {
-			sessions = append(sessions, c.Start("ssh", host, fmt.Sprintf("GPUWRAP_RANK=%d %s --run train", number, rank)))
+			sessions = append(sessions,
+				c.Start("ssh", host, fmt.Sprintf("GPUWRAP_RANK=%d %s --run train", number, rank)))
 		}
 		for _, session := range sessions {
 			if result := session.Wait(); result.Code != 0 {
@@ -72,16 +73,20 @@ func TestLaunchOverSSH(t *testing.T) {
 func TestLaunchWithOpenMPI(t *testing.T) {
 	mpirun := harness.Tool(t, "openmpi", "mpirun")
 	launchesOnTwoHosts(t, func(c *harness.SSHCluster, rank string) {
-		c.Run(mpirun, "--allow-run-as-root", "--prefix", filepath.Dir(filepath.Dir(mpirun)), "--bind-to", "none", "--host", "n1:2,n2:2", "-n", "4", rank)
+		c.Run(mpirun, "--allow-run-as-root", "--prefix", filepath.Dir(filepath.Dir(mpirun)), "--bind-to", "none",
+			"--host", "n1:2,n2:2", "-n", "4", rank)
 	})
 }
 
 func TestLaunchWithMPICH(t *testing.T) {
 	mpiexec := harness.Tool(t, "mpich", "mpiexec.hydra")
-	for name, ports := range map[string]string{"any port": "", "ports fixed by a firewall": "MPIEXEC_PORT_RANGE=50000:50010"} {
+	for name, ports := range map[string]string{
+		"any port": "", "ports fixed by a firewall": "MPIEXEC_PORT_RANGE=50000:50010",
+	} {
 		t.Run(name, func(t *testing.T) {
 			launchesOnTwoHosts(t, func(c *harness.SSHCluster, rank string) {
-				c.With(strings.Fields(ports)...).Run(mpiexec, "-genvnone", "-localhost", "127.0.0.1", "-launcher-exec", c.Path("ssh/bin/ssh"), "-hosts", "n1:2,n2:2", "-n", "4", rank)
+				c.With(strings.Fields(ports)...).Run(mpiexec, "-genvnone", "-localhost", "127.0.0.1", "-launcher-exec",
+					c.Path("ssh/bin/ssh"), "-hosts", "n1:2,n2:2", "-n", "4", rank)
 			})
 		})
 	}
@@ -90,8 +95,10 @@ func TestLaunchWithMPICH(t *testing.T) {
 func TestLaunchOnOneHost(t *testing.T) {
 	t.Parallel()
 	for name, command := range map[string][]string{
-		"openmpi": {harness.Tool(t, "openmpi", "mpirun"), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"},
-		"mpich":   {harness.Tool(t, "mpich", "mpiexec.hydra"), "-localhost", "127.0.0.1"},
+		"openmpi": {
+			harness.Tool(t, "openmpi", "mpirun"), "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+		},
+		"mpich": {harness.Tool(t, "mpich", "mpiexec.hydra"), "-localhost", "127.0.0.1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

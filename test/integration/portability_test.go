@@ -29,7 +29,8 @@ func TestOneSchemaEverywhere(t *testing.T) {
 
 	duckdb := lab.Run(harness.Tool(t, "readers", "duckdb"), "-csv", "-noheader", "-c", `
 		SELECT count(DISTINCT layout) FROM (SELECT list((name, type, logical_type) ORDER BY name) AS layout FROM parquet_schema('store/*/*/*.parquet') GROUP BY file_name);
-		SELECT count(*), count(DISTINCT orchestrator), any_value(typeof(collected_at)) FROM 'store/*/*/*.parquet'`).Stdout
+		SELECT count(*), count(DISTINCT orchestrator), any_value(typeof(collected_at)) FROM 'store/*/*/*.parquet'`).
+		Stdout
 	if want := "1\n" + rows + ",4,TIMESTAMP WITH TIME ZONE\n"; duckdb != want {
 		t.Errorf("the DuckDB CLI says %q, want %q", duckdb, want)
 	}
@@ -38,12 +39,14 @@ import glob, json, pyarrow as pa, pyarrow.parquet as pq
 paths = glob.glob("store/*/*/*.parquet")
 table = pa.concat_tables(pq.read_table(path) for path in paths)
 footer = json.loads(pq.read_metadata(paths[0]).metadata[b"gpuwrap"])
-print(table.num_rows, len(table["orchestrator"].unique()), table["collected_at"].type, footer["format_version"])`).Stdout
+print(table.num_rows, len(table["orchestrator"].unique()), table["collected_at"].type, footer["format_version"])`).
+		Stdout
 	if want := rows + " 4 timestamp[us, tz=UTC] 1\n"; pyarrow != want {
 		t.Errorf("pyarrow says %q, want %q", pyarrow, want)
 	}
 	compared := lab.Run("gpureport", "compare", "slurm-run", "flux-run", "k8s-run", "standalone-run").Stdout
-	harness.Contains(t, strings.Join(strings.Fields(compared), " "), "slurm flux k8s standalone", "10% 20% +10 pt 25% +15 pt 25% +15 pt")
+	harness.Contains(t, strings.Join(strings.Fields(compared), " "), "slurm flux k8s standalone",
+		"10% 20% +10 pt 25% +15 pt 25% +15 pt")
 }
 
 func TestGoInstallFromOutsideTheCheckout(t *testing.T) {
@@ -62,5 +65,6 @@ func TestGoInstallFromOutsideTheCheckout(t *testing.T) {
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	lab := harness.New(t, "").With("LD_LIBRARY_PATH=")
-	harness.Contains(t, lab.Run(filepath.Join(harness.Root(), "scripts/demo"), lab.Path("demo")).Stdout, "2 of 2 ranks", "slurm", "flux", "k8s", "standalone")
+	harness.Contains(t, lab.Run(filepath.Join(harness.Root(), "scripts/demo"), lab.Path("demo")).Stdout, "2 of 2 ranks",
+		"slurm", "flux", "k8s", "standalone")
 }

@@ -42,7 +42,8 @@ func pullFails(lab *harness.Lab, code int, args ...string) harness.Result {
 	return result
 }
 
-// pullPad makes a host's recording large enough to cut a copy short, and returns its size. Parquet is found from its end.
+// pullPad makes a host's recording large enough to cut a copy short, and returns its size.
+// Parquet is found from its end.
 func pullPad(host *harness.SSHHost) int64 {
 	path := host.Files(".parquet")[0]
 	data, err := os.ReadFile(path)
@@ -66,10 +67,13 @@ func TestPullSurvivesDropsAndGivesOneWholeRun(t *testing.T) {
 	var sessions []*harness.Process
 	for rank, host := range hosts {
 		sessions = append(sessions, c.Start("ssh", host.Name, fmt.Sprintf(
-			"GPUWRAP_RANK=%d CUDA_VISIBLE_DEVICES=%[1]d gpuwrap --run train --interval 50ms -- sh -c 'until [ -e stop ]; do sleep 0.1; done'", rank)))
+			"GPUWRAP_RANK=%d CUDA_VISIBLE_DEVICES=%[1]d gpuwrap --run train --interval 50ms -- sh -c 'until [ -e "+
+				"stop ]; do sleep 0.1; done'", rank)))
 	}
 	for _, host := range hosts {
-		c.Await("readings", func() bool { return len(host.Files(".journal")) == 1 && host.Number("count(*) FROM samples") > 2 })
+		c.Await("readings", func() bool {
+			return len(host.Files(".journal")) == 1 && host.Number("count(*) FROM samples") > 2
+		})
 	}
 	hosts[1].Drop()
 	if result := sessions[1].Wait(); result.Code != 255 {
@@ -91,8 +95,10 @@ func TestPullSurvivesDropsAndGivesOneWholeRun(t *testing.T) {
 	size := pullPad(hosts[1])
 	hosts[1].DropAfter(size * 3 / 4)
 	result := pullFails(c.Lab, 1, pull[2:]...)
-	harness.Contains(t, result.Stderr, "the connection was lost; pull again to resume", "1 of 3 sources failed", "0 of 1 file")
-	if sealed, journals := len(c.Files(".parquet")), len(c.Files(".journal")); sealed != 2 || journals != 1 || c.Run("gpureport").Stderr != "" {
+	harness.Contains(t, result.Stderr, "the connection was lost; pull again to resume",
+		"1 of 3 sources failed", "0 of 1 file")
+	if sealed, journals := len(c.Files(".parquet")),
+		len(c.Files(".journal")); sealed != 2 || journals != 1 || c.Run("gpureport").Stderr != "" {
 		t.Fatalf("after the cut: %q", c.Files(""))
 	}
 
@@ -104,7 +110,8 @@ func TestPullSurvivesDropsAndGivesOneWholeRun(t *testing.T) {
 	pullWantsAll(c, hosts...)
 	report := c.Show()
 	wantCards(t, report, "n1:0 n2:1 n3:2")
-	if got := c.Number("count(*) FROM samples"); len(c.List()) != 1 || report.State != "completed" || report.RankCount != 3 || got != rows {
+	if got := c.Number("count(*) FROM samples"); len(c.List()) != 1 || report.State != "completed" ||
+		report.RankCount != 3 || got != rows {
 		t.Errorf("%s with %d ranks and %g of %g rows", report.State, report.RankCount, got, rows)
 	}
 }
@@ -114,7 +121,9 @@ func TestPullBringsACrashedHostsJournal(t *testing.T) {
 	c := harness.StartSSH(t)
 	host := c.AddHost("n1", fourCards)
 	session := c.Start("ssh", "n1", "gpuwrap --interval 50ms -- sleep 600")
-	c.Await("readings", func() bool { return len(host.Files(".journal")) == 1 && host.Number("count(*) FROM samples") > 12 })
+	c.Await("readings", func() bool {
+		return len(host.Files(".journal")) == 1 && host.Number("count(*) FROM samples") > 12
+	})
 	host.Crash()
 	session.Wait()
 	c.Run("touch", "-d", "5 minutes ago", host.Files(".journal")[0])
@@ -131,7 +140,10 @@ func TestPullUsesTheUsersSSH(t *testing.T) {
 	t.Parallel()
 	c := harness.StartSSH(t)
 	gate, host := c.AddHost("gate", ""), pullHost(c, "n1")
-	c.Configure(fmt.Sprintf("Host inner\nHostName 127.0.0.1\nPort %d\nUser ada\nProxyJump gate\nRequestTTY force\nRemoteCommand tmux", host.Port))
+	c.Configure(
+		fmt.Sprintf(
+			"Host inner\nHostName 127.0.0.1\nPort %d\nUser ada\nProxyJump gate\nRequestTTY force\nRemoteCommand tmux",
+			host.Port))
 	agent := c.MoveKeyToAgent()
 	harness.Contains(t, pullFails(c.Lab, 1, "n1:").Stderr, "Permission denied", "no SFTP session")
 	harness.Contains(t, pullFails(agent, 1, "bob@n1:").Stderr, "bob@127.0.0.1: Permission denied")
@@ -149,7 +161,8 @@ func TestPullUsesTheUsersSSH(t *testing.T) {
 	} {
 		harness.Must(t, os.RemoveAll(c.Store))
 		gate.Jumps.Store(0)
-		result := agent.With("GPUWRAP_SSH=" + way.env).Run(append([]string{"gpureport", "pull", "--quiet"}, way.args...)...)
+		result := agent.With("GPUWRAP_SSH=" + way.env).Run(
+			append([]string{"gpureport", "pull", "--quiet"}, way.args...)...)
 		if gate.Jumps.Load() != way.jumps || result.Stdout+result.Stderr != "" {
 			t.Errorf("%q made %d jumps: %v", way.args, gate.Jumps.Load(), result)
 		}
@@ -158,7 +171,8 @@ func TestPullUsesTheUsersSSH(t *testing.T) {
 
 	harness.Must(t, os.RemoveAll(c.Store))
 	known := strings.Split(c.Read("ssh/known_hosts"), "\n")
-	for _, knownHosts := range []string{"", strings.Fields(known[1])[0] + " " + strings.SplitN(known[0], " ", 2)[1]} { // unknown, then changed
+	// unknown, then changed
+	for _, knownHosts := range []string{"", strings.Fields(known[1])[0] + " " + strings.SplitN(known[0], " ", 2)[1]} {
 		c.Write("ssh/known_hosts", knownHosts+"\n")
 		harness.Contains(t, pullFails(agent, 1, "n1:").Stderr, "Host key verification failed")
 	}

@@ -59,7 +59,9 @@ func (n s3Node) objects() map[string]int64 {
 }
 
 func (n s3Node) pieces() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(n.objects())), func(key string) bool { return !strings.Contains(key, ".journal.") })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(n.objects())), func(key string) bool {
+		return !strings.Contains(key, ".journal.")
+	})
 }
 
 func (n s3Node) wantEverythingOnce() {
@@ -103,9 +105,12 @@ func TestS3(t *testing.T) {
 
 func s3Mistakes(n s3Node) {
 	n.Run("gpuwrap", "--", "sleep", "0.1")
-	for variable, says := range map[string]string{"AWS_SECRET_ACCESS_KEY=hunter2": "SignatureDoesNotMatch", "AWS_ACCESS_KEY_ID=hunter2": "InvalidAccessKeyId"} {
+	for variable, says := range map[string]string{
+		"AWS_SECRET_ACCESS_KEY=hunter2": "SignatureDoesNotMatch", "AWS_ACCESS_KEY_ID=hunter2": "InvalidAccessKeyId",
+	} {
 		for _, command := range [][]string{n.push(), {"gpureport", "pull", n.address}} {
-			if result := n.With(variable).Try(command...); result.Code != 1 || !strings.Contains(result.Stderr, says) || strings.Contains(result.String(), "hunter2") {
+			if result := n.With(variable).Try(command...); result.Code != 1 || !strings.Contains(result.Stderr, says) ||
+				strings.Contains(result.String(), "hunter2") {
 				n.T.Errorf("%s %q: %v", variable, command, result)
 			}
 		}
@@ -113,15 +118,18 @@ func s3Mistakes(n s3Node) {
 	harness.Contains(n.T, pullFails(n.Lab, 1, "s3://absent").Stderr, "NoSuchBucket")
 	harness.Contains(n.T, n.Run("gpureport", "pull", n.address).Stdout, "no runs there")
 
-	keys := n.Write("keys", "[upload]\naws_access_key_id = "+harness.S3AccessKey+"\naws_secret_access_key = "+harness.S3SecretKey+"\n")
-	n.With("AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SHARED_CREDENTIALS_FILE="+keys, "AWS_PROFILE=upload").Run(n.push()...)
+	keys := n.Write("keys",
+		"[upload]\naws_access_key_id = "+harness.S3AccessKey+"\naws_secret_access_key = "+harness.S3SecretKey+"\n")
+	n.With("AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SHARED_CREDENTIALS_FILE="+keys,
+		"AWS_PROFILE=upload").Run(n.push()...)
 	n.wantEverythingOnce()
 	harness.Contains(n.T, n.Elsewhere("desk").Run("gpureport", "pull", n.address).Stdout, "nothing new")
 	harness.Contains(n.T, pullFails(n.Elsewhere("above"), 1, "s3://runs/site").Stderr, "USER/RUN/FILE")
 
 	want := n.Run("gpureport", "show", "--format", "json").Stdout
 	harness.Contains(n.T, n.Run(n.push("--delete-after", "0", "--yes")...).Stdout, "deleted 1 uploaded file")
-	if left := n.Files(""); len(left) > 0 || n.pulled("store").Run("gpureport", "show", "--format", "json").Stdout != want {
+	if left := n.Files(""); len(left) > 0 ||
+		n.pulled("store").Run("gpureport", "show", "--format", "json").Stdout != want {
 		n.T.Errorf("the run did not go and come back the same; %q stayed", left)
 	}
 }
@@ -140,7 +148,8 @@ func s3LostNode(n s3Node) {
 		n.T.Errorf("%g rows, %g distinct, of the %g before TERM", *got["rows"], *got["once"], rows)
 	}
 
-	n.server.Request("DELETE", "runs/"+strings.NewReplacer(" ", "%20", "+", "%2B", "é", "%C3%A9").Replace(n.prefix)+"/"+n.pieces()[2])
+	n.server.Request("DELETE",
+		"runs/"+strings.NewReplacer(" ", "%20", "+", "%2B", "é", "%C3%A9").Replace(n.prefix)+"/"+n.pieces()[2])
 	holed := n.Elsewhere("holed")
 	harness.Contains(n.T, pullFails(holed, 1, n.address).Stderr, "is missing, so what follows it cannot be read")
 	if len(holed.List()) != 1 {
@@ -174,7 +183,8 @@ func s3Kills(n s3Node) {
 	n.Run(n.push()...)
 	n.wantEverythingOnce()
 	harness.Contains(n.T, n.Run(n.push()...).Stdout, "nothing new")
-	if info, err := os.Stat(n.Elsewhere("desk").Files(".journal")[0]); err != nil || time.Since(info.ModTime()) < 2*time.Minute {
+	if info, err := os.Stat(n.Elsewhere("desk").Files(".journal")[0]); err != nil ||
+		time.Since(info.ModTime()) < 2*time.Minute {
 		n.T.Errorf("another host would take the killed job for running: %v, %v", info, err)
 	}
 }

@@ -27,7 +27,8 @@ func grantByDefault(lab *harness.Lab, dir string, uid uint32) {
 	}
 }
 
-// The writer and the stranger have one primary group, as all users do at many sites. The writer is not among the admins.
+// The writer and the stranger have one primary group, as all users do at many sites.
+// The writer is not among the admins.
 func TestOnlyThoseWhomTheAdminChoseCanRead(t *testing.T) {
 	t.Parallel()
 	harness.NeedRoot(t)
@@ -51,7 +52,8 @@ func TestOnlyThoseWhomTheAdminChoseCanRead(t *testing.T) {
 			admin.Prefix = []string{"setpriv", "--reuid", "4242", "--regid", "4242", "--clear-groups"}
 			for i, umask := range []string{"077", "0", "022"} {
 				for _, command := range []string{"gpuwrap -- true", "gpureport compact"} {
-					if result := writer.Run("sh", "-c", "umask "+umask+"; "+command); strings.Contains(result.Stderr, "warning") {
+					if result := writer.Run("sh", "-c",
+						"umask "+umask+"; "+command); strings.Contains(result.Stderr, "warning") {
 						t.Errorf("%s: %v", command, result)
 					}
 					if got := len(admin.List()); got != c.adminReads*(i+1) {
@@ -78,7 +80,8 @@ func TestADirectoryThatWasOpenToAllIsClosed(t *testing.T) {
 	for _, modes := range []string{"go+rX", "g+rX"} {
 		lab := harness.New(t, oneCard).Shareable()
 		writer, stranger := lab.As("daemon"), lab.As("bin")
-		writer.Run("sh", "-c", "gpuwrap -- true && gpureport compact && gpuwrap -- true && chmod -R "+modes+" store/daemon")
+		writer.Run("sh", "-c",
+			"gpuwrap -- true && gpureport compact && gpuwrap -- true && chmod -R "+modes+" store/daemon")
 		before := len(stranger.List())
 		writer.Run("gpuwrap", "--", "true")
 		if after := len(stranger.List()); before != 2 || after != 0 {
@@ -103,19 +106,23 @@ func TestDeletingWorksOnAFullDisk(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			lab := harness.New(t, oneCard).With("TZ=UTC")
-			for id, length := range map[string]time.Duration{"slurm-lab-1": time.Minute, "slurm-lab-2": 48 * time.Hour} {
+			for id, length := range map[string]time.Duration{
+				"slurm-lab-1": time.Minute, "slurm-lab-2": 48 * time.Hour,
+			} {
 				run := synth.Steady(id, 1, length)
 				run.Interval = length / 60
 				harness.Must(t, run.Write(lab.Path("runs")))
 			}
-			result := lab.Run("unshare", "--mount", "sh", "-c", `mkdir store && mount -t tmpfs -o size=1m,nr_inodes=40 small store
+			result := lab.Run("unshare", "--mount", "sh", "-c",
+				`mkdir store && mount -t tmpfs -o size=1m,nr_inodes=40 small store
 				cp -a runs/. store; `+prepare+`; set -e
 				gpureport compact --delete-older-than 2026-03-03
 				gpureport list --format csv >left; gpureport show 2>>left
 				gpureport compact --delete-older-than 0s --yes
 				find store -name '*.parquet' >>left`)
 			left := lab.Read("left")
-			if strings.Count(result.Stdout, "deleted 1 run") != 2 || strings.Count(left, "\n") != 2 || !strings.Contains(left, "slurm-lab-2") {
+			if strings.Count(result.Stdout, "deleted 1 run") != 2 || strings.Count(left, "\n") != 2 ||
+				!strings.Contains(left, "slurm-lab-2") {
 				t.Errorf("%v\nleft: %s", result, left)
 			}
 		})

@@ -17,14 +17,17 @@ const (
 )
 
 func guardedJob(slurm *harness.Slurm, scenario, steps, script string) harness.Result {
-	return slurm.With("NVMLSIM_SCENARIO="+slurm.Write("job.sim", guardCards+scenario)).Try("srun", "-N2", "-n4", "--ntasks-per-node=2", "--gpus-per-task=1", "--kill-on-bad-exit=0",
-		"gpuwrap", "--interval", "200ms", "--on-hang", steps, "--on-idle", steps, "--guard-grace", "1s", "--notify", "cat >>notices", "--", "sh", "-c", script)
+	return slurm.With("NVMLSIM_SCENARIO="+slurm.Write("job.sim", guardCards+scenario)).Try("srun", "-N2", "-n4",
+		"--ntasks-per-node=2", "--gpus-per-task=1", "--kill-on-bad-exit=0",
+		"gpuwrap", "--interval", "200ms", "--on-hang", steps, "--on-idle", steps, "--guard-grace", "1s", "--notify",
+		"cat >>notices", "--", "sh", "-c", script)
 }
 
 func TestSlurmGuardStopsAHangOnTwoNodes(t *testing.T) {
 	onBothSlurms(t, func(t *testing.T, slurm *harness.Slurm) {
 		// The second card of each node goes idle, and the first waits for it. No rank heeds TERM.
-		result := guardedJob(slurm, "phase all 5"+guardWork+"phase 0 1"+guardSpin+"phase 1 1\n", "2s:warn,3s:usr1,5s:term",
+		result := guardedJob(slurm, "phase all 5"+guardWork+"phase 0 1"+guardSpin+"phase 1 1\n",
+			"2s:warn,3s:usr1,5s:term",
 			`trap 'echo $SLURM_PROCID >>saved' USR1; trap '' TERM; while :; do sleep 0.2; done`)
 		t.Log(result.Stderr)
 		if result.Code != 123 || strings.Count(result.Stderr, "stopping it") != 1 {
@@ -53,12 +56,15 @@ func TestSlurmGuardSparesLongCheckpoints(t *testing.T) {
 		return "loop all\nphase all 3" + guardWork + "phase 0 " + seconds + "\nphase 1 " + seconds + guardSpin
 	}
 	// Checkpoints take longer than the work, but not as long as the limit.
-	if result := guardedJob(slurm, checkpoints("4"), "6s:term", "sleep 16"); result.Code != 0 || strings.Contains(result.Stderr, "guard:") {
+	if result := guardedJob(slurm, checkpoints("4"), "6s:term", "sleep 16"); result.Code != 0 ||
+		strings.Contains(result.Stderr, "guard:") {
 		t.Errorf("with short checkpoints: %v", result)
 	}
 	// This one outlasts the limit, and rank 0 is seen to write it.
-	writes := `[ $SLURM_PROCID != 0 ] || while :; do head -c 8M /dev/zero >/dev/null; sleep 0.2; done & sleep 13; kill $! 2>/dev/null; true`
-	if result := guardedJob(slurm, checkpoints("60"), "4s:term", writes); result.Code != 0 || strings.Contains(result.Stderr, "guard:") {
+	writes := `[ $SLURM_PROCID != 0 ] || while :; do head -c 8M /dev/zero >/dev/null; sleep 0.2; done & sleep 13; ` +
+		`kill $! 2>/dev/null; true`
+	if result := guardedJob(slurm, checkpoints("60"), "4s:term", writes); result.Code != 0 ||
+		strings.Contains(result.Stderr, "guard:") {
 		t.Errorf("with a long checkpoint: %v", result)
 	}
 	if result := guardedJob(slurm, checkpoints("60"), "4s:term", "sleep 80"); result.Code != 123 {

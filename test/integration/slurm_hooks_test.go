@@ -61,7 +61,8 @@ func (site hookedSite) start(t *testing.T) *harness.Slurm {
 	slurm := harness.StartSlurm(t, site.scenario, options)
 	slurm.Lab = slurm.With("GPUWRAP_CONFIG=" + slurm.Path("site.conf"))
 	t.Cleanup(func() {
-		if states := slurm.Admin.Run("sinfo", "-h", "-N", "-o", "%T %E").Stdout; strings.Contains(states, "drain") || strings.Contains(states, "down") {
+		if states := slurm.Admin.Run("sinfo", "-h", "-N", "-o", "%T %E").Stdout; strings.Contains(states, "drain") ||
+			strings.Contains(states, "down") {
 			t.Errorf("a node was drained:\n%s", states)
 		}
 		if t.Failed() {
@@ -78,7 +79,9 @@ func runBatch(slurm *harness.Slurm, args ...string) string {
 }
 
 func awaitNoRecorder(slurm *harness.Slurm) {
-	slurm.Await("every recorder to end", func() bool { return slurm.Admin.Try("pgrep", "-f", "^gpuwrap (hook|__record)").Code == 1 })
+	slurm.Await("every recorder to end", func() bool {
+		return slurm.Admin.Try("pgrep", "-f", "^gpuwrap (hook|__record)").Code == 1
+	})
 }
 
 func TestHooksRecordEveryJob(t *testing.T) {
@@ -86,11 +89,15 @@ func TestHooksRecordEveryJob(t *testing.T) {
 	holder := slurm.Submit("-w", "n1", "--gres=gpu:2", "--wrap", "echo up > holder; "+harness.Until("release"))
 	slurm.AwaitFile("holder")
 	heldInMetrics := startAgentBesideSlurm(slurm)
-	slurm.Await("the agent to name the job", func() bool { return heldInMetrics() == "0:"+holder+" 1:"+holder+" 2: 3:" })
-	job := runBatch(slurm, "-N2", "--gres=gpu:2", "-A", "physics", "-J", "sim|1", "-o", "job.out", "--wrap", "echo mine; sleep 2; exit 3")
+	slurm.Await("the agent to name the job", func() bool {
+		return heldInMetrics() == "0:"+holder+" 1:"+holder+" 2: 3:"
+	})
+	job := runBatch(slurm, "-N2", "--gres=gpu:2", "-A", "physics", "-J", "sim|1", "-o", "job.out", "--wrap",
+		"echo mine; sleep 2; exit 3")
 	report := slurm.Show("sim|1")
 	wantCards(t, report, "n1:2 n1:3 n2:0 n2:1")
-	if report.State != "failed" || *report.ExitCode != 3 || report.User != harness.JobUser || report.Account != "physics" || slurm.Show(holder).State != "running" {
+	if report.State != "failed" || *report.ExitCode != 3 || report.User != harness.JobUser ||
+		report.Account != "physics" || slurm.Show(holder).State != "running" {
 		t.Errorf("%+v", report)
 	}
 	harness.Contains(t, slurm.Read("job.out"), "mine\ngpuwrap: 4 GPUs for", "25% utilization", "gpureport show "+job)
@@ -101,7 +108,8 @@ func TestHooksRecordEveryJob(t *testing.T) {
 		t.Errorf("a cancelled job is %s", report.State)
 	}
 	slurm.Await("the agent to forget the jobs", func() bool { return heldInMetrics() == "0: 1: 2: 3:" })
-	if noGPUs := runBatch(slurm, "--wrap", "true"); slurm.Try("gpureport", "show", noGPUs).Code == 0 || !strings.Contains(slurm.Read("site-hook-ran"), noGPUs) {
+	if noGPUs := runBatch(slurm, "--wrap", "true"); slurm.Try("gpureport", "show", noGPUs).Code == 0 ||
+		!strings.Contains(slurm.Read("site-hook-ran"), noGPUs) {
 		t.Error("a job with no GPUs must leave no record, and the site's hook must still run")
 	}
 	// The summary is written as the job's owner, so a link gains nothing.
@@ -115,23 +123,28 @@ func TestHooksRecordEveryJob(t *testing.T) {
 		t.Error("array elements")
 	}
 
-	both := runBatch(slurm, "-N1", "-w", "n2", "-n2", "--gpus-per-task=1", "--wrap", "sleep 1; srun gpuwrap --interval 100ms -- sh -c 'gpuwrap mark train; sleep 2'")
+	both := runBatch(slurm, "-N1", "-w", "n2", "-n2", "--gpus-per-task=1", "--wrap",
+		"sleep 1; srun gpuwrap --interval 100ms -- sh -c 'gpuwrap mark train; sleep 2'")
 	report = slurm.Show(both)
 	wantCards(t, report, "n2:0 n2:1")
 	harness.Near(t, "GPU-seconds by hook and prefix", &report.GPUSeconds, 2*report.DurationS, 0.01)
-	if sources := slurm.Number("count(DISTINCT source) FROM samples WHERE job_id = '" + both + "'"); sources != 2 || report.RankCount != 2 || fmt.Sprint(report.GPUs[1].Ranks) != "[1]" ||
+	if sources := slurm.Number("count(DISTINCT source) FROM samples WHERE job_id = '" + both + "'"); sources != 2 ||
+		report.RankCount != 2 || fmt.Sprint(report.GPUs[1].Ranks) != "[1]" ||
 		report.Phases[len(report.Phases)-1].EnergyJ == 0 {
 		t.Errorf("%g sources: %+v", sources, report)
 	}
 	awaitNoRecorder(slurm)
 
 	file := strings.Fields(slurm.Run("find", "site/nobody", "-name", "*.parquet").Stdout)[0]
-	for _, attempt := range []string{"echo >> $0", "rm -f $0", "chmod 666 $0", "touch ${0%/*}/new", "mv site/nobody site/other", "mkdir site/bin"} {
+	for _, attempt := range []string{
+		"echo >> $0", "rm -f $0", "chmod 666 $0", "touch ${0%/*}/new", "mv site/nobody site/other", "mkdir site/bin",
+	} {
 		if slurm.Try("sh", "-c", attempt, file).Code == 0 {
 			t.Errorf("the owner can do: %s", attempt)
 		}
 	}
-	if slurm.Admin.As("bin").Try("cat", file).Code == 0 || slurm.Admin.Try("setpriv", "--reuid", "bin", "--regid", hookGroup, "--clear-groups", "cat", file).Code != 0 {
+	if slurm.Admin.As("bin").Try("cat", file).Code == 0 ||
+		slurm.Admin.Try("setpriv", "--reuid", "bin", "--regid", hookGroup, "--clear-groups", "cat", file).Code != 0 {
 		t.Error("only the owner and the admin group may read")
 	}
 	if owners := slurm.Admin.Run("find", "site", "!", "-user", hookUser).Stdout; owners != "" {
@@ -141,10 +154,12 @@ func TestHooksRecordEveryJob(t *testing.T) {
 
 func TestHooksFollowGresNumbering(t *testing.T) {
 	// With no PrologFlags=Alloc, a node that runs no step gets an Epilog and no Prolog.
-	slurm := hookedSlurm(t, "NodeName=n1 Name=gpu File=/dev/nvidia[3,1]\nNodeName=n1 Name=gpu File=/dev/nvidia[0,2]\nNodeName=n2 Name=gpu File=/dev/nvidia[0-3]\n")
+	slurm := hookedSlurm(t, "NodeName=n1 Name=gpu File=/dev/nvidia[3,1]\nNodeName=n1 Name=gpu File=/dev/nvidia[0,2]\n"+
+		"NodeName=n2 Name=gpu File=/dev/nvidia[0-3]\n")
 	var jobs []string
 	for position := range 4 {
-		jobs = append(jobs, slurm.Submit("-N2", "--gres=gpu:1", "--wrap", fmt.Sprintf("gpuwrap doctor --format json > allowed%d; %s", position, harness.Until("release"))))
+		jobs = append(jobs, slurm.Submit("-N2", "--gres=gpu:1", "--wrap",
+			fmt.Sprintf("gpuwrap doctor --format json > allowed%d; %s", position, harness.Until("release"))))
 		slurm.AwaitFile(fmt.Sprint("allowed", position))
 	}
 	slurm.Write("release", "")
@@ -157,7 +172,8 @@ func TestHooksFollowGresNumbering(t *testing.T) {
 	}
 
 	// Newer Slurms name the GPUs by UUID.
-	other := strings.Fields(slurm.Admin.With("NVMLSIM_NODE=n1").Run("sh", "-c", "gpuwrap doctor --format json | jq -r '.gpus[2].uuid'").Stdout)[0]
+	other := strings.Fields(slurm.Admin.With("NVMLSIM_NODE=n1").Run("sh", "-c",
+		"gpuwrap doctor --format json | jq -r '.gpus[2].uuid'").Stdout)[0]
 	slurm.Write("meddle", "export CUDA_VISIBLE_DEVICES="+other)
 	wantCards(t, slurm.Show(runBatch(slurm, "-w", "n1", "--gres=gpu:1", "--wrap", "sleep 1")), "n1:2")
 }
@@ -175,7 +191,8 @@ func TestHooksSurviveFaults(t *testing.T) {
 		slurm.Run("srun", "-w", "n1", "--gres=gpu:1", "true")
 		slurm.Await("the Epilog", func() bool { return slurm.Run("squeue", "-h").Stdout == "" })
 	}
-	harness.Contains(t, slurm.Admin.Run("cat", "/run/gpuwrap/hook.log").Stdout, "does not answer", "no-such-user", "no site_dir")
+	harness.Contains(t, slurm.Admin.Run("cat", "/run/gpuwrap/hook.log").Stdout, "does not answer",
+		"no-such-user", "no site_dir")
 
 	// The store refuses the service account. The next job brings the spool in.
 	slurm.Write("meddle", "")
@@ -191,14 +208,18 @@ func TestHooksSurviveFaults(t *testing.T) {
 
 	// A reboot kills everything and empties /run. Then comes an ordinary requeue.
 	harness.Must(t, os.Remove(slurm.Path("meddle")))
-	job := slurm.Submit("--requeue", "-w", "n2", "--gres=gpu:1", "--wrap", `sleep 1; [ "$SLURM_RESTART_COUNT" = 2 ] || sleep 600`)
-	for attempt, before := range []string{"for s in STOP KILL; do pkill -$s -f '^gpuwrap (hook|__record)'; done; rm -r /run/gpuwrap", "true"} {
+	job := slurm.Submit("--requeue", "-w", "n2", "--gres=gpu:1", "--wrap",
+		`sleep 1; [ "$SLURM_RESTART_COUNT" = 2 ] || sleep 600`)
+	for attempt, before := range []string{
+		"for s in STOP KILL; do pkill -$s -f '^gpuwrap (hook|__record)'; done; rm -r /run/gpuwrap", "true",
+	} {
 		slurm.AwaitRows(12, fmt.Sprintf("job_id = '%s' AND attempt = %d", job, attempt))
 		slurm.Admin.Run("sh", "-c", before)
 		requeue(slurm, job)
 	}
 	slurm.AwaitEnd(job)
-	if report := slurm.Show(job); len(report.Attempts) != 3 || report.Attempts[1].State != "killed" || report.Attempts[0].State != "killed" || report.Attempts[0].DurationS < 0.9 || report.State != "completed" {
+	if report := slurm.Show(job); len(report.Attempts) != 3 || report.Attempts[1].State != "killed" ||
+		report.Attempts[0].State != "killed" || report.Attempts[0].DurationS < 0.9 || report.State != "completed" {
 		t.Errorf("%+v", report)
 	}
 	awaitNoRecorder(slurm)

@@ -53,13 +53,15 @@ func TestPyTorchDDPByPrefixAndByHooks(t *testing.T) {
 	// The hooks stand aside for the first job, which leaves the prefix alone to record it.
 	for _, c := range []struct{ source, prefix, meddle string }{{"wrap", "gpuwrap --", "exit 0"}, {"hook", "", ""}} {
 		slurm.Write("meddle", c.meddle)
-		job := slurm.Submit("-N2", "--ntasks-per-node=1", "--gpus-per-node=2", "-o", c.source+".out", "--wrap", "srun "+c.prefix+
-			" pytorch/bin/python -m torch.distributed.run --nnodes=2 --nproc-per-node=2"+
-			" --rdzv-backend=c10d --rdzv-id=$SLURM_JOB_ID --rdzv-endpoint=n1:$((29500 + SLURM_JOB_ID)) train.py")
+		job := slurm.Submit("-N2", "--ntasks-per-node=1", "--gpus-per-node=2", "-o", c.source+".out",
+			"--wrap", "srun "+c.prefix+
+				" pytorch/bin/python -m torch.distributed.run --nnodes=2 --nproc-per-node=2"+
+				" --rdzv-backend=c10d --rdzv-id=$SLURM_JOB_ID --rdzv-endpoint=n1:$((29500 + SLURM_JOB_ID)) train.py")
 		slurm.AwaitEnd(job)
 		output, weights := slurm.Read(c.source+".out"), slurm.Read("trained-"+job+"-0")
 		for rank := range 4 {
-			if got := slurm.Read(fmt.Sprintf("trained-%s-%d", job, rank)); got != weights || !strings.HasPrefix(got, "4 ") {
+			if got := slurm.Read(fmt.Sprintf("trained-%s-%d", job, rank)); got != weights ||
+				!strings.HasPrefix(got, "4 ") {
 				t.Fatalf("%s: rank %d has %q, and rank 0 %q:\n%s", c.source, rank, got, weights, output)
 			}
 		}
@@ -68,7 +70,8 @@ func TestPyTorchDDPByPrefixAndByHooks(t *testing.T) {
 		t.Log(text)
 		wantCards(t, report, "n1:0 n1:1 n2:0 n2:1")
 		harness.Contains(t, text, "completed", "4 of 4 allocated GPUs", "user nobody")
-		if others := slurm.Number(fmt.Sprintf("count(*) FROM samples WHERE job_id = '%s' AND source <> '%s'", job, c.source)); others > 0 {
+		if others := slurm.Number(
+			fmt.Sprintf("count(*) FROM samples WHERE job_id = '%s' AND source <> '%s'", job, c.source)); others > 0 {
 			t.Errorf("%s: %g rows have another source", c.source, others)
 		}
 		if report.DurationS < 6 || strings.Contains(output, "gpuwrap: warning") {

@@ -71,7 +71,8 @@ func TestSlurmLayouts(t *testing.T) {
 				t.Errorf("%s:%d has ranks %v, want %d", gpu.Node, gpu.Card(), gpu.Ranks, rank)
 			}
 		}
-		harness.Contains(t, slurm.Run("gpureport", "show", "1").Stdout, "8 of 8 allocated GPUs", "8 of 8 ranks", "user nobody")
+		harness.Contains(t, slurm.Run("gpureport", "show", "1").Stdout, "8 of 8 allocated GPUs",
+			"8 of 8 ranks", "user nobody")
 
 		slurm.Run("srun", "-N1", "-w", "n1", "-n4", "--gpus-per-node=4", "gpuwrap", "--", "sleep", "2")
 		shared := slurm.Show("2")
@@ -98,7 +99,8 @@ func TestSlurmLayouts(t *testing.T) {
 
 func TestSlurmArraysAndRequeues(t *testing.T) {
 	onBothSlurms(t, func(t *testing.T, slurm *harness.Slurm) {
-		array := slurm.Submit("-a", "5-7", "-w", "n1", "--gres=gpu:1", "--wrap", "gpuwrap -- sh -c 'echo up > element$SLURM_ARRAY_TASK_ID; until [ -e go ]; do sleep .1; done; sleep 1'")
+		array := slurm.Submit("-a", "5-7", "-w", "n1", "--gres=gpu:1", "--wrap",
+			"gpuwrap -- sh -c 'echo up > element$SLURM_ARRAY_TASK_ID; until [ -e go ]; do sleep .1; done; sleep 1'")
 		for element := 5; element <= 7; element++ {
 			slurm.AwaitFile(fmt.Sprint("element", element))
 		}
@@ -111,13 +113,15 @@ func TestSlurmArraysAndRequeues(t *testing.T) {
 			t.Errorf("the array lists %d elements, want 3", len(elements))
 		}
 
-		job := slurm.Submit("--requeue", "-w", "n2", "--gres=gpu:2", "--wrap", `srun gpuwrap -- sh -c 'sleep 2; echo up > attempt; [ -n "$SLURM_RESTART_COUNT" ] || sleep 60'`)
+		job := slurm.Submit("--requeue", "-w", "n2", "--gres=gpu:2", "--wrap",
+			`srun gpuwrap -- sh -c 'sleep 2; echo up > attempt; [ -n "$SLURM_RESTART_COUNT" ] || sleep 60'`)
 		slurm.AwaitFile("attempt")
 		requeue(slurm, job)
 		slurm.AwaitEnd(job)
 		report := slurm.Show(job)
 		wantCards(t, report, "n2:0 n2:1")
-		if len(report.Attempts) != 2 || report.Attempts[0].State != "killed" || report.State != "completed" || *report.GPUCount != 2 {
+		if len(report.Attempts) != 2 || report.Attempts[0].State != "killed" || report.State != "completed" ||
+			*report.GPUCount != 2 {
 			t.Fatalf("requeued job: %+v", report)
 		}
 		harness.Near(t, "duration", &report.DurationS, report.Attempts[0].DurationS+report.Attempts[1].DurationS, 1e-6)
@@ -128,7 +132,8 @@ func TestSlurmArraysAndRequeues(t *testing.T) {
 func TestSlurmWrongFormsWarn(t *testing.T) {
 	t.Parallel()
 	slurm := harness.StartSlurm(t, fourCards, harness.SlurmOptions{})
-	harness.Contains(t, slurm.Run("gpuwrap", "--", "srun", "-N2", "true").Stderr, "only this node is measured", "srun [OPTIONS] gpuwrap -- COMMAND")
+	harness.Contains(t, slurm.Run("gpuwrap", "--", "srun", "-N2", "true").Stderr, "only this node is measured",
+		"srun [OPTIONS] gpuwrap -- COMMAND")
 
 	job := slurm.Submit("-N2", "--gres=gpu:4", "-o", "batch.out", "--wrap", "gpuwrap -- sleep 1")
 	slurm.AwaitEnd(job)

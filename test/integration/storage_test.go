@@ -88,7 +88,10 @@ func mountSickStore(lab *harness.Lab) (*harness.Lab, *sickFS) {
 
 func TestSickStorage(t *testing.T) {
 	t.Parallel()
-	for says, fault := range map[string]syscall.Errno{"does not answer": hung, "no space left": syscall.ENOSPC, "quota exceeded": syscall.EDQUOT, "read-only": syscall.EROFS} {
+	for says, fault := range map[string]syscall.Errno{
+		"does not answer": hung, "no space left": syscall.ENOSPC, "quota exceeded": syscall.EDQUOT,
+		"read-only": syscall.EROFS,
+	} {
 		for _, course := range []string{"from the start", "from mid-run", "for a while"} {
 			t.Run(says+" "+course, func(t *testing.T) {
 				t.Parallel()
@@ -111,7 +114,8 @@ func TestSickStorage(t *testing.T) {
 				}
 				lab.Write("stop", "")
 				result := wrapper.Wait()
-				if result.Code != 7 || result.Stdout != "out\n" || strings.Count(result.Stderr, "warning") != 1 || !strings.Contains(result.Stderr, says) {
+				if result.Code != 7 || result.Stdout != "out\n" || strings.Count(result.Stderr, "warning") != 1 ||
+					!strings.Contains(result.Stderr, says) {
 					t.Fatal(result)
 				}
 				if course != "for a while" {
@@ -150,7 +154,9 @@ func TestAStoreThatUsersShare(t *testing.T) {
 	lab := harness.New(t, oneCard).Shareable().With("GPUWRAP_RUN=same-name")
 	lab.As("daemon").Run("sh", "-c", "umask 0; gpuwrap -- true")
 	lab.As("nobody").Run("sh", "-c", "umask 077; gpuwrap -- true")
-	if mine := lab.As("daemon").Run("gpureport", "list"); len(lab.List()) != 2 || mine.Stderr != "gpureport: left out the private runs of 1 other user\n" || lab.As("daemon").Show().User != "daemon" {
+	if mine := lab.As("daemon").Run("gpureport", "list"); len(lab.List()) != 2 ||
+		mine.Stderr != "gpureport: left out the private runs of 1 other user\n" ||
+		lab.As("daemon").Show().User != "daemon" {
 		t.Errorf("%v", mine)
 	}
 	if lab.As("nobody").Try("touch", "store/daemon/intruder").Code == 0 {
@@ -179,7 +185,8 @@ func TestOtherUsersOnTheCardAreNamed(t *testing.T) {
 	lab.As("daemon").Start("sh", "-c", onCard)
 	lab.As("nobody").Start("gpuwrap", "--interval", "100ms", "--", "sh", "-c", onCard)
 	lab.AwaitRows(1, "other_processes = 1 AND job_mem_used_mib = 100")
-	if namespace, _ := os.Readlink("/proc/self/ns/pid"); namespace == "pid:[4026531836]" { // elsewhere a PID proves no owner
+	// elsewhere a PID proves no owner
+	if namespace, _ := os.Readlink("/proc/self/ns/pid"); namespace == "pid:[4026531836]" {
 		if gpu := lab.Show().GPUs[0]; strings.Join(gpu.OtherUsers, ",") != "daemon" || !gpu.PowerShared {
 			t.Errorf("%+v", gpu)
 		}

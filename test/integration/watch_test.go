@@ -13,7 +13,8 @@ import (
 func TestWatchInTmux(t *testing.T) {
 	t.Parallel()
 	lab := harness.New(t, "cards 8 h100\nphase 0-4,6,7 1 util=97 mem_util=54 power=640 mem=68400 noise=3\n").
-		With("CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7", "GPUWRAP_INTERVAL=200ms", "GPUWRAP_REPORT_CONFIG=report.conf", "SHELL=/bin/sh")
+		With("CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7", "GPUWRAP_INTERVAL=200ms",
+			"GPUWRAP_REPORT_CONFIG=report.conf", "SHELL=/bin/sh")
 	lab.Write("report.conf", "min_run = 1s\n")
 	command := []string{harness.Tool(t, "", "tmux"), "-u", "-S", lab.Path("tmux"), "-f", "/dev/null"}
 	tmux := func(args ...string) string { return lab.Run(append(command, args...)...).Stdout }

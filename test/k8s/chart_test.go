@@ -12,13 +12,16 @@ import (
 
 // testLabels has the labeller's DaemonSet from the main release, and installs its Job as another.
 func testLabels(c *cluster) {
-	c.create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: plugin}, data: {any: "{version: v1, sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}}"}}`)
-	c.helm("install", "once", shipped("helm/gpuwrap"), "--set", "agent.enabled=false,labeller.enabled=true,labeller.kind=Job,labeller.nodes={node1},labeller.fileName=once,"+
-		"labeller.migStrategy=mixed,labeller.pluginConfig.configMap=plugin,labeller.pluginConfig.key=any")
+	c.create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: plugin}, data: {any: "{version: v1, sharing: ` +
+		`{timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}}"}}`)
+	c.helm("install", "once", shipped("helm/gpuwrap"), "--set",
+		"agent.enabled=false,labeller.enabled=true,labeller.kind=Job,labeller.nodes={node1},labeller.fileName=once,"+
+			"labeller.migStrategy=mixed,labeller.pluginConfig.configMap=plugin,labeller.pluginConfig.key=any")
 	c.kubectl("wait", "--for=condition=Complete", "--timeout="+patience.String(), "--all", "jobs")
 	const features = "k8s/etc/kubernetes/node-feature-discovery/features.d/"
 	for name, replicas := range map[string]int{"gpuwrap": 1, "once": 4} {
-		harness.Contains(c.T, c.AwaitFile(features+name), fmt.Sprint("nvidia.com/gpu.count=", cardCount), fmt.Sprint("nvidia.com/gpu.replicas=", replicas),
+		harness.Contains(c.T, c.AwaitFile(features+name), fmt.Sprint("nvidia.com/gpu.count=", cardCount),
+			fmt.Sprint("nvidia.com/gpu.replicas=", replicas),
 			"nvidia.com/gpu.family=hopper", "nvidia.com/gpu.product=Simulated-NVIDIA-H100")
 	}
 	harness.Contains(c.T, c.Read(features+"once"), "nvidia.com/mig.strategy=mixed")
@@ -41,9 +44,11 @@ func testChartVariants(c *cluster) {
 func (c *cluster) checkPrivileges() {
 	status := c.kubectl("exec", "daemonset/gpuwrap-agent", "--", "cat", "/proc/1/status")
 	harness.Contains(c.T, status, "gpuagent", "CapEff:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2")
-	for line := range strings.Lines(c.kubectl("auth", "can-i", "--list", "--no-headers", "--as=system:serviceaccount:gpuwrap:gpuwrap")) {
+	for line := range strings.Lines(
+		c.kubectl("auth", "can-i", "--list", "--no-headers", "--as=system:serviceaccount:gpuwrap:gpuwrap")) {
 		// Everyone may ask about themselves, and read the API's public paths.
-		if words := strings.Join(strings.Fields(line), " "); !strings.HasPrefix(words, "self") && !strings.HasPrefix(words, "[/") && words != "pods [] [] [list watch]" {
+		if words := strings.Join(strings.Fields(line), " "); !strings.HasPrefix(words, "self") &&
+			!strings.HasPrefix(words, "[/") && words != "pods [] [] [list watch]" {
 			c.T.Errorf("the agent may use %s", words)
 		}
 	}

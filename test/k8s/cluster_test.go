@@ -39,7 +39,8 @@ type cluster struct {
 // patience is longer than the harness's: to a busy machine's scheduler, the cluster's cgroup is a single process.
 const patience = 3 * harness.Patience
 
-// Await replaces the lab's. It rests for longer than each look took, since the subtests' polling would otherwise starve the pods.
+// Await replaces the lab's. It rests for longer than each look took,
+// since the subtests' polling would otherwise starve the pods.
 func (c *cluster) Await(what string, holds func() bool) {
 	c.T.Helper()
 	for deadline := time.Now().Add(patience); ; {
@@ -66,8 +67,11 @@ func startCluster(t *testing.T) *cluster {
 	}
 	lab := harness.New(t, scenario())
 	lab.Store = lab.Path("k8s/lib/gpuwrap")
-	c := &cluster{namespace: "default", Lab: lab.With("GPUWRAP_DIR="+lab.Store, "KUBECONFIG="+lab.Path("k8s/kubeconfig"), "NVMLSIM_NODE=node1",
-		"PATH="+lab.Getenv("PATH")+":/usr/sbin:/sbin")}
+	c := &cluster{
+		namespace: "default",
+		Lab: lab.With("GPUWRAP_DIR="+lab.Store, "KUBECONFIG="+lab.Path("k8s/kubeconfig"), "NVMLSIM_NODE=node1",
+			"PATH="+lab.Getenv("PATH")+":/usr/sbin:/sbin"),
+	}
 	c.installDriver()
 	c.boot()
 	c.connect()
@@ -78,7 +82,8 @@ func startCluster(t *testing.T) *cluster {
 			Spec   struct{ Taints []struct{ Key string } }
 			Status struct{ Allocatable map[string]string }
 		}
-		return c.get("/api/v1/nodes/node1", &node) == nil && len(node.Spec.Taints) == 0 && node.Status.Allocatable["nvidia.com/gpu"] == fmt.Sprint(cardCount)
+		return c.get("/api/v1/nodes/node1", &node) == nil && len(node.Spec.Taints) == 0 &&
+			node.Status.Allocatable["nvidia.com/gpu"] == fmt.Sprint(cardCount)
 	})
 	return c
 }
@@ -97,14 +102,16 @@ func (c *cluster) boot() {
 	c.Write("k8s/log/init", "")
 	log, err := os.OpenFile(c.Path("k8s/log/init"), os.O_WRONLY|os.O_APPEND, 0)
 	harness.Must(c.T, err)
-	init := c.With("PATH="+filepath.Dir(tool(c.T, "kubelet"))+":"+c.Getenv("PATH")).Command(filepath.Join(harness.Root(), "test/k8s/cluster-up.sh"), c.Path("k8s"))
+	init := c.With("PATH="+filepath.Dir(tool(c.T, "kubelet"))+":"+c.Getenv("PATH")).Command(
+		filepath.Join(harness.Root(), "test/k8s/cluster-up.sh"), c.Path("k8s"))
 	init.Stdout, init.Stderr, init.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	stdin, err := init.StdinPipe() // if the test dies, this closes and the cluster ends
 	harness.Must(c.T, err)
 	harness.Must(c.T, init.Start())
 	c.T.Cleanup(func() {
 		if c.T.Failed() {
-			c.T.Log(c.Try("bash", "-c", "tail -n 8 k8s/log/{init,kubelet,prometheus,adapter} k8s/var-log/pods/*/*/*.log | cut -c -400").Stdout)
+			c.T.Log(c.Try("bash", "-c",
+				"tail -n 8 k8s/log/{init,kubelet,prometheus,adapter} k8s/var-log/pods/*/*/*.log | cut -c -400").Stdout)
 		}
 		_, _ = stdin.Close(), log.Close()
 		if err := init.Wait(); err != nil {
@@ -140,11 +147,13 @@ func inNetwork[T any](c *cluster, open func() (T, error)) (socket T, err error) 
 		defer close(done)
 		runtime.LockOSThread() // never unlocked, so that the thread ends with the goroutine
 		var namespace *os.File
-		if namespace, err = os.Open("/proc/" + c.pid + "/ns/net"); err != nil {
+		namespace, err = os.Open("/proc/" + c.pid + "/ns/net")
+		if err != nil {
 			return
 		}
 		defer func() { _ = namespace.Close() }()
-		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
+		err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
+		if err == nil {
 			socket, err = open()
 		}
 	}()
@@ -162,7 +171,10 @@ func (c *cluster) listen(port string) net.Listener {
 // inside runs commands on the node.
 func (c *cluster) inside() *harness.Lab {
 	lab, namespaces := c.With(), "/proc/"+c.pid+"/ns/"
-	lab.Prefix = []string{"nsenter", "--net=" + namespaces + "net", "--mount=" + namespaces + "mnt", "--pid=" + namespaces + "pid_for_children", "--", "env", "-C", c.Dir}
+	lab.Prefix = []string{
+		"nsenter", "--net=" + namespaces + "net", "--mount=" + namespaces + "mnt",
+		"--pid=" + namespaces + "pid_for_children", "--", "env", "-C", c.Dir,
+	}
 	return lab
 }
 
@@ -187,7 +199,8 @@ func (c *cluster) in(t *testing.T, namespace string) *cluster {
 	})
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(other.kubectl("get", "pods") + other.kubectl("get", "events", "--field-selector=reason!=MissingClusterDNS"))
+			t.Log(other.kubectl("get", "pods") + other.kubectl("get", "events",
+				"--field-selector=reason!=MissingClusterDNS"))
 		}
 	})
 	return &other

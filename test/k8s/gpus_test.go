@@ -31,14 +31,17 @@ func scenario() string {
 	return lines
 }
 
-// installDriver gives the node a container runtime that, like NVIDIA's, brings the driver into the containers that ask for it.
+// installDriver gives the node a container runtime that, like NVIDIA's,
+// brings the driver into the containers that ask for it.
 func (c *cluster) installDriver() {
-	for _, device := range harness.JSON[struct{ Devices []struct{ UUID string } }](c.Lab, "gpu-metrics", "--format", "json").Devices {
+	for _, device := range harness.JSON[struct{ Devices []struct{ UUID string } }](c.Lab, "gpu-metrics",
+		"--format", "json").Devices {
 		c.cards = append(c.cards, device.UUID)
 	}
 	c.Write("k8s/simulator/cards.json", toJSON(c.cards))
 	c.Write("k8s/simulator/scenario.sim", scenario())
-	c.Write("k8s/simulator/env", "LD_LIBRARY_PATH=/simulator\nNVMLSIM_SCENARIO=/simulator/scenario.sim\nNVMLSIM_NODE=node1\nNVMLSIM_DEV=/dev\nNVMLSIM_UTIL=/simulator/util\n")
+	c.Write("k8s/simulator/env", "LD_LIBRARY_PATH=/simulator\nNVMLSIM_SCENARIO=/simulator/scenario.sim\n"+
+		"NVMLSIM_NODE=node1\nNVMLSIM_DEV=/dev\nNVMLSIM_UTIL=/simulator/util\n")
 	c.Run("cp", filepath.Join(harness.SimulatorDir(c.T), "libnvidia-ml.so.1"), "k8s/simulator/")
 	c.Run("cp", filepath.Join(harness.Root(), "test/k8s/testdata/nvidia-runtime"), "k8s/")
 }
@@ -76,12 +79,15 @@ func (c *cluster) serveDevicePlugin() {
 	go func() { _ = server.Serve(listener) }()
 	c.T.Cleanup(func() { _ = server.Close() })
 
-	kubelet := http.Client{Transport: &http.Transport{Protocols: &cleartextHTTP2, Dial: dialKubelet}} //nolint:staticcheck // no deadline is needed
+	//nolint:staticcheck // no deadline is needed
+	kubelet := http.Client{Transport: &http.Transport{Protocols: &cleartextHTTP2, Dial: dialKubelet}}
 	registration := grpcFrame(field(1, "v1beta1") + field(2, "gpu.sock") + field(3, "nvidia.com/gpu"))
-	response, err := kubelet.Post("http://kubelet/v1beta1.Registration/Register", "application/grpc", bytes.NewReader(registration))
+	response, err := kubelet.Post("http://kubelet/v1beta1.Registration/Register", "application/grpc",
+		bytes.NewReader(registration))
 	harness.Must(c.T, err)
 	defer func() { _ = response.Body.Close() }()
-	if _, _ = io.Copy(io.Discard, response.Body); response.Trailer.Get("Grpc-Status") != "0" {
+	_, _ = io.Copy(io.Discard, response.Body)
+	if response.Trailer.Get("Grpc-Status") != "0" {
 		c.T.Fatalf("the kubelet refused the device plugin: %v %v", response.Header, response.Trailer)
 	}
 }
@@ -100,8 +106,11 @@ func (c *cluster) answerKubelet(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	case "Allocate": // the kubelet asks for one container at a time
-		given := slices.DeleteFunc(slices.Clone(c.cards), func(uuid string) bool { return !bytes.Contains(request, []byte(uuid)) })
-		_, _ = w.Write(grpcFrame(field(1, field(1, field(1, "NVIDIA_VISIBLE_DEVICES")+field(2, strings.Join(given, ","))))))
+		given := slices.DeleteFunc(slices.Clone(c.cards), func(uuid string) bool {
+			return !bytes.Contains(request, []byte(uuid))
+		})
+		_, _ = w.Write(
+			grpcFrame(field(1, field(1, field(1, "NVIDIA_VISIBLE_DEVICES")+field(2, strings.Join(given, ","))))))
 	default:
 		_, _ = w.Write(grpcFrame(""))
 	}

@@ -40,7 +40,10 @@ func (c *cluster) runIn(namespace string) run {
 func (c *cluster) awaitEnd() harness.Report {
 	c.T.Helper()
 	c.Await("the run to end", func() bool {
-		return c.Number(fmt.Sprintf("count(*) FROM ranks JOIN runs USING (run_id) WHERE namespace = '%s' AND ranks.state = 'running'", c.namespace)) == 0
+		return c.Number(
+			fmt.Sprintf(
+				"count(*) FROM ranks JOIN runs USING (run_id) WHERE namespace = '%s' AND ranks.state = 'running'",
+				c.namespace)) == 0
 	})
 	return c.Show(c.runIn(c.namespace).RunID)
 }
@@ -49,14 +52,17 @@ func (c *cluster) awaitEnd() harness.Report {
 func (c *cluster) awaitSamples(gpus int, sources ...string) {
 	c.T.Helper()
 	c.Await(fmt.Sprint("samples from ", sources), func() bool {
-		return int(c.Number(fmt.Sprintf(`count(*) FROM (SELECT source, uuid FROM samples WHERE namespace = '%s' AND source IN ('%s') GROUP BY ALL HAVING sum(duration_s) >= 2)`,
-			c.namespace, strings.Join(sources, "', '")))) == gpus*len(sources)
+		return int(
+			c.Number(fmt.Sprintf(`count(*) FROM (SELECT source, uuid FROM samples WHERE namespace = '%s' AND source `+
+				`IN ('%s') GROUP BY ALL HAVING sum(duration_s) >= 2)`,
+				c.namespace, strings.Join(sources, "', '")))) == gpus*len(sources)
 	})
 }
 
 func (c *cluster) utilizationOf(uuid string) float64 { return utilization(slices.Index(c.cards, uuid)) }
 
-// runToEnd lets running pods, given in the order of their ranks, be recorded and then exit. It checks that they are one run with their own GPUs.
+// runToEnd lets running pods, given in the order of their ranks, be recorded and then exit.
+// It checks that they are one run with their own GPUs.
 func (c *cluster) runToEnd(pods []string, lastStatus int, sources ...string) harness.Report {
 	c.T.Helper()
 	rankOf := map[string]int{}
@@ -74,7 +80,8 @@ func (c *cluster) runToEnd(pods []string, lastStatus int, sources ...string) har
 	c.finish(pods[len(pods)-1], lastStatus)
 
 	report := c.awaitEnd()
-	if report.Orchestrator != "k8s" || report.RankCount != len(pods) || len(report.GPUs) != len(rankOf) || toJSON(report.GPUCount) != fmt.Sprint(len(rankOf)) ||
+	if report.Orchestrator != "k8s" || report.RankCount != len(pods) || len(report.GPUs) != len(rankOf) ||
+		toJSON(report.GPUCount) != fmt.Sprint(len(rankOf)) ||
 		toJSON(report.ExitCode) != fmt.Sprint(lastStatus) || (report.State == "completed") != (lastStatus == 0) {
 		c.T.Errorf("want %d ranks, the GPUs %v and status %d; got %s", len(pods), rankOf, lastStatus, toJSON(report))
 	}
@@ -83,7 +90,9 @@ func (c *cluster) runToEnd(pods []string, lastStatus int, sources ...string) har
 			c.T.Errorf("the ranks were given %v, but the report has %s", rankOf, toJSON(gpu))
 		}
 		harness.Near(c.T, "utilization", gpu.GPUUtilPct, c.utilizationOf(gpu.UUID), 0.001)
-		span := c.Number(fmt.Sprintf("epoch(max(collected_at) - min(collected_at)) FROM samples WHERE run_id = '%s' AND uuid = '%s'", report.RunID, gpu.UUID))
+		span := c.Number(
+			fmt.Sprintf("epoch(max(collected_at) - min(collected_at)) FROM samples WHERE run_id = '%s' AND uuid = '%s'",
+				report.RunID, gpu.UUID))
 		if gpu.MeasuredGPUSeconds > span+0.1 {
 			c.T.Errorf("%s counts for %g s, and was recorded for %g s", gpu.UUID, gpu.MeasuredGPUSeconds, span)
 		}
@@ -99,7 +108,8 @@ func (c *cluster) checkChargeback(report harness.Report) {
 		RunCount   int     `json:"run_count"`
 		GPUSeconds float64 `json:"gpu_seconds"`
 	}
-	groups := harness.JSON[struct{ Groups []group }](c.Lab, "gpureport", "fleet", "--by", "namespace", "--format", "json").Groups
+	groups := harness.JSON[struct{ Groups []group }](c.Lab, "gpureport", "fleet", "--by", "namespace",
+		"--format", "json").Groups
 	at := slices.IndexFunc(groups, func(g group) bool { return g.Key == c.namespace })
 	if at < 0 || groups[at].RunCount != 1 {
 		c.T.Fatalf("want one run charged to %s, got %+v", c.namespace, groups)
@@ -109,8 +119,10 @@ func (c *cluster) checkChargeback(report harness.Report) {
 
 func testIndexedJob(c *cluster) {
 	c.kubectl("apply", "-f", shipped("examples/indexed-job.yaml"))
-	slurm := harness.StartSlurm(c.T.(*testing.T), "cards 4 a100\nphase all 1 util=90 power=250\n", harness.SlurmOptions{})
-	slurm.Run("srun", "--ntasks=2", "--gpus-per-task=2", "gpuwrap", "--dir", c.Store, "--run", "on-slurm", "--", "sleep", "2")
+	slurm := harness.StartSlurm(c.T.(*testing.T), "cards 4 a100\nphase all 1 util=90 power=250\n",
+		harness.SlurmOptions{})
+	slurm.Run("srun", "--ntasks=2", "--gpus-per-task=2", "gpuwrap", "--dir", c.Store, "--run", "on-slurm",
+		"--", "sleep", "2")
 
 	pods := c.awaitRunning(2)
 	c.awaitSeries(pods[0], c.cardsOf(pods[0]))
@@ -120,13 +132,16 @@ func testIndexedJob(c *cluster) {
 		c.T.Errorf("job %q printed:\n%s", report.JobID, logs)
 	}
 
-	compared := harness.JSON[struct{ Runs []harness.Report }](c.Lab, "gpureport", "compare", "on-slurm", report.RunID, "--format", "json").Runs
-	if len(compared) != 2 || compared[0].Orchestrator != "slurm" || compared[1].Orchestrator != "k8s" || toJSON(compared[0].GPUCount) != "4" || toJSON(compared[1].GPUCount) != "4" {
+	compared := harness.JSON[struct{ Runs []harness.Report }](c.Lab, "gpureport", "compare", "on-slurm", report.RunID,
+		"--format", "json").Runs
+	if len(compared) != 2 || compared[0].Orchestrator != "slurm" || compared[1].Orchestrator != "k8s" ||
+		toJSON(compared[0].GPUCount) != "4" || toJSON(compared[1].GPUCount) != "4" {
 		c.T.Fatalf("compare gave %s", toJSON(compared))
 	}
 	harness.Near(c.T, "utilization on Slurm", compared[0].GPUUtilPct, 90, 0.001)
 	harness.Near(c.T, "utilization on Kubernetes", compared[1].GPUUtilPct, *report.GPUUtilPct, 0.001)
-	c.T.Log("\n" + c.Run("gpureport", "show", report.RunID).Stdout + c.Run("gpureport", "ranks", report.RunID).Stdout + c.Run("gpureport", "compare", "on-slurm", report.RunID).Stdout)
+	c.T.Log("\n" + c.Run("gpureport", "show", report.RunID).Stdout + c.Run("gpureport", "ranks",
+		report.RunID).Stdout + c.Run("gpureport", "compare", "on-slurm", report.RunID).Stdout)
 }
 
 // reconcile applies an example, and then does its controller's work by a jq program.
@@ -147,7 +162,8 @@ func testPyTorchJob(c *cluster) {
 
 // unwrappedJob has nothing of gpuwrap's. POD_NAME is for the test's workload.
 func unwrappedJob(pods int) string {
-	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: plain}, spec: {completionMode: Indexed, completions: %[1]d, parallelism: %[1]d, backoffLimit: 0,
+	return fmt.Sprintf(
+		`{apiVersion: batch/v1, kind: Job, metadata: {name: plain}, spec: {completionMode: Indexed, completions: %[1]d, parallelism: %[1]d, backoffLimit: 0,
   template: {metadata: {labels: {team: vision, unasked: x}}, spec: {restartPolicy: Never, containers: [{name: main, image: "registry.example.com/train:1",
     resources: {limits: {nvidia.com/gpu: 1}}, env: [{name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}}}}`, pods)
 }
@@ -177,7 +193,8 @@ func testDeletedPod(c *cluster) {
 	before := c.Number(wrappersRows)
 	c.kubectl("delete", "pod", pod, "--grace-period=1")
 	report := c.awaitEnd()
-	if after := c.Number(wrappersRows); after < before || report.State != "killed" || len(report.GPUs) != 1 || report.GPUs[0].UUID != uuid {
+	if after := c.Number(wrappersRows); after < before || report.State != "killed" || len(report.GPUs) != 1 ||
+		report.GPUs[0].UUID != uuid {
 		c.T.Fatalf("%g rows before and %g after; want a killed run on %s, got %s", before, after, uuid, toJSON(report))
 	}
 	harness.Near(c.T, "utilization", report.GPUUtilPct, c.utilizationOf(uuid), 0.001)

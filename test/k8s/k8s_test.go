@@ -16,17 +16,20 @@ import (
 
 func testdata(name string) string { return filepath.Join(harness.Root(), "test/k8s/testdata", name) }
 
-// TestCluster installs the chart, runs the shipped examples side by side, each in a namespace of its own, and then loses the node.
+// TestCluster installs the chart, runs the shipped examples side by side, each in a namespace of its own,
+// and then loses the node.
 func TestCluster(t *testing.T) {
 	t.Parallel()
 	began := time.Now()
 	c := startCluster(t).in(t, "gpuwrap")
 	step := func(name string) {
-		t.Logf("%3.0f s, and %3.0f s of CPU in the cluster: %s", time.Since(began).Seconds(), c.cpuTime().Seconds(), name)
+		t.Logf("%3.0f s, and %3.0f s of CPU in the cluster: %s", time.Since(began).Seconds(),
+			c.cpuTime().Seconds(), name)
 	}
 	step("the node is ready")
 	bucket := c.startBucket()
-	c.defineKinds("monitoring.coreos.com/v1/ServiceMonitor", "monitoring.coreos.com/v1/PrometheusRule", "jobset.x-k8s.io/v1alpha2/JobSet", "kubeflow.org/v1/PyTorchJob")
+	c.defineKinds("monitoring.coreos.com/v1/ServiceMonitor", "monitoring.coreos.com/v1/PrometheusRule",
+		"jobset.x-k8s.io/v1alpha2/JobSet", "kubeflow.org/v1/PyTorchJob")
 	c.helm("install", "gpuwrap", shipped("helm/gpuwrap"), "--values", testdata("values.yaml"))
 	c.startPrometheus()
 	c.awaitRunning(2)
@@ -36,8 +39,10 @@ func TestCluster(t *testing.T) {
 
 	t.Run("workloads", func(t *testing.T) {
 		for namespace, test := range map[string]func(*cluster){
-			"indexed-job": testIndexedJob, "jobset": testJobSet, "pytorchjob": testPyTorchJob, "unwrapped": testUnwrappedJob,
-			"deleted": testDeletedPod, "unsaved": testVanishingStore, "autoscaling": testAutoscaling, "labels": testLabels, "variants": testChartVariants,
+			"indexed-job": testIndexedJob, "jobset": testJobSet, "pytorchjob": testPyTorchJob,
+			"unwrapped": testUnwrappedJob,
+			"deleted":   testDeletedPod, "unsaved": testVanishingStore, "autoscaling": testAutoscaling,
+			"labels": testLabels, "variants": testChartVariants,
 		} {
 			t.Run(namespace, func(t *testing.T) {
 				t.Parallel()
@@ -50,7 +55,8 @@ func TestCluster(t *testing.T) {
 		return
 	}
 	c.checkPrivileges()
-	harness.Contains(t, c.kubectl("exec", "daemonset/gpuwrap-agent", "--", "gpureport", "fleet", "--by", "namespace"), "indexed-job", "unwrapped")
+	harness.Contains(t, c.kubectl("exec", "daemonset/gpuwrap-agent", "--", "gpureport", "fleet", "--by", "namespace"),
+		"indexed-job", "unwrapped")
 	c.checkWhoReadsTheStore()
 	c.checkGPUOperator()
 	step("the agent has left for a driver upgrade, and come back")
@@ -65,7 +71,8 @@ func (c *cluster) startBucket() *harness.Lab {
 	client := c.With("GPUWRAP_DIR=" + c.Path("pulled"))
 	client.Prefix = []string{"nsenter", "--net=/proc/" + c.pid + "/ns/net", "--"}
 	settings := client.StartS3(nodeIP, "runs").Env()
-	c.kubectl("create", "secret", "generic", "bucket", "--from-env-file", c.Write("bucket.env", strings.Join(settings, "\n")))
+	c.kubectl("create", "secret", "generic", "bucket", "--from-env-file",
+		c.Write("bucket.env", strings.Join(settings, "\n")))
 	return client.With(settings...)
 }
 
@@ -91,12 +98,15 @@ func (c *cluster) checkLostNode(bucket *harness.Lab) {
 	spot.awaitRunning(1)
 	c.Await("a running job to reach the bucket", func() bool {
 		bucket.Run("gpureport", "pull", bucketURL)
-		return slices.ContainsFunc(listRuns(bucket), func(r run) bool { return r.Namespace == "spot" && r.MeasuredGPUSeconds > 0 })
+		return slices.ContainsFunc(listRuns(bucket), func(r run) bool {
+			return r.Namespace == "spot" && r.MeasuredGPUSeconds > 0
+		})
 	})
 
 	c.helm("uninstall", "gpuwrap")
 	c.Await("the chart's pods to end", func() bool { return len(c.pods()) == 0 })
-	const contents = `SELECT run_id, source, count(*) AS n, round(sum(energy_j)) AS joules FROM samples GROUP BY ALL ORDER BY ALL`
+	const contents = `SELECT run_id, source, count(*) AS n, ` +
+		`round(sum(energy_j)) AS joules FROM samples GROUP BY ALL ORDER BY ALL`
 	want, job := c.Run("gpureport", "sql", "--format", "csv", contents).Stdout, c.runIn("indexed-job")
 	report := c.Show(job.RunID)
 	harness.Must(c.T, os.RemoveAll(c.Store))

@@ -118,7 +118,8 @@ func TestWhereTheChartRuns(t *testing.T) {
 	values := lab.Write("values.yaml", `{labeller: {enabled: true}, nodeSelector: {gpu: "yes"},
 affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
   {matchExpressions: [{key: zone, operator: In, values: [a]}]}, {matchExpressions: [{key: zone, operator: In, values: [b]}]}]}}}}`)
-	sets := daemonSetsIn(t, lab.Run(tool(t, "helm"), "template", "gpuwrap", shipped("helm/gpuwrap"), "--values", values).Stdout)
+	sets := daemonSetsIn(t,
+		lab.Run(tool(t, "helm"), "template", "gpuwrap", shipped("helm/gpuwrap"), "--values", values).Stdout)
 	const plain, waitedFor = "gpuwrap-agent gpuwrap-labeller", "gpuwrap-agent-operator gpuwrap-labeller-operator"
 	for changes, want := range map[string]string{
 		"":       plain,

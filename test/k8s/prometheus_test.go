@@ -50,7 +50,9 @@ func (c *cluster) startPrometheus() {
 	endpoint := monitor.Spec.Endpoints[0]
 	config := fmt.Sprintf(scrapeConfig, endpoint.Interval, endpoint.Port)
 	for label, value := range monitor.Spec.Selector.MatchLabels {
-		config += fmt.Sprintf("      - {action: keep, source_labels: [__meta_kubernetes_service_label_%s], regex: %s}\n", strings.NewReplacer(".", "_", "/", "_").Replace(label), value)
+		config += fmt.Sprintf(
+			"      - {action: keep, source_labels: [__meta_kubernetes_service_label_%s], regex: %s}\n",
+			strings.NewReplacer(".", "_", "/", "_").Replace(label), value)
 	}
 	for _, relabeling := range endpoint.Relabelings {
 		config += fmt.Sprintf("      - %s\n", relabeling)
@@ -58,7 +60,8 @@ func (c *cluster) startPrometheus() {
 	var rules struct{ Spec json.RawMessage }
 	harness.Must(c.T, c.get(objects+"prometheusrules/gpuwrap", &rules))
 	c.Write("rules.json", string(rules.Spec))
-	c.daemon(tool(c.T, "prometheus"), "--config.file", c.Write("prometheus.yaml", config), "--storage.tsdb.path=/run/prometheus", "--web.listen-address=127.0.0.1:9090")
+	c.daemon(tool(c.T, "prometheus"), "--config.file", c.Write("prometheus.yaml", config),
+		"--storage.tsdb.path=/run/prometheus", "--web.listen-address=127.0.0.1:9090")
 }
 
 type sample struct {
@@ -82,7 +85,8 @@ func (c *cluster) awaitQuery(promQL string, count int) (samples []sample) {
 	c.T.Helper()
 	c.Await(fmt.Sprintf("%d series of %s", count, promQL), func() bool {
 		var err error
-		if samples, err = c.tryQuery(promQL); err != nil && strings.Contains(err.Error(), `"errorType"`) {
+		samples, err = c.tryQuery(promQL)
+		if err != nil && strings.Contains(err.Error(), `"errorType"`) {
 			c.T.Fatal(err)
 		}
 		return len(samples) >= count
@@ -93,7 +97,8 @@ func (c *cluster) awaitQuery(promQL string, count int) (samples []sample) {
 // awaitSeries checks that Prometheus gives a pod its own cards, and returns their series.
 func (c *cluster) awaitSeries(pod string, uuids []string) []sample {
 	c.T.Helper()
-	samples := c.awaitQuery(fmt.Sprintf(`DCGM_FI_DEV_GPU_UTIL{namespace=%q, pod=%q, container!=""}`, c.namespace, pod), len(uuids))
+	samples := c.awaitQuery(fmt.Sprintf(`DCGM_FI_DEV_GPU_UTIL{namespace=%q, pod=%q, container!=""}`, c.namespace, pod),
+		len(uuids))
 	for _, sample := range samples {
 		if !slices.Contains(uuids, sample.Metric["UUID"]) || len(samples) != len(uuids) {
 			c.T.Fatalf("pod %s has %v, but its series are %v", pod, uuids, samples)
@@ -124,7 +129,8 @@ func (c *cluster) checkDashboard() {
 			values = append(values, "$"+variable.Name, variable.AllValue)
 			arguments := strings.TrimSuffix(strings.TrimPrefix(variable.Query, "label_values("), ")")
 			comma := strings.LastIndex(arguments, ", ")
-			queries = append(queries, fmt.Sprintf(`count by (%[2]s) (%[1]s) unless on (%[2]s) vector(0)`, arguments[:comma], arguments[comma+2:]))
+			queries = append(queries, fmt.Sprintf(`count by (%[2]s) (%[1]s) unless on (%[2]s) vector(0)`,
+				arguments[:comma], arguments[comma+2:]))
 		}
 	}
 	for _, panel := range dashboard.Panels {

@@ -19,7 +19,8 @@ func unprivileged(t *testing.T) *harness.Lab {
 func awaitMetrics(lab *harness.Lab) {
 	lab.T.Helper()
 	lab.Await("both cards' metrics", func() bool {
-		return strings.Count(lab.Try("curl", "--silent", "http://127.0.0.1:9400/metrics").Stdout, "DCGM_FI_DEV_GPU_UTIL{") == 2
+		return strings.Count(lab.Try("curl", "--silent", "http://127.0.0.1:9400/metrics").Stdout,
+			"DCGM_FI_DEV_GPU_UTIL{") == 2
 	})
 }
 
@@ -35,7 +36,8 @@ func TestComposeFile(t *testing.T) {
 			Volumes             []struct{ Type, Source string }
 		}
 		Configs map[string]struct{ Content string }
-	}](admin, tool(t, "docker-compose"), "--file", shipped("compose.yaml"), "--profile=manual", "config", "--format=json")
+	}](admin, tool(t, "docker-compose"), "--file", shipped("compose.yaml"), "--profile=manual",
+		"config", "--format=json")
 	for _, service := range project.Services {
 		for _, volume := range service.Volumes {
 			if volume.Type == "bind" {
@@ -43,12 +45,14 @@ func TestComposeFile(t *testing.T) {
 			}
 		}
 	}
-	admin.Run(harness.Tool(t, "", "promtool"), "check", "config", lab.Write("prometheus.yml", project.Configs["prometheus"].Content))
+	admin.Run(harness.Tool(t, "", "promtool"), "check", "config",
+		lab.Write("prometheus.yml", project.Configs["prometheus"].Content))
 
 	command := func(name string) []string {
 		return slices.Concat(project.Services[name].Entrypoint, project.Services[name].Command)
 	}
-	lab.With("GPUAGENT_CONTROL_SOCKET=" + lab.Path("control.sock")).Start(append([]string{"gpuagent"}, command("agent")...)...)
+	lab.With("GPUAGENT_CONTROL_SOCKET=" + lab.Path("control.sock")).Start(
+		append([]string{"gpuagent"}, command("agent")...)...)
 	awaitMetrics(lab)
 	lab.Run(command("job")...)
 	harness.Contains(t, lab.Run(command("report")...).Stdout, "completed", "70%")
@@ -63,12 +67,14 @@ func TestSystemdUnit(t *testing.T) {
 	unit := strings.ReplaceAll(string(text), "/usr/local/bin", lab.Path("bin"))
 	harness.Must(t, os.WriteFile(lab.Path("gpuagent.service"), []byte(unit), 0o644))
 	// An unknown setting is only a warning.
-	if output := lab.Run(harness.Tool(t, "", "systemd-analyze"), "verify", "./gpuagent.service").Stderr; strings.Contains(output, "gpuagent") {
+	if output := lab.Run(harness.Tool(t, "", "systemd-analyze"), "verify",
+		"./gpuagent.service").Stderr; strings.Contains(output, "gpuagent") {
 		t.Error(output)
 	}
 
 	_, command, _ := strings.Cut(unit, "\nExecStart=")
 	command, _, _ = strings.Cut(command, "\n")
-	lab.With("STATE_DIRECTORY="+lab.Store, "GPUAGENT_CONTROL_SOCKET="+lab.Path("control.sock")).Start("sh", "-c", "exec "+command)
+	lab.With("STATE_DIRECTORY="+lab.Store, "GPUAGENT_CONTROL_SOCKET="+lab.Path("control.sock")).Start("sh",
+		"-c", "exec "+command)
 	awaitMetrics(lab)
 }

@@ -30,7 +30,8 @@ type trial struct {
 
 func tuningSet(seed uint64) (trials []trial) {
 	for _, c := range synth.Cases(seed) {
-		name := fmt.Sprintf("%s (%s; %d GPUs, %v at %v, columns %d)", c.RunID, c.Story, c.GPUsPerNode*len(c.Nodes), c.Length, c.Interval, c.Columns)
+		name := fmt.Sprintf("%s (%s; %d GPUs, %v at %v, columns %d)", c.RunID, c.Story, c.GPUsPerNode*len(c.Nodes),
+			c.Length, c.Interval, c.Columns)
 		trials = append(trials, trial{name, c.RunID, strings.Fields(c.Kind), c.Culprit, c.Write})
 	}
 	return trials
@@ -77,7 +78,8 @@ func score(trials []trial, byRun map[string][]report.Finding, misses io.Writer) 
 		if len(t.kinds) > 0 {
 			continue
 		}
-		if healthy++; len(findings) > 0 {
+		healthy++
+		if len(findings) > 0 {
 			alarmed++
 			_, _ = fmt.Fprintf(misses, "false %s in %s\n", findings[0].Kind, t.name)
 		}
@@ -87,7 +89,8 @@ func score(trials []trial, byRun map[string][]report.Finding, misses io.Writer) 
 		k := string(kind)
 		fmt.Printf("| `%s` | %d | %d | %.1f%% |\n", k, cases[k], found[k], 100*float64(found[k])/float64(cases[k]))
 	}
-	fmt.Printf("\n%d of %d healthy runs (%.1f%%) got a finding.\n", alarmed, healthy, 100*float64(alarmed)/float64(healthy))
+	fmt.Printf("\n%d of %d healthy runs (%.1f%%) got a finding.\n", alarmed, healthy,
+		100*float64(alarmed)/float64(healthy))
 }
 
 // examine gives each run's findings, at show's resolution.

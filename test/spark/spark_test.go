@@ -23,11 +23,15 @@ const master = "spark://127.0.0.1:7077"
 // startSpark starts a master and two workers of one core each, in a network namespace of their own.
 func startSpark(lab *harness.Lab) *harness.Lab {
 	bin := filepath.Dir(harness.Tool(lab.T, "spark", "spark-submit"))
-	lab.Write("conf/spark-defaults.conf", "spark.master "+master+"\nspark.cores.max 2\nspark.scheduler.minRegisteredResourcesRatio 1\n"+
-		"spark.scheduler.maxRegisteredResourcesWaitingTime 5m\nspark.sql.shuffle.partitions 4\nspark.ui.enabled false\n"+
-		"spark.driver.host 127.0.0.1\nspark.executor.extraJavaOptions -XX:TieredStopAtLevel=1\nspark.driver.extraJavaOptions -XX:TieredStopAtLevel=1\n")
+	lab.Write("conf/spark-defaults.conf",
+		"spark.master "+master+"\nspark.cores.max 2\nspark.scheduler.minRegisteredResourcesRatio 1\n"+
+			"spark.scheduler.maxRegisteredResourcesWaitingTime 5m\nspark.sql.shuffle.partitions 4\n"+
+			"spark.ui.enabled false\n"+
+			"spark.driver.host 127.0.0.1\nspark.executor.extraJavaOptions -XX:TieredStopAtLevel=1\n"+
+			"spark.driver.extraJavaOptions -XX:TieredStopAtLevel=1\n")
 	spark := lab.With("PATH="+bin+":"+lab.Getenv("PATH"), "SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=localhost",
-		"SPARK_CONF_DIR="+lab.Path("conf"), "SPARK_LOCAL_DIRS="+lab.Path("scratch"), "SPARK_DAEMON_JAVA_OPTS=-XX:TieredStopAtLevel=1")
+		"SPARK_CONF_DIR="+lab.Path("conf"), "SPARK_LOCAL_DIRS="+lab.Path("scratch"),
+		"SPARK_DAEMON_JAVA_OPTS=-XX:TieredStopAtLevel=1")
 	harness.NeedRoot(lab.T)
 	spark.Prefix = []string{"unshare", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}
 	// The lab's own Start would give up on them too soon for a busy machine.
@@ -41,7 +45,8 @@ func startSpark(lab *harness.Lab) *harness.Lab {
 	}
 	daemon("master.log", "ALIVE", "org.apache.spark.deploy.master.Master", "--host", "127.0.0.1", "--port", "7077")
 	for _, worker := range []string{"worker1", "worker2"} {
-		daemon(worker+".log", "Successfully registered", "org.apache.spark.deploy.worker.Worker", "--cores", "1", "--memory", "1g", "--work-dir", lab.Path(worker), master)
+		daemon(worker+".log", "Successfully registered", "org.apache.spark.deploy.worker.Worker", "--cores", "1",
+			"--memory", "1g", "--work-dir", lab.Path(worker), master)
 	}
 	return spark
 }
@@ -63,8 +68,11 @@ func submit[T any](spark *harness.Lab, args ...string) (result T) {
 func busyWeeks() (all []synth.Run) {
 	for i := range 60 {
 		run := synth.Steady(fmt.Sprint("slurm-lab-", i), 1+i%3, time.Duration(2+i%5)*time.Hour)
-		run.User, run.Account, run.JobID = []string{"ada", "bo", "cy"}[i%3], []string{"physics", "vision", "", "vision"}[i%4], fmt.Sprint(i)
-		run.Start, run.Interval, run.Noise = time.Date(2026, 2, 26, 0, i*150, 0, 0, time.UTC), time.Minute, 0.03 // many overlap on n1
+		run.User = []string{"ada", "bo", "cy"}[i%3]
+		run.Account = []string{"physics", "vision", "", "vision"}[i%4]
+		run.JobID = fmt.Sprint(i)
+		// many overlap on n1
+		run.Start, run.Interval, run.Noise = time.Date(2026, 2, 26, 0, i*150, 0, 0, time.UTC), time.Minute, 0.03
 		switch i % 6 {
 		case 0: // ends idle
 			run.Nodes, run.Load = []string{"n1", "n2"}, func(_ int, t float64) synth.Load {
@@ -83,7 +91,9 @@ func busyWeeks() (all []synth.Run) {
 				facts.UUID, facts.ParentUUID = fmt.Sprint("MIG-", i%6, gpu), "GPU-sliced"
 			}
 		case 5: // no power, and a gap
-			run.Columns, run.Nodes, run.Load = synth.UtilOnly, []string{"n3"}, func(_ int, t float64) synth.Load { return synth.Load{Util: 20, Unread: t > 600 && t < 1800} }
+			run.Columns = synth.UtilOnly
+			run.Nodes = []string{"n3"}
+			run.Load = func(_ int, t float64) synth.Load { return synth.Load{Util: 20, Unread: t > 600 && t < 1800} }
 		}
 		all = append(all, run)
 	}
@@ -111,8 +121,10 @@ func wantUsage(t *testing.T, got, want usage) {
 	if got.Runs != want.Runs {
 		t.Errorf("%q: %d runs, want %d", want.Key, got.Runs, want.Runs)
 	}
-	for name, pair := range map[string][2]*float64{"held": {got.Held, want.Held}, "measured": {got.Measured, want.Measured},
-		"utilization": {got.Util, want.Util}, "lost": {got.Lost, want.Lost}, "energy": {got.Energy, want.Energy}} {
+	for name, pair := range map[string][2]*float64{
+		"held": {got.Held, want.Held}, "measured": {got.Measured, want.Measured},
+		"utilization": {got.Util, want.Util}, "lost": {got.Lost, want.Lost}, "energy": {got.Energy, want.Energy},
+	} {
 		if pair[1] != nil {
 			harness.Near(t, want.Key+" "+name, pair[0], *pair[1], 1e-9)
 		} else if pair[0] != nil {
@@ -130,16 +142,20 @@ func TestSparkGivesFleetsTotals(t *testing.T) {
 	cases := [][]string{{"--by", "account"}, {"--by", "node", "--since", "2026-02-27T10:17", "--until", "2026-03-01"}}
 	var wanted []fleet
 	for _, flags := range cases { // from the rows, before there are any summaries
-		wanted = append(wanted, harness.JSON[fleet](lab, append([]string{"gpureport", "fleet", "--format", "json"}, flags...)...))
+		wanted = append(wanted,
+			harness.JSON[fleet](lab, append([]string{"gpureport", "fleet", "--format", "json"}, flags...)...))
 	}
 	harness.Contains(t, fmt.Sprint(wanted[0].Notes), "Runs shared GPUs", "no reading of power")
-	rows := lab.Numbers("SELECT count(*) AS rows, sum(energy_j) AS joules, count(*) FILTER (run_id = 'slurm-lab-12') AS one FROM samples")
+	rows := lab.Numbers("SELECT count(*) AS rows, sum(energy_j) AS joules, " +
+		"count(*) FILTER (run_id = 'slurm-lab-12') AS one FROM samples")
 	lab.Run("gpureport", "compact")
 
 	spark := startSpark(lab)
 	for i, flags := range cases {
-		got, want := submit[fleet](spark, append([]string{filepath.Join(harness.Root(), "contrib/spark/fleet.py"), lab.Store}, flags...)...), wanted[i]
-		if wantUsage(t, got.Total, want.Total); len(got.Groups) != len(want.Groups) || len(want.Groups) < 3 || *want.Total.Lost == 0 {
+		got, want := submit[fleet](spark, append(
+			[]string{filepath.Join(harness.Root(), "contrib/spark/fleet.py"), lab.Store}, flags...)...), wanted[i]
+		wantUsage(t, got.Total, want.Total)
+		if len(got.Groups) != len(want.Groups) || len(want.Groups) < 3 || *want.Total.Lost == 0 {
 			t.Fatalf("%q: got %+v, want %+v", flags, got, want)
 		}
 		for _, group := range want.Groups {

@@ -43,7 +43,8 @@ const perKind = 18
 func Cases(seed uint64) (cases []Case) {
 	byKind, kinds := map[string][]story{}, []string{}
 	for _, s := range slices.Concat(faults, nearMisses) {
-		if byKind[s.kind] = append(byKind[s.kind], s); !slices.Contains(kinds, s.kind) {
+		byKind[s.kind] = append(byKind[s.kind], s)
+		if !slices.Contains(kinds, s.kind) {
 			kinds = append(kinds, s.kind)
 		}
 	}
@@ -69,22 +70,32 @@ func (d *draft) between(low, high float64) float64 { return low + (high-low)*d.r
 func newDraft(number int, seed uint64, s story) *draft {
 	d := &draft{random: rand.New(rand.NewPCG(seed, uint64(number)))}
 	d.gpus, d.whole = max(s.gpus, pick(d, 1, 1, 2, 4, 4, 8, 16)), 600*math.Pow(144, math.Pow(d.random.Float64(), 1.5))
-	d.Case = &Case{Kind: s.kind, Story: s.name, Run: Steady(fmt.Sprintf("case-%d-%03d", seed, number), min(d.gpus, 8), time.Duration(d.whole)*time.Second)}
+	d.Case = &Case{
+		Kind: s.kind, Story: s.name,
+		Run: Steady(fmt.Sprintf("case-%d-%03d", seed, number), min(d.gpus, 8), time.Duration(d.whole)*time.Second),
+	}
 	if d.gpus > 8 {
 		d.Nodes = []string{"n1", "n2"}
 	}
 	// At least 40 ticks, and not so many rows that scoring is slow.
-	d.Interval = pick(d, slices.DeleteFunc([]time.Duration{200 * time.Millisecond, time.Second, 2 * time.Second, 5 * time.Second, 10 * time.Second, 15 * time.Second, 30 * time.Second, time.Minute},
+	d.Interval = pick(d, slices.DeleteFunc([]time.Duration{
+		200 * time.Millisecond, time.Second, 2 * time.Second, 5 * time.Second, 10 * time.Second, 15 * time.Second,
+		30 * time.Second, time.Minute,
+	},
 		func(interval time.Duration) bool {
 			return d.Length/interval < 39 || interval < time.Minute && int(d.Length/interval)*d.gpus > 12000
 		})...)
 	d.Card, d.Noise, d.Jitter = pick(d, Cards...), d.between(0.005, 0.08), pick(d, 0, 0.02, 0.2)
-	d.Columns, d.Orchestrator = s.columns+Columns(d.random.IntN(int(WithActivity-s.columns)+1)), pick(d, record.Slurm, record.Flux, record.Kubernetes, record.Standalone)
+	d.Columns, d.Orchestrator = s.columns+Columns(d.random.IntN(int(WithActivity-s.columns)+1)),
+		pick(d, record.Slurm, record.Flux, record.Kubernetes, record.Standalone)
 	if d.Columns < WithHost {
 		d.Source, d.Orchestrator = record.SourceImport, record.Standalone
 	}
-	d.work = Load{Util: d.between(70, 99), SM: d.between(50, 90), MemUtil: d.between(25, 65), Link: d.between(2e3, 9e4), Draw: d.between(0.6, 0.92),
-		Memory: d.between(0.3, 0.9), Temp: d.between(55, 78), CPU: d.between(100, 800), Read: d.between(0, 60)}
+	d.work = Load{
+		Util: d.between(70, 99), SM: d.between(50, 90), MemUtil: d.between(25, 65), Link: d.between(2e3, 9e4),
+		Draw:   d.between(0.6, 0.92),
+		Memory: d.between(0.3, 0.9), Temp: d.between(55, 78), CPU: d.between(100, 800), Read: d.between(0, 60),
+	}
 	d.begin, d.end = d.between(0, min(0.1*d.whole, 300)), d.whole-d.between(0, min(0.05*d.whole, 120))
 	spread := make([]float64, d.gpus) // no two cards draw alike
 	for gpu := range spread {
@@ -152,7 +163,9 @@ func (d *draft) late(from float64) func(int, float64) bool {
 func (d *draft) stall(cpu, read, write float64) func(*Load, float64) {
 	floor := pick(d, 0, 0, 3, 12.0)
 	return func(l *Load, _ float64) {
-		*l = Load{Util: floor, SM: floor / 3, Draw: 0.06, Memory: l.Memory, Temp: 50, CPU: cpu, Read: read, Write: write}
+		*l = Load{
+			Util: floor, SM: floor / 3, Draw: 0.06, Memory: l.Memory, Temp: 50, CPU: cpu, Read: read, Write: write,
+		}
 	}
 }
 

@@ -13,7 +13,9 @@ func (r Run) Series(buckets int) *series.Series {
 		_ = r.ticks(rank, func(tick *record.Tick) error { // nothing here fails
 			for i := range tick.Rows {
 				gpu := facts.GPUs[tick.Rows[i].GPU]
-				builder.Add(series.GPU{GPU: gpu, Node: node, Number: gpu.Index, Ranks: []int{rank*r.GPUsPerNode + gpu.Index}}, tick.At, &tick.Rows[i])
+				builder.Add(series.GPU{
+					GPU: gpu, Node: node, Number: gpu.Index, Ranks: []int{rank*r.GPUsPerNode + gpu.Index},
+				}, tick.At, &tick.Rows[i])
 			}
 			return nil
 		})

@@ -20,8 +20,10 @@ type Card struct {
 
 // Cards begin with those that have MIG.
 var Cards = []Card{
-	{"Simulated NVIDIA H100 80GB HBM3", 81559, 700, 70, 1980}, {"Simulated NVIDIA A100-SXM4-40GB", 40960, 400, 55, 1410}, {"Simulated NVIDIA B200", 183359, 1000, 140, 1965},
-	{"Simulated Tesla V100-SXM2-32GB", 32768, 300, 40, 1530}, {"Simulated NVIDIA L40S", 46068, 350, 35, 2520}, {"Simulated Tesla T4", 15360, 70, 10, 1590},
+	{"Simulated NVIDIA H100 80GB HBM3", 81559, 700, 70, 1980},
+	{"Simulated NVIDIA A100-SXM4-40GB", 40960, 400, 55, 1410}, {"Simulated NVIDIA B200", 183359, 1000, 140, 1965},
+	{"Simulated Tesla V100-SXM2-32GB", 32768, 300, 40, 1530}, {"Simulated NVIDIA L40S", 46068, 350, 35, 2520},
+	{"Simulated Tesla T4", 15360, 70, 10, 1590},
 }
 
 // Columns says how much of a load is written. Each has those before it.
@@ -72,9 +74,13 @@ type Run struct {
 
 // Steady is a plain, healthy run of one node, for a test to vary.
 func Steady(id string, gpus int, length time.Duration) Run {
-	return Run{Task: record.Task{RunID: id, Orchestrator: record.Slurm, User: "ada", JobID: "4711"}, Source: record.SourceWrap, Card: Cards[0], Columns: WithActivity,
-		Nodes: []string{"n1"}, GPUsPerNode: gpus, Start: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), Length: length, Interval: 10 * time.Second,
-		Load: func(int, float64) Load { return Busy }, End: record.End{ExitCode: new(0)}}
+	return Run{
+		Task: record.Task{RunID: id, Orchestrator: record.Slurm, User: "ada", JobID: "4711"}, Source: record.SourceWrap,
+		Card: Cards[0], Columns: WithActivity,
+		Nodes: []string{"n1"}, GPUsPerNode: gpus, Start: time.Date(2026, 3, 2, 9, 0, 0, 0,
+			time.UTC), Length: length, Interval: 10 * time.Second,
+		Load: func(int, float64) Load { return Busy }, End: record.End{ExitCode: new(0)},
+	}
 }
 
 // Some loads.
@@ -90,7 +96,9 @@ func UUID(node string, index int) string { return fmt.Sprintf("GPU-%s-%d", node,
 // Write stores the run. The same run always gives the same readings.
 func (r Run) Write(dir string) error {
 	for rank := range r.Nodes {
-		if _, err := store.WriteSealed(dir, r.facts(rank), func(add func(*record.Tick) error) error { return r.ticks(rank, add) }); err != nil {
+		if _, err := store.WriteSealed(dir, r.facts(rank), func(add func(*record.Tick) error) error {
+			return r.ticks(rank, add)
+		}); err != nil {
 			return err
 		}
 	}
@@ -98,15 +106,25 @@ func (r Run) Write(dir string) error {
 }
 
 func (r Run) facts(rank int) *record.Facts {
-	facts := &record.Facts{FormatVersion: record.FormatVersion, Source: r.Source, Task: r.Task, Command: []string{"train"}, Labels: r.Labels,
-		RecordingID: fmt.Sprintf("%s-%s%s-%d-%d", r.RunID, r.Source, r.StepID, r.Attempt, rank), IntervalS: r.Interval.Seconds(), StartedAt: record.TimeOf(r.Start),
-		End: &r.End, Choice: record.Choice{Reason: "generated", Settled: true}}
-	facts.Node, facts.TaskRank, facts.WorldSize, facts.End.At = r.Nodes[rank], rank, cmp.Or(r.WorldSize, len(r.Nodes)), record.TimeOf(r.Start.Add(r.Length))
+	facts := &record.Facts{
+		FormatVersion: record.FormatVersion, Source: r.Source, Task: r.Task,
+		Command: []string{"train"}, Labels: r.Labels,
+		RecordingID: fmt.Sprintf("%s-%s%s-%d-%d", r.RunID, r.Source, r.StepID, r.Attempt,
+			rank), IntervalS: r.Interval.Seconds(), StartedAt: record.TimeOf(r.Start),
+		End: &r.End, Choice: record.Choice{Reason: "generated", Settled: true},
+	}
+	facts.Node = r.Nodes[rank]
+	facts.TaskRank = rank
+	facts.WorldSize = cmp.Or(r.WorldSize, len(r.Nodes))
+	facts.End.At = record.TimeOf(r.Start.Add(r.Length))
 	if rank == 0 {
 		facts.Events = r.Events
 	}
 	for index := range r.GPUsPerNode {
-		gpu := record.GPU{UUID: UUID(facts.Node, index), Index: index, Name: r.Card.Name, Vendor: "nvidia", DriverVersion: "560.35.03", Allocated: true}
+		gpu := record.GPU{
+			UUID: UUID(facts.Node, index), Index: index, Name: r.Card.Name, Vendor: "nvidia",
+			DriverVersion: "560.35.03", Allocated: true,
+		}
 		if r.Source != record.SourceImport {
 			gpu.DefaultPowerLimitW, gpu.WorkerRank = &r.Card.LimitW, new(rank*r.GPUsPerNode+index)
 		}
@@ -126,7 +144,8 @@ func (r Run) ticks(rank int, add func(*record.Tick) error) error {
 	for elapsed, step := time.Duration(0), time.Duration(0); ; elapsed += step {
 		tick.At, tick.Rows, tick.Marks = record.TimeOf(r.Start.Add(elapsed)), tick.Rows[:0], nil
 		for index := range r.GPUsPerNode {
-			if load := r.Load(rank*r.GPUsPerNode+index, (elapsed - min(step/2, time.Second/2)).Seconds()); !load.Unread {
+			if load := r.Load(rank*r.GPUsPerNode+index,
+				(elapsed - min(step/2, time.Second/2)).Seconds()); !load.Unread {
 				tick.Rows = append(tick.Rows, r.row(index, step, load, random))
 			}
 		}
@@ -139,7 +158,8 @@ func (r Run) ticks(rank int, add func(*record.Tick) error) error {
 		if err := add(&tick); err != nil || elapsed == r.Length {
 			return err
 		}
-		step = min(r.Length-elapsed, time.Duration(float64(r.Interval)*(1+r.Jitter*(2*random.Float64()-1))).Truncate(time.Microsecond))
+		step = min(r.Length-elapsed,
+			time.Duration(float64(r.Interval)*(1+r.Jitter*(2*random.Float64()-1))).Truncate(time.Microsecond))
 	}
 }
 
@@ -158,7 +178,8 @@ func (r Run) row(index int, duration time.Duration, l Load, random *rand.Rand) r
 	set(UtilOnly, record.GPUUtil, l.Util)
 	limit := set(WithClocks, record.PowerLimit, r.Card.LimitW*(1-l.LimitDrop))
 	power := set(WithPower, record.Power, min(1.03*limit, noisy(r.Card.IdleW+l.Draw*(r.Card.LimitW-r.Card.IdleW))))
-	if set(WithPower, record.Energy, power*duration.Seconds()); r.Columns >= WithPower {
+	set(WithPower, record.Energy, power*duration.Seconds())
+	if r.Columns >= WithPower {
 		row.EnergyMethod = record.EnergyIntegrated
 	}
 	set(WithMemory, record.MemUsed, l.Memory*r.Card.MemoryMiB)

@@ -90,7 +90,8 @@ type Result struct {
 	Findings []Finding // the costliest first
 	// Judged is false if the attempt was too short for most rules, or has no readings of activity.
 	Judged bool
-	// The steady state is the buckets from SteadyFrom up to SteadyTo: after start-up, and before a last hang or the idle tail.
+	// The steady state is the buckets from SteadyFrom up to SteadyTo:
+	// after start-up, and before a last hang or the idle tail.
 	SteadyFrom, SteadyTo int
 	Notes                []Note
 }
@@ -129,7 +130,8 @@ func newExam(s *series.Series, job Job, limits Thresholds) *exam {
 	for _, track := range s.Tracks {
 		p := newProfile(s, track, limits)
 		e.gpus, e.result.Judged = append(e.gpus, p), e.result.Judged || p.judged
-		if e.result.Spent.Unknown += max(0, sum(track.Held)-p.seconds); p.judged && !p.unused {
+		e.result.Spent.Unknown += max(0, sum(track.Held)-p.seconds)
+		if p.judged && !p.unused {
 			e.used = append(e.used, p)
 		}
 	}
@@ -145,7 +147,8 @@ func Rank(findings []Finding) {
 func (e *exam) report(f Finding) {
 	f.Attempt, f.GPUs, f.Evidence = e.job.Attempt, []string{}, append([]Evidence{}, f.Evidence...)
 	for _, evidence := range f.Evidence {
-		if f.GPUs = append(f.GPUs, evidence.UUID); evidence.Since != nil && (f.Since == nil || *evidence.Since < *f.Since) {
+		f.GPUs = append(f.GPUs, evidence.UUID)
+		if evidence.Since != nil && (f.Since == nil || *evidence.Since < *f.Since) {
 			f.Since = evidence.Since
 		}
 	}
@@ -163,7 +166,10 @@ func (e *exam) report(f Finding) {
 }
 
 func (e *exam) evidence(p *profile, since int, detail string) Evidence {
-	return Evidence{UUID: p.UUID, Node: p.Node, Index: p.Number, Ranks: append([]int{}, p.Ranks...), Since: new(e.Time(since)), Detail: detail}
+	return Evidence{
+		UUID: p.UUID, Node: p.Node, Index: p.Number, Ranks: append([]int{}, p.Ranks...),
+		Since: new(e.Time(since)), Detail: detail,
+	}
 }
 
 func lostIn(losses ...Loss) (seconds float64) {

@@ -30,7 +30,8 @@ func TestLighterWorkIsNoHang(t *testing.T) {
 				run.Card, run.Columns = card, columns
 				result := examine(run)
 				if kinds(result) != "" || result.Spent.Work < 7199 {
-					t.Errorf("%s on %s, with columns %d: found %q, and %+v", name, card.Name, columns, kinds(result), result.Spent)
+					t.Errorf("%s on %s, with columns %d: found %q, and %+v", name, card.Name, columns,
+						kinds(result), result.Spent)
 				}
 			}
 		}

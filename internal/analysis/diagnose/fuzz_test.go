@@ -19,8 +19,13 @@ func FuzzExamine(f *testing.F) {
 	for seed := range uint64(300) {
 		f.Add(seed)
 	}
-	loads := []synth.Load{synth.Busy, synth.Busy, synth.Idle, synth.Spinning, synth.Spinning, {}, {Unread: true}, {Util: 3, Memory: 1}, {Util: 30, SM: 3, Draw: 0.2, Memory: 0.1},
-		{Util: 100, SM: 50, Draw: 1, Mask: 0x64, ClockDrop: 1, LimitDrop: 1, Temp: 90, ECCErrors: 1}, {Util: 100, MemUtil: 90, Draw: 0.4, ClockDrop: 0.5}}
+	loads := []synth.Load{
+		synth.Busy, synth.Busy, synth.Idle, synth.Spinning, synth.Spinning, {}, {Unread: true}, {Util: 3, Memory: 1},
+		{Util: 30, SM: 3, Draw: 0.2, Memory: 0.1},
+		{Util: 100, SM: 50, Draw: 1, Mask: 0x64, ClockDrop: 1, LimitDrop: 1, Temp: 90, ECCErrors: 1}, {
+			Util: 100, MemUtil: 90, Draw: 0.4, ClockDrop: 0.5,
+		},
+	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		run := synth.Steady("r", 1+random.IntN(4), time.Duration(1+random.IntN(1500))*time.Second)
@@ -36,7 +41,10 @@ func FuzzExamine(f *testing.F) {
 			}
 			return loads[at]
 		}
-		job := diagnose.Job{State: record.States[random.IntN(len(record.States))], Orchestrator: record.Kubernetes, Ranks: random.IntN(6)}
+		job := diagnose.Job{
+			State: record.States[random.IntN(len(record.States))], Orchestrator: record.Kubernetes,
+			Ranks: random.IntN(6),
+		}
 		encoded, err := json.Marshal(diagnose.Examine(run.Series(2<<random.IntN(9)), job, diagnose.Defaults()))
 		if err != nil || garbled.Match(encoded) {
 			t.Errorf("%v: %s", err, encoded)

@@ -184,7 +184,8 @@ func (e *exam) longSpin(sp *spin, waits []stretch, least Confidence) (hang stuck
 	if never, is := sp.neverWorked(); is && len(waits) == 0 {
 		never = e.unmarked(never)
 		long := e.Seconds(never.len()) >= recoveredFactor*e.limits.HangMin.Seconds()
-		return stuck{spin: sp, during: never, fromStart: true}, long && least < Certain && e.job.State != record.Completed
+		return stuck{spin: sp, during: never, fromStart: true},
+			long && least < Certain && e.job.State != record.Completed
 	}
 	lengths := make([]int, len(waits))
 	for i, wait := range waits {
@@ -229,7 +230,8 @@ func (s *stuck) findOnset() {
 	working := median(known(s.Values[series.Power], stretch{max(0, before-8), before}))
 	early := clamp((working - s.at(series.Power, before)) / (working - low))
 	late := clamp((s.at(series.Power, s.during.from) - low) / (working - low))
-	if s.onset = float64(s.during.from); working > 1.2*low {
+	s.onset = float64(s.during.from)
+	if working > 1.2*low {
 		s.onset += late - early
 	}
 }
@@ -247,7 +249,8 @@ func (e *exam) reportHang(hung []stuck, common stretch) {
 		loss := s.take(s.during, all)
 		detail := "went idle"
 		if !s.idle {
-			detail = fmt.Sprintf("%s utilization at %s", text.Percent(s.Mean(series.Util, s.during.from, s.during.to)), text.Watts(s.Mean(series.Power, s.during.from, s.during.to)))
+			detail = fmt.Sprintf("%s utilization at %s", text.Percent(s.Mean(series.Util, s.during.from, s.during.to)),
+				text.Watts(s.Mean(series.Power, s.during.from, s.during.to)))
 		}
 		evidence := e.evidence(s.profile, s.during.from, detail)
 		evidence.Since = new(e.Start.Add(time.Duration(s.onset * float64(e.Step))))
@@ -256,7 +259,8 @@ func (e *exam) reportHang(hung []stuck, common stretch) {
 	e.result.Spent.Hang += lostIn(f.Losses...)
 	spinning := slices.DeleteFunc(slices.Clone(hung), func(s stuck) bool { return s.idle })
 	level := func(signal series.Signal) (before, during float64) {
-		return medianOf(spinning, func(s stuck) float64 { return s.working[signal] }), medianOf(spinning, func(s stuck) float64 { return s.Mean(signal, s.during.from, s.during.to) })
+		return medianOf(spinning, func(s stuck) float64 { return s.working[signal] }),
+			medianOf(spinning, func(s stuck) float64 { return s.Mean(signal, s.during.from, s.during.to) })
 	}
 	working, power := level(series.Power)
 	signs := "power stayed flat at " + text.Watts(power)
@@ -272,15 +276,18 @@ func (e *exam) reportHang(hung []stuck, common stretch) {
 	}
 	seconds := medianOf(f.Losses, func(loss Loss) float64 { return lostIn(loss) })
 	f.Figures = map[string]float64{"hang_s": seconds, "power_w": power, "working_power_w": working, "recovered": 0}
-	f.Message = fmt.Sprintf("%s hung for %s, from %s: utilization stayed pinned while %s.%s", e.who(gpus), text.Duration(seconds), e.offset(common.from), signs, suspect)
+	f.Message = fmt.Sprintf("%s hung for %s, from %s: utilization stayed pinned while %s.%s", e.who(gpus),
+		text.Duration(seconds), e.offset(common.from), signs, suspect)
 	f.Advice = "Set a timeout on collectives, so that a hang ends the job, and rerun with NCCL_DEBUG=INFO."
 	if suspect != "" && !e.together(hung) {
-		f.Advice = fmt.Sprintf("Read the log of the worker on %s. %s If that node comes up again, %s.", gpus[0].place(), f.Advice, e.avoid(gpus[:1]))
+		f.Advice = fmt.Sprintf("Read the log of the worker on %s. %s If that node comes up again, %s.", gpus[0].place(),
+			f.Advice, e.avoid(gpus[:1]))
 	}
 	if !e.endsTheWork(spinning[0].profile, spinning[0].during) {
 		f.Figures["recovered"], f.Message = 1, f.Message+" Then work went on."
 	} else if e.job.State == record.Running {
-		f.Message, f.Advice = f.Message+" The job is still running.", "Take a stack trace (py-spy dump, gdb), then end the job"+e.cancel()+". "+f.Advice
+		f.Message = f.Message + " The job is still running."
+		f.Advice = "Take a stack trace (py-spy dump, gdb), then end the job" + e.cancel() + ". " + f.Advice
 	}
 	e.report(f)
 }
@@ -288,7 +295,8 @@ func (e *exam) reportHang(hung []stuck, common stretch) {
 // together reports whether nothing marks out the first GPU of a hang.
 func (e *exam) together(hung []stuck) bool {
 	lead := hung[len(hung)/2].onset - hung[0].onset
-	return (!hung[0].idle || hung[len(hung)-1].idle) && lead*e.Step.Seconds() < max(0.7*e.Interval.Seconds(), 0.2*e.Step.Seconds())
+	return (!hung[0].idle || hung[len(hung)-1].idle) &&
+		lead*e.Step.Seconds() < max(0.7*e.Interval.Seconds(), 0.2*e.Step.Seconds())
 }
 
 // suspect is a sentence on the GPU that changed first. If none did, it moves one that went idle to the front.

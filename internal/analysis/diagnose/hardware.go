@@ -51,9 +51,11 @@ func (e *exam) faultsOf(p *profile) *faults {
 		signal series.Signal
 		noun   string
 	}{{series.ECCErrors, "uncorrected ECC error"}, {series.Remaps, "remapped memory row"}, {series.Xids, "Xid error"}} {
-		explained := counter.signal == series.Xids && sawXid || counter.signal == series.Remaps && repaired && len(found.what) == 0
+		explained := counter.signal == series.Xids && sawXid ||
+			counter.signal == series.Remaps && repaired && len(found.what) == 0
 		if count := int(p.Total(counter.signal)); count > 0 && !explained {
-			found.add(e.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })), text.Plural(count, counter.noun))
+			found.add(e.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })),
+				text.Plural(count, counter.noun))
 		}
 	}
 	if len(found.what) == 0 {
@@ -77,10 +79,12 @@ func (e *exam) hardwareErrors() {
 		return
 	}
 	first := f.Evidence[0]
-	f.Message = fmt.Sprintf("%s reported %s, at +%s.", gpus[0].place(), first.Detail, text.Duration(max(0, first.Since.Sub(e.Start).Seconds())))
+	f.Message = fmt.Sprintf("%s reported %s, at +%s.", gpus[0].place(), first.Detail,
+		text.Duration(max(0, first.Since.Sub(e.Start).Seconds())))
 	if len(gpus) > 1 {
 		f.Message += fmt.Sprintf(" %s had errors too.", e.who(gpus[1:]))
 	}
-	f.Advice = fmt.Sprintf("Report %s to the admins, %s, and check any results from after that time.", first.UUID, e.avoid(gpus))
+	f.Advice = fmt.Sprintf("Report %s to the admins, %s, and check any results from after that time.",
+		first.UUID, e.avoid(gpus))
 	e.report(f)
 }

@@ -18,30 +18,40 @@ func (e *exam) unusedGPUs() {
 			continue
 		}
 		loss := p.take(p.held, all)
-		if e.result.Spent.Unused += lostIn(loss); p.judged {
+		e.result.Spent.Unused += lostIn(loss)
+		if p.judged {
 			detail := text.Percent(p.Mean(series.Util, 0, e.Len)) + " utilization"
 			if peak := p.Peak(series.MemUsed); series.Known(peak) {
 				detail += ", at most " + text.Memory(peak) + " in use"
 			}
-			unused, f.Losses, f.Evidence = append(unused, p), append(f.Losses, loss), append(f.Evidence, e.evidence(p, p.held.from, detail))
+			unused = append(unused, p)
+			f.Losses = append(f.Losses, loss)
+			f.Evidence = append(f.Evidence, e.evidence(p, p.held.from, detail))
 		}
 	}
 	if len(unused) == 0 {
 		return
 	}
-	f.Message = fmt.Sprintf("%s did no work in %s.", e.who(unused), text.Duration(medianOf(unused, func(p *profile) float64 { return p.seconds })))
+	f.Message = fmt.Sprintf("%s did no work in %s.", e.who(unused),
+		text.Duration(medianOf(unused, func(p *profile) float64 { return p.seconds })))
 	if needed := len(e.gpus) - len(unused); needed > 0 {
-		f.Advice = fmt.Sprintf("Ask for %s (%s), or start a worker on each GPU and check that each picks its own device.", text.Plural(needed, "GPU"), e.request(needed))
+		f.Advice = fmt.Sprintf(
+			"Ask for %s (%s), or start a worker on each GPU and check that each picks its own device.",
+			text.Plural(needed, "GPU"), e.request(needed))
 	} else {
-		f.Advice = "Check that the program was built for GPUs and finds one. If it needs none, " + e.byScheduler("drop #SBATCH --gres and --gpus.",
-			"drop --gpus-per-task from flux run.", "drop "+e.resource()+" from the pod's resources.limits.", "run it on a machine without one.")
+		f.Advice = "Check that the program was built for GPUs and finds one. If it needs none, " +
+			e.byScheduler("drop #SBATCH --gres and --gpus.",
+				"drop --gpus-per-task from flux run.", "drop "+e.resource()+" from the pod's resources.limits.",
+				"run it on a machine without one.")
 	}
 	e.report(f)
 }
 
 // idleEnd gives one end of each GPU's time to a cause, and gathers the GPUs for which that was long.
 // The bucket in which work begins or ends is split.
-func (e *exam) idleEnd(f *Finding, spent *float64, end func(*profile) (idle stretch, edge int)) (gpus []*profile, seconds float64) {
+func (e *exam) idleEnd(
+	f *Finding, spent *float64, end func(*profile) (idle stretch, edge int),
+) (gpus []*profile, seconds float64) {
 	var lengths []float64
 	for _, p := range e.gpus {
 		if p.unused || p.seconds == 0 {
@@ -56,7 +66,8 @@ func (e *exam) idleEnd(f *Finding, spent *float64, end func(*profile) (idle stre
 			p.left[edge], p.quiet[edge] = p.left[edge]-loss.Seconds[edge], min(p.quiet[edge], usual)
 		}
 		length := lostIn(loss)
-		if *spent += length; p.judged && e.limits.notableIdle(length, p.seconds) && length >= 2*e.Interval.Seconds() {
+		*spent += length
+		if p.judged && e.limits.notableIdle(length, p.seconds) && length >= 2*e.Interval.Seconds() {
 			gpus, lengths, f.Losses = append(gpus, p), append(lengths, length), append(f.Losses, loss)
 			f.Evidence = append(f.Evidence, e.evidence(p, idle.from, "idle for "+text.Duration(length)))
 		}
@@ -67,38 +78,48 @@ func (e *exam) idleEnd(f *Finding, spent *float64, end func(*profile) (idle stre
 // slowStart finds a long wait before the first work.
 func (e *exam) slowStart() {
 	f := Finding{Kind: SlowStart}
-	gpus, seconds := e.idleEnd(&f, &e.result.Spent.Startup, func(p *profile) (stretch, int) { return stretch{p.held.from, p.work.from}, p.work.from })
+	gpus, seconds := e.idleEnd(&f, &e.result.Spent.Startup, func(p *profile) (stretch, int) {
+		return stretch{p.held.from, p.work.from}, p.work.from
+	})
 	if len(gpus) == 0 {
 		return
 	}
 	f.Figures = map[string]float64{"idle_s": seconds}
-	f.Message = fmt.Sprintf("%s waited %s before the first work, %s of the time held.%s", e.who(gpus), text.Duration(seconds), percent(min(1, seconds/gpus[0].seconds)),
+	f.Message = fmt.Sprintf("%s waited %s before the first work, %s of the time held.%s", e.who(gpus),
+		text.Duration(seconds), percent(min(1, seconds/gpus[0].seconds)),
 		meanwhile(gpus[0], stretch{gpus[0].held.from, gpus[0].work.from}))
-	f.Advice = "Stage data, build and preprocess before taking GPUs" + e.byScheduler(": in a CPU job that this one follows (#SBATCH --dependency=afterok:JOBID).",
-		": in a CPU job that this one follows (flux run --dependency=afterok:JOBID).", ": in a Job with no "+e.resource()+" limit, as an init container holds the GPUs too.", ", and cache the result.")
+	f.Advice = "Stage data, build and preprocess before taking GPUs" +
+		e.byScheduler(": in a CPU job that this one follows (#SBATCH --dependency=afterok:JOBID).",
+			": in a CPU job that this one follows (flux run --dependency=afterok:JOBID).", ": in a Job with no "+
+				e.resource()+" limit, as an init container holds the GPUs too.", ", and cache the result.")
 	e.report(f)
 }
 
 // idleTail finds GPUs that were held long after their last work.
 func (e *exam) idleTail() {
 	f := Finding{Kind: IdleTail}
-	gpus, seconds := e.idleEnd(&f, &e.result.Spent.IdleTail, func(p *profile) (stretch, int) { return stretch{p.work.to, p.held.to}, p.work.to - 1 })
+	gpus, seconds := e.idleEnd(&f, &e.result.Spent.IdleTail, func(p *profile) (stretch, int) {
+		return stretch{p.work.to, p.held.to}, p.work.to - 1
+	})
 	if len(gpus) == 0 {
 		return
 	}
 	first := gpus[0]
 	f.Figures = map[string]float64{"idle_s": seconds}
-	f.Message = fmt.Sprintf("%s sat idle for the last %s, from %s.%s", e.who(gpus), text.Duration(seconds), e.offset(first.work.to), meanwhile(first, stretch{first.work.to, first.held.to}))
+	f.Message = fmt.Sprintf("%s sat idle for the last %s, from %s.%s", e.who(gpus), text.Duration(seconds),
+		e.offset(first.work.to), meanwhile(first, stretch{first.work.to, first.held.to}))
 	// A fifth more than the work took leaves room for a slower day.
 	minutes := int(math.Ceil(1.2 * e.Seconds(e.result.SteadyTo) / 60))
 	switch {
 	case 2*len(gpus) <= len(e.used):
-		f.Advice = "The other GPUs worked on. See whether those workers died, or else share out the work so that all finish together."
+		f.Advice = "The other GPUs worked on. See whether those workers died, " +
+			"or else share out the work so that all finish together."
 	case e.job.State == record.Running:
 		f.Advice = "If the work is done, end the job" + e.cancel() + "."
 	default:
 		f.Advice = "Exit when the GPU work ends, and do what follows it without GPUs." + e.byScheduler(
-			fmt.Sprintf(" #SBATCH --time=%d:%02d:00 would cover the work.", minutes/60, minutes%60), fmt.Sprintf(" flux run --time-limit=%dm would cover the work.", minutes),
+			fmt.Sprintf(" #SBATCH --time=%d:%02d:00 would cover the work.", minutes/60, minutes%60),
+			fmt.Sprintf(" flux run --time-limit=%dm would cover the work.", minutes),
 			fmt.Sprintf(" activeDeadlineSeconds: %d would cover the work.", minutes*60), "")
 	}
 	e.report(f)
@@ -112,7 +133,8 @@ const (
 
 // meanwhile is a sentence on what the job's processes did in a stretch, if that is known.
 func meanwhile(p *profile, during stretch) string {
-	cpu, read, written := p.Mean(series.CPU, during.from, during.to), p.Mean(series.Read, during.from, during.to), p.Mean(series.Write, during.from, during.to)
+	cpu, read, written := p.Mean(series.CPU, during.from, during.to), p.Mean(series.Read, during.from, during.to),
+		p.Mean(series.Write, during.from, during.to)
 	switch {
 	case written >= busyIOMBps && !(read > written):
 		return " Meanwhile the job wrote " + text.Number(written) + " MiB/s."

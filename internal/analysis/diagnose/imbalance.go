@@ -13,7 +13,7 @@ import (
 const (
 	// The working time is judged in up to this many parts, so that a GPU which turns slow half-way is found.
 	maxParts, minPerPart = 10, 12
-	unlikePartShare          = 0.3
+	unlikePartShare      = 0.3
 	// A difference must be this many standard errors.
 	significance = 4
 )
@@ -74,9 +74,11 @@ func (e *exam) imbalance() {
 	f, worst := Finding{Kind: Imbalance}, outliers[0]
 	var gpus []*profile
 	for _, o := range outliers {
-		evidence := e.evidence(o.profile, o.parts[0].from, fmt.Sprintf("%s %s against %s", o.by.name, o.by.format(o.own), o.by.format(o.usual)))
+		evidence := e.evidence(o.profile, o.parts[0].from,
+			fmt.Sprintf("%s %s against %s", o.by.name, o.by.format(o.own), o.by.format(o.usual)))
 		evidence.Hardware = o.slowCard() || e.faultsOf(o.profile) != nil
-		if gpus, f.Evidence = append(gpus, o.profile), append(f.Evidence, evidence); !o.holdsUpPeers() {
+		gpus, f.Evidence = append(gpus, o.profile), append(f.Evidence, evidence)
+		if !o.holdsUpPeers() {
 			f.Losses = append(f.Losses, o.lose(o.profile))
 		}
 	}
@@ -89,7 +91,8 @@ func (e *exam) imbalance() {
 		}
 	}
 	f.Figures = map[string]float64{"difference_pct": 100 * worst.gap()}
-	f.Message = fmt.Sprintf("%s ran unlike the other GPUs from %s: %s.", e.who(gpus), e.offset(worst.parts[0].from), f.Evidence[0].Detail)
+	f.Message = fmt.Sprintf("%s ran unlike the other GPUs from %s: %s.", e.who(gpus), e.offset(worst.parts[0].from),
+		f.Evidence[0].Detail)
 	switch {
 	case f.Evidence[0].Hardware:
 		f.Message += " The card itself was slow or faulty, and its peers wait for it."
@@ -99,7 +102,8 @@ func (e *exam) imbalance() {
 		f.Advice = "Even out the work: look at the shard, sequence lengths or pipeline stage of " + worst.place() + "."
 	default:
 		f.Message += " Nothing points to the hardware."
-		f.Advice = "See whether " + worst.place() + " has less work than the rest, or is starved by its data loader or CPU binding."
+		f.Advice = "See whether " + worst.place() +
+			" has less work than the rest, or is starved by its data loader or CPU binding."
 	}
 	e.report(f)
 }
@@ -115,7 +119,8 @@ func (o outlier) lose(p *profile) Loss {
 
 func (p *profile) comparable(signal series.Signal, b int) bool {
 	// A slice's power is its card's, and an idle card lowers its clock.
-	misleads := signal == series.Power && p.ParentUUID != "" || signal == series.Clock && (p.quiet[b] > 0.1 || p.at(series.Util, b) < usuallyBusyPct)
+	misleads := signal == series.Power && p.ParentUUID != "" ||
+		signal == series.Clock && (p.quiet[b] > 0.1 || p.at(series.Util, b) < usuallyBusyPct)
 	return p.work.has(b) && !p.hung.has(b) && series.Known(p.at(signal, b)) && !misleads
 }
 
@@ -156,7 +161,8 @@ func (e *exam) usualOf(peers []*profile, signal series.Signal) []float64 {
 				values = append(values, p.at(signal, b))
 			}
 		}
-		if usual[b] = math.NaN(); 2*len(values) > len(peers) {
+		usual[b] = math.NaN()
+		if 2*len(values) > len(peers) {
 			usual[b] = median(values)
 		}
 	}
@@ -189,7 +195,8 @@ func (e *exam) unlike(p *profile, by comparedSignal, usual []float64) (outlier, 
 		}
 		difference := own.value() - others.value()
 		noise := math.Sqrt(max(0, squares.value()-difference*difference) / float64(len(part)))
-		if math.Abs(difference) >= max(by.least, significance*noise, by.scale*e.limits.ImbalancePct/100*others.value()) {
+		if math.Abs(difference) >= max(by.least, significance*noise,
+			by.scale*e.limits.ImbalancePct/100*others.value()) {
 			side := &sides[int(max(0, math.Copysign(1, difference)))]
 			side.own.add(own.value(), 1)
 			side.usual.add(others.value(), 1)
@@ -198,7 +205,8 @@ func (e *exam) unlike(p *profile, by comparedSignal, usual []float64) (outlier, 
 	}
 	for _, side := range sides {
 		if float64(len(side.parts)) >= unlikePartShare*float64(count) {
-			return outlier{profile: p, by: by, own: side.own.value(), usual: side.usual.value(), parts: side.parts}, true
+			return outlier{profile: p, by: by, own: side.own.value(), usual: side.usual.value(), parts: side.parts},
+				true
 		}
 	}
 	return outlier{}, false

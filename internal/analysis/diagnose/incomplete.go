@@ -21,24 +21,29 @@ func (e *exam) incomplete() {
 	var missing, advice []string
 	if job := e.job; job.State != record.Running { // or else its ranks may still be starting
 		if job.Ranks < job.WorldSize {
-			missing = append(missing, fmt.Sprintf("%d of %d ranks left no recording", job.WorldSize-job.Ranks, job.WorldSize))
+			missing = append(missing,
+				fmt.Sprintf("%d of %d ranks left no recording", job.WorldSize-job.Ranks, job.WorldSize))
 		}
 		if job.RecordedGPUs < job.AllocatedGPUs {
-			missing = append(missing, fmt.Sprintf("%d of %d allocated GPUs were not recorded", job.AllocatedGPUs-job.RecordedGPUs, job.AllocatedGPUs))
+			missing = append(missing, fmt.Sprintf("%d of %d allocated GPUs were not recorded",
+				job.AllocatedGPUs-job.RecordedGPUs, job.AllocatedGPUs))
 		}
 	}
 	switch {
 	case e.job.Unidentified > 0:
-		missing = append(missing, "the job's GPUs could not be identified in "+text.Plural(e.job.Unidentified, "recording"))
+		missing = append(missing,
+			"the job's GPUs could not be identified in "+text.Plural(e.job.Unidentified, "recording"))
 		advice = append(advice, "gpureport ranks says why; tell the cluster's admin.")
 	case len(missing) > 0 && e.job.OnlyHooks:
 		advice = append(advice, "Ask the admin to check PrologFlags=Alloc and /run/gpuwrap/hook.log.")
 	case len(missing) > 0:
-		advice = append(advice, "Put gpuwrap after the launcher (srun gpuwrap -- COMMAND), with a store that every node shares, and look for its warnings in the job's stderr.")
+		advice = append(advice, "Put gpuwrap after the launcher (srun gpuwrap -- COMMAND), "+
+			"with a store that every node shares, and look for its warnings in the job's stderr.")
 	}
 	if e.job.CutShort > 0 {
 		missing = append(missing, text.Plural(e.job.CutShort, "recording")+" broke off while other ranks went on")
-		advice = append(advice, "gpureport ranks names them; look for a node that failed, and for a spool that was left on it.")
+		advice = append(advice,
+			"gpureport ranks names them; look for a node that failed, and for a spool that was left on it.")
 	}
 	if e.job.Blind > 0 && e.job.State != record.Running {
 		missing = append(missing, "the GPU driver never answered "+text.Plural(e.job.Blind, "rank"))
@@ -51,7 +56,8 @@ func (e *exam) incomplete() {
 			measured = p.seconds + p.StuckUtil.Seconds
 		}
 		// The time after the last tick is no gap.
-		if held, gap := sum(p.Held), sum(p.Held)-measured; gap > max(notableGapS, notableGapShare*held, 1.5*e.Interval.Seconds()) {
+		if held, gap := sum(p.Held),
+			sum(p.Held)-measured; gap > max(notableGapS, notableGapShare*held, 1.5*e.Interval.Seconds()) {
 			since := 0
 			for b, seconds := range slices.Backward(p.Held) {
 				if p.Measured[b] < seconds/2 {

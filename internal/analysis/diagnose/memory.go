@@ -21,14 +21,17 @@ func (e *exam) memoryPressure() {
 		if p.memoryGrowth(e.Series) > 0 {
 			limit -= growthMarginPct
 		}
-		if !(100*p.memoryShare() >= limit) || sum(p.Measured) < e.limits.MinRun.Seconds() && e.job.State != record.Failed {
+		if !(100*p.memoryShare() >= limit) ||
+			sum(p.Measured) < e.limits.MinRun.Seconds() && e.job.State != record.Failed {
 			continue
 		}
 		total, since := p.Peak(series.MemTotal), 0
 		for since < e.Len-1 && !(100*p.at(series.MemUsed, since)/total >= limit) {
 			since++
 		}
-		gpus, f.Evidence = append(gpus, p), append(f.Evidence, e.evidence(p, since, text.Memory(p.Peak(series.MemUsed))+" of "+text.Memory(total)))
+		gpus = append(gpus, p)
+		f.Evidence = append(f.Evidence,
+			e.evidence(p, since, text.Memory(p.Peak(series.MemUsed))+" of "+text.Memory(total)))
 		if fullest == nil || p.memoryShare() > fullest.memoryShare() {
 			fullest = p
 		}
@@ -37,9 +40,14 @@ func (e *exam) memoryPressure() {
 		return
 	}
 	f.Figures = map[string]float64{"memory_pct": 100 * fullest.memoryShare()}
-	f.Message = fmt.Sprintf("%s came close to running out of memory: up to %s of %s (%s).", e.who(gpus), text.Memory(fullest.Peak(series.MemUsed)), text.Memory(fullest.Peak(series.MemTotal)), percent(fullest.memoryShare()))
-	f.Advice = fmt.Sprintf("Unless the framework reserves that much on purpose, lower the batch size, checkpoint activations, or shard over more GPUs%s.",
-		e.byScheduler(fmt.Sprintf(" (#SBATCH --gpus=%d)", 2*len(e.gpus)), fmt.Sprintf(" (flux run -n%d --gpus-per-task=1)", 2*len(e.gpus)), " (resources.limits "+e.resource()+")", ""))
+	f.Message = fmt.Sprintf("%s came close to running out of memory: up to %s of %s (%s).", e.who(gpus),
+		text.Memory(fullest.Peak(series.MemUsed)), text.Memory(fullest.Peak(series.MemTotal)),
+		percent(fullest.memoryShare()))
+	f.Advice = fmt.Sprintf("Unless the framework reserves that much on purpose, lower the batch size, "+
+		"checkpoint activations, or shard over more GPUs%s.",
+		e.byScheduler(fmt.Sprintf(" (#SBATCH --gpus=%d)", 2*len(e.gpus)),
+			fmt.Sprintf(" (flux run -n%d --gpus-per-task=1)", 2*len(e.gpus)),
+			" (resources.limits "+e.resource()+")", ""))
 	if growth := fullest.memoryGrowth(e.Series); growth > 0 {
 		f.Figures["growth_mib_per_h"] = growth
 		f.Message += " It grew steadily, by " + text.Memory(growth) + " an hour."

@@ -56,7 +56,8 @@ func newProfile(s *series.Series, track *series.Track, limits Thresholds) *profi
 	util, lull := p.Mean(series.Util, 0, s.Len), p.Mean(series.Lull, 0, s.Len)
 	busyS, awake := (1-lull)*p.seconds, 1-p.Mean(series.Idle, 0, s.Len)
 	onlyBlips := busyS <= min(max(blipS, 1.5*s.Interval.Seconds()), 0.1*p.seconds)
-	p.unused = onlyBlips && (util-100*(1-lull) < limits.UnusedPct || util < 2.5*limits.UnusedPct && awake < 0.1 && p.memoryShare() < 0.02)
+	p.unused = onlyBlips &&
+		(util-100*(1-lull) < limits.UnusedPct || util < 2.5*limits.UnusedPct && awake < 0.1 && p.memoryShare() < 0.02)
 	p.unused = p.unused && p.StuckUtil.Seconds == 0
 	p.usuallyBusy = !onlyBlips && p.levelOutsideLulls() >= usuallyBusyPct && (1-lull) >= 0.15*awake
 	quiet := series.Idle
@@ -137,7 +138,8 @@ func (p *profile) densestWork() (best stretch) {
 		if gain <= 0 {
 			from, gain = b, 0
 		}
-		if gain += active(b) - usual.value()/4*float64(p.left[b]); gain > bestGain {
+		gain += active(b) - usual.value()/4*float64(p.left[b])
+		if gain > bestGain {
 			best, bestGain = stretch{from, b + 1}, gain
 		}
 	}

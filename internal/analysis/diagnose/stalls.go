@@ -23,12 +23,14 @@ func (e *exam) stalls() {
 		working := sum(p.left)
 		loss := p.take(p.work, func(b int) float64 { return p.quiet[b] })
 		share := lostIn(loss) / working
-		if e.result.Spent.Stalls += lostIn(loss); !p.judged || !(100*share >= e.limits.StallPct) || working < e.limits.MinRun.Seconds() {
+		e.result.Spent.Stalls += lostIn(loss)
+		if !p.judged || !(100*share >= e.limits.StallPct) || working < e.limits.MinRun.Seconds() {
 			continue
 		}
 		if spells := p.stallSpells(); recurs(p, spells, share) {
 			gpus, shares, f.Losses = append(gpus, p), append(shares, share), append(f.Losses, loss)
-			f.Evidence = append(f.Evidence, e.evidence(p, spells[0].from, "stalled for "+percent(share)+" of its working time"))
+			f.Evidence = append(f.Evidence,
+				e.evidence(p, spells[0].from, "stalled for "+percent(share)+" of its working time"))
 		} else {
 			p.pauses = loss
 		}
@@ -51,7 +53,8 @@ func (e *exam) stalls() {
 		stalled.bursty = !regular
 	}
 	cause, advice := e.explainStalls(p)
-	f.Message, f.Advice = fmt.Sprintf("%s stalled %s: %s of the working time. %s", e.who(gpus), rhythm, percent(share), cause), advice
+	f.Message = fmt.Sprintf("%s stalled %s: %s of the working time. %s", e.who(gpus), rhythm, percent(share), cause)
+	f.Advice = advice
 	e.report(f)
 }
 
@@ -79,7 +82,8 @@ func (e *exam) closestLook(gpus []*profile) (*series.Series, *profile) {
 				continue
 			}
 			p := newProfile(e.Detail, track, e.limits)
-			if p.work = p.densestWork(); len(p.stallSpells()) >= 2*minStalls {
+			p.work = p.densestWork()
+			if len(p.stallSpells()) >= 2*minStalls {
 				return e.Detail, p
 			}
 		}
@@ -128,18 +132,24 @@ func (e *exam) explainStalls(p *profile) (cause, advice string) {
 	loaders := "Add data-loader workers and cores for them" + e.moreCores(cpu)
 	switch {
 	case written >= busyIOMBps && written > 2*writtenBetween && !(read > written):
-		return fmt.Sprintf("I/O explains them: the job wrote %s MiB/s in the stalls, and %s between them.", text.Number(written), text.Number(writtenBetween)),
+		return fmt.Sprintf("I/O explains them: the job wrote %s MiB/s in the stalls, and %s between them.",
+				text.Number(written), text.Number(writtenBetween)),
 			"Write checkpoints less often, in the background, or to a node-local disk."
 	case read >= busyIOMBps && read > 2*readBetween:
-		return fmt.Sprintf("I/O explains them: the job read %s MiB/s in the stalls, and %s between them.", text.Number(read), text.Number(readBetween)),
+		return fmt.Sprintf("I/O explains them: the job read %s MiB/s in the stalls, and %s between them.",
+				text.Number(read), text.Number(readBetween)),
 			"Copy the data to a node-local disk first, and prefetch the next batches."
 	case cpu >= busyCPUPct && cpu > 1.3*cpuBetween:
-		return fmt.Sprintf("CPU work explains them: the job kept %.1f cores busy in the stalls, and %.1f between them.", cpu/100, cpuBetween/100), loaders + ", or overlap that work with the GPU's."
+		return fmt.Sprintf("CPU work explains them: the job kept %.1f cores busy in the stalls, and %.1f between them.",
+			cpu/100, cpuBetween/100), loaders + ", or overlap that work with the GPU's."
 	case cpu >= busyCPUPct:
-		return fmt.Sprintf("The job's CPU use (%.1f cores) and I/O were no higher in the stalls.", cpu/100), loaders + " if those cores are all that it has; otherwise profile one stall."
+		return fmt.Sprintf("The job's CPU use (%.1f cores) and I/O were no higher in the stalls.", cpu/100),
+			loaders + " if those cores are all that it has; otherwise profile one stall."
 	case series.Known(cpu):
-		return "Neither CPU work nor I/O explains them: the job was waiting.", "Look for what it waits on: a slow file system, the network, a lock or another rank."
+		return "Neither CPU work nor I/O explains them: the job was waiting.",
+			"Look for what it waits on: a slow file system, the network, a lock or another rank."
 	default:
-		return "The readings cannot tell whether CPU work or I/O explains them.", "The usual causes are data loading and checkpoints. " + loaders + ", and prefetch."
+		return "The readings cannot tell whether CPU work or I/O explains them.",
+			"The usual causes are data loading and checkpoints. " + loaders + ", and prefetch."
 	}
 }

@@ -20,9 +20,12 @@ type Thresholds struct {
 
 // Defaults are the thresholds that were scored.
 func Defaults() Thresholds {
-	return Thresholds{MinRun: time.Minute, IdleMin: 2 * time.Minute, IdleLong: 10 * time.Minute, IdleAlways: time.Hour, IdlePct: 15,
+	return Thresholds{
+		MinRun: time.Minute, IdleMin: 2 * time.Minute, IdleLong: 10 * time.Minute, IdleAlways: time.Hour, IdlePct: 15,
 		HangMin: 2 * time.Minute, HangPowerPct: 50,
-		UnusedPct: 1, LowUtilizationPct: 35, StallPct: 15, ImbalancePct: 15, ThrottledPct: 10, MemoryPct: 95, OversizedPct: 40}
+		UnusedPct: 1, LowUtilizationPct: 35, StallPct: 15, ImbalancePct: 15, ThrottledPct: 10,
+		MemoryPct: 95, OversizedPct: 40,
+	}
 }
 
 // notableIdle reports whether so many idle seconds, out of a whole, deserve a finding.

@@ -106,17 +106,21 @@ func (e *exam) throttled() {
 				clock.add(p.at(series.Clock, b), weight)
 				temp.add(p.at(series.Temp, b), weight)
 				limit.add(p.at(series.PowerLimit, b), weight)
-				if seconds[cause] += weight; since < 0 {
+				seconds[cause] += weight
+				if since < 0 {
 					since = b
 				}
 			}
 		}
 		// A card may flag a reason and keep its speed. If it was never free, its speed is not known to be full.
 		keptSpeed := clock.value() > 0.97*best.clock && share.value() < 0.8
-		if share.total < e.limits.MinRun.Seconds()/2 || keptSpeed || since < 0 || 100*share.value() < e.limits.ThrottledPct && share.total < longThrottle.Seconds() {
+		if share.total < e.limits.MinRun.Seconds()/2 || keptSpeed || since < 0 ||
+			100*share.value() < e.limits.ThrottledPct && share.total < longThrottle.Seconds() {
 			continue
 		}
-		cause := slices.MaxFunc([]string{byHeat, byBrake, byLimit}, func(a, b string) int { return int(math.Round(seconds[a] - seconds[b])) })
+		cause := slices.MaxFunc([]string{byHeat, byBrake, byLimit}, func(a, b string) int {
+			return int(math.Round(seconds[a] - seconds[b]))
+		})
 		detail := cause
 		if cause == byLimit {
 			detail += " of " + text.Watts(limit.value())
@@ -124,7 +128,8 @@ func (e *exam) throttled() {
 			detail += fmt.Sprintf(" at %.0f °C", temp.value())
 		}
 		if clock.value() < 0.97*best.clock {
-			detail += fmt.Sprintf(", with the clock at %s MHz against %s", text.Number(clock.value()), text.Number(best.clock))
+			detail += fmt.Sprintf(", with the clock at %s MHz against %s", text.Number(clock.value()),
+				text.Number(best.clock))
 			f.Losses = append(f.Losses, p.take(p.work, func(b int) float64 {
 				slowed, _ := p.slowdown(b, best)
 				return min(slowed, 1-p.at(series.Clock, b)/best.clock)
@@ -135,16 +140,21 @@ func (e *exam) throttled() {
 		if len(gpus) == 0 {
 			f.Message = fmt.Sprintf("from %s, by %s.", e.offset(since), detail)
 		}
-		gpus, causes, shares, f.Evidence = append(gpus, p), append(causes, cause), append(shares, share.value()), append(f.Evidence, evidence)
+		gpus = append(gpus, p)
+		causes = append(causes, cause)
+		shares = append(shares, share.value())
+		f.Evidence = append(f.Evidence, evidence)
 	}
 	if len(gpus) == 0 {
 		return
 	}
 	f.Figures = map[string]float64{"throttled_pct": 100 * median(shares)}
-	f.Message = fmt.Sprintf("%s ran throttled for %s of the working time, %s", e.who(gpus), percent(median(shares)), f.Message)
+	f.Message = fmt.Sprintf("%s ran throttled for %s of the working time, %s", e.who(gpus),
+		percent(median(shares)), f.Message)
 	f.Advice = "Ask the admins to check the cooling and power supply, and " + e.avoid(gpus) + "."
 	if causes[0] == byLimit {
-		f.Advice = "Ask the admins whether the limit is meant (nvidia-smi -q -d POWER shows it). If it is not, " + e.avoid(gpus) + "."
+		f.Advice = "Ask the admins whether the limit is meant (nvidia-smi -q -d POWER shows it). If it is not, " +
+			e.avoid(gpus) + "."
 	}
 	e.report(f)
 }

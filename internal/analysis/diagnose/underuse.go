@@ -25,7 +25,8 @@ const (
 
 // effort is how busy the GPU was, in percent, in its working time less its stalls.
 func (p *profile) effort() (pct float64, smallKernels bool) {
-	if sm := p.atWork(series.SMActive); sm < smallKernelsPct*(1-clamp(p.atWork(series.Lull))) && p.usuallyBusy && !(p.atWork(series.MemUtil) >= memoryBoundPct) {
+	if sm := p.atWork(series.SMActive); sm < smallKernelsPct*(1-clamp(p.atWork(series.Lull))) && p.usuallyBusy &&
+		!(p.atWork(series.MemUtil) >= memoryBoundPct) {
 		return sm, true
 	}
 	if p.usuallyBusy {
@@ -38,7 +39,8 @@ func (p *profile) effort() (pct float64, smallKernels bool) {
 // unless it is memory traffic that holds them back.
 func (p *profile) demand() float64 {
 	pct, _ := p.effort()
-	if sm := p.atWork(series.SMActive) / (1 - clamp(p.atWork(series.Lull))); sm < fewSMsPct && !(p.atWork(series.MemUtil) >= memoryBoundPct) {
+	if sm := p.atWork(series.SMActive) / (1 - clamp(p.atWork(series.Lull))); sm < fewSMsPct &&
+		!(p.atWork(series.MemUtil) >= memoryBoundPct) {
 		return min(pct, sm)
 	}
 	return pct
@@ -58,20 +60,27 @@ func (e *exam) lowUtilization() {
 		loss := p.pauses
 		switch paused := lostIn(p.pauses); {
 		case effort < e.limits.LowUtilizationPct && e.Seconds(p.work.len()) >= e.limits.MinRun.Seconds()/2:
-			if detail = text.Percent(effort) + " utilization while at work"; smallKernels {
-				detail = text.Percent(effort) + " of the SMs active, though utilization read " + text.Percent(p.atWork(series.Util))
+			detail = text.Percent(effort) + " utilization while at work"
+			if smallKernels {
+				detail = text.Percent(effort) + " of the SMs active, though utilization read " +
+					text.Percent(p.atWork(series.Util))
 			}
 			loss = p.take(p.work, func(int) float64 { return 1 - effort/100/(1-p.spared) })
 		case paused >= longPauses*p.seconds && e.limits.notableIdle(paused, p.seconds):
 			effort = p.atWork(series.Util)
-			detail = text.Percent(effort) + " utilization, with " + text.Duration(paused) + " of pauses between spells of work"
-		case p.bursty && p.atWork(series.Util) < e.limits.LowUtilizationPct: // the stalls have the time between the bursts
+			detail = text.Percent(effort) + " utilization, with " + text.Duration(paused) +
+				" of pauses between spells of work"
+		case p.bursty && p.atWork(series.Util) < e.limits.LowUtilizationPct:
+			// the stalls have the time between the bursts
 			effort = p.atWork(series.Util)
 			detail = text.Percent(effort) + " utilization, in bursts"
 		default:
 			continue
 		}
-		if gpus, efforts, f.Evidence = append(gpus, p), append(efforts, effort), append(f.Evidence, e.evidence(p, p.work.from, detail)); loss.Track != nil {
+		gpus = append(gpus, p)
+		efforts = append(efforts, effort)
+		f.Evidence = append(f.Evidence, e.evidence(p, p.work.from, detail))
+		if loss.Track != nil {
 			f.Losses = append(f.Losses, loss)
 		}
 	}
@@ -81,7 +90,8 @@ func (e *exam) lowUtilization() {
 	typical := gpus[slices.Index(efforts, slices.Sorted(slices.Values(efforts))[len(efforts)/2])]
 	f.Figures = map[string]float64{"activity_pct": median(efforts)}
 	f.Message = fmt.Sprintf("%s had only %s.", e.who(gpus), f.Evidence[slices.Index(gpus, typical)].Detail)
-	f.Advice = "Give the GPU more at a time: larger batches, and more data-loader workers with cores for them" + e.moreCores(typical.atWork(series.CPU)) + "."
+	f.Advice = "Give the GPU more at a time: larger batches, and more data-loader workers with cores for them" +
+		e.moreCores(typical.atWork(series.CPU)) + "."
 	if lostIn(typical.pauses) > 0 {
 		f.Advice = "Do what happens in the pauses without GPUs, as a job of its own."
 	}
@@ -109,15 +119,21 @@ func (e *exam) oversized() {
 	}
 	needed, first := max(effort/comfortable, memory/comfortableMemory), e.used[0]
 	keep := max(1, math.Ceil(needed))
-	f := Finding{Kind: Oversized, Figures: map[string]float64{"activity_pct": 100 * effort / count, "memory_pct": 100 * memory / count}}
+	f := Finding{
+		Kind:    Oversized,
+		Figures: map[string]float64{"activity_pct": 100 * effort / count, "memory_pct": 100 * memory / count},
+	}
 	fits := text.Plural(int(keep), "GPU")
 	f.Advice = fmt.Sprintf("Try %s (%s), and compare the run's time.", fits, e.request(int(keep)))
 	if profile, share := sliceFor(first, effort, memory); count == 1 && profile != "" {
 		keep, fits = share, "a "+profile+" MIG slice"
-		f.Advice = "Ask for a MIG slice, if the site has them" + e.byScheduler(" (#SBATCH --gres=gpu:"+profile+":1).", ", through its queue (flux run --queue).",
+		f.Advice = "Ask for a MIG slice, if the site has them" + e.byScheduler(" (#SBATCH --gres=gpu:"+profile+":1).",
+			", through its queue (flux run --queue).",
 			" (resources.limits nvidia.com/mig-"+profile+": 1).", " (CUDA_VISIBLE_DEVICES=MIG-…, from nvidia-smi -L).")
 	} else if count == 1 {
-		keep, fits, f.Advice = max(needed, 0.25), "a smaller card", "Ask for a smaller or shared card, or run several such jobs on this one."
+		keep = max(needed, 0.25)
+		fits = "a smaller card"
+		f.Advice = "Ask for a smaller or shared card, or run several such jobs on this one."
 	}
 	if keep >= count {
 		return
@@ -125,11 +141,13 @@ func (e *exam) oversized() {
 	f.Figures["needed_gpus"] = keep
 	for _, p := range e.used {
 		pct := p.demand()
-		f.Evidence = append(f.Evidence, e.evidence(p, p.work.from, text.Percent(pct)+" busy, at most "+text.Memory(p.Peak(series.MemUsed))+" in use"))
+		f.Evidence = append(f.Evidence, e.evidence(p, p.work.from,
+			text.Percent(pct)+" busy, at most "+text.Memory(p.Peak(series.MemUsed))+" in use"))
 		f.Losses = append(f.Losses, p.take(p.work, func(int) float64 { return 1 - keep/count }))
 		p.spared = 1 - keep/count
 	}
-	f.Message = fmt.Sprintf("The work would fit %s: it kept %s %s busy, and used at most %s of the memory.", fits, text.Plural(len(e.used), "GPU"), percent(effort/count), percent(memory/count))
+	f.Message = fmt.Sprintf("The work would fit %s: it kept %s %s busy, and used at most %s of the memory.", fits,
+		text.Plural(len(e.used), "GPU"), percent(effort/count), percent(memory/count))
 	e.report(f)
 }
 

@@ -40,7 +40,8 @@ func (e *exam) who(gpus []*profile) string {
 	case count <= maxNamed:
 		return strings.Join(places[:count-1], ", ") + " and " + places[count-1]
 	default:
-		return fmt.Sprintf("%s of %s (%s, …)", text.Thousands(int64(count)), text.Plural(len(e.gpus), "GPU"), strings.Join(places[:2], ", "))
+		return fmt.Sprintf("%s of %s (%s, …)", text.Thousands(int64(count)), text.Plural(len(e.gpus), "GPU"),
+			strings.Join(places[:2], ", "))
 	}
 }
 
@@ -84,7 +85,8 @@ func (e *exam) request(count int) string {
 		return fmt.Sprintf("resources.limits %s: %d", e.resource(), count)
 	case e.job.Orchestrator == record.Kubernetes:
 		each = max(1, min(count, len(e.gpus)/e.job.Ranks))
-		return fmt.Sprintf("%s with resources.limits %s: %d", text.Plural((count+each-1)/each, "pod"), e.resource(), each)
+		return fmt.Sprintf("%s with resources.limits %s: %d", text.Plural((count+each-1)/each, "pod"),
+			e.resource(), each)
 	default:
 		return e.visibleDevices(each)
 	}
@@ -149,7 +151,9 @@ func (e *exam) moreCores(cpuPct float64) string {
 
 // byScheduler picks the wording for the job's scheduler.
 func (e *exam) byScheduler(slurm, flux, kubernetes, other string) string {
-	if wording, ok := map[record.Orchestrator]string{record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes}[e.job.Orchestrator]; ok {
+	if wording, ok := map[record.Orchestrator]string{
+		record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes,
+	}[e.job.Orchestrator]; ok {
 		return wording
 	}
 	return other

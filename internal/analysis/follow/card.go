@@ -16,7 +16,7 @@ const (
 	pinnedPct = 80
 	// A job that reads or writes this many MiB/s is loading or saving, and not merely logging.
 	movingMBps = 1
-	maxPeaks  = 32
+	maxPeaks   = 32
 	// Durations are stored in microseconds, so rows may miss each other by a little.
 	rounding = time.Millisecond
 )
@@ -101,7 +101,8 @@ func (c *Card) take(gpu *record.GPU, at record.Time, row *record.Row) {
 	for len(c.peaks) > 0 && c.peaks[len(c.peaks)-1].watts <= watts {
 		c.peaks = c.peaks[:len(c.peaks)-1]
 	}
-	if c.peaks = append(c.peaks, peak{watts, at}); len(c.peaks) > maxPeaks {
+	c.peaks = append(c.peaks, peak{watts, at})
+	if len(c.peaks) > maxPeaks {
 		c.mergeClosestPeaks()
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxCells bounds a series' buckets over all its GPUs.
-	maxCells                  = 1 << 17
+	maxCells               = 1 << 17
 	minBuckets, maxBuckets = 128, 2048
 )
 
@@ -57,12 +57,15 @@ type Rank struct {
 	WorkMarkedAt record.Time
 
 	polledAt record.Time // LastAt at the last poll
-	minAge time.Duration
+	minAge   time.Duration
 }
 
 // Follow reads nothing until Poll.
 func Follow(options Options, now record.Time) *Run {
-	r := &Run{options: options, follower: store.NewFollower(options.RunDirs, options.Wanted), ranks: map[*store.Followed]*Rank{}}
+	r := &Run{
+		options: options, follower: store.NewFollower(options.RunDirs, options.Wanted),
+		ranks: map[*store.Followed]*Rank{},
+	}
 	r.youngerStart = max(options.Start, now.Add(-options.Window))
 	r.older = r.newBuilder(r.youngerStart)
 	return r
@@ -75,7 +78,8 @@ func (r *Run) newBuilder(start record.Time) *series.Builder {
 			uuids[gpu.UUID] = true
 		}
 	}
-	return series.NewBuilder(start, r.options.Interval, min(max(maxCells/max(len(uuids), r.options.GPUs, 1), minBuckets), maxBuckets))
+	return series.NewBuilder(start, r.options.Interval,
+		min(max(maxCells/max(len(uuids), r.options.GPUs, 1), minBuckets), maxBuckets))
 }
 
 // Poll reads what is new. It may block for ever.
@@ -154,7 +158,8 @@ func Holdings(ranks []*Rank) (all []Holding) {
 	for _, rank := range ranks {
 		for i := range rank.GPUs {
 			h := Holding{rank, &rank.GPUs[i], &rank.Cards[i]}
-			if all = append(all, h); !h.Foreign() {
+			all = append(all, h)
+			if !h.Foreign() {
 				own[h.GPU.UUID] = true
 			}
 		}
@@ -169,7 +174,8 @@ func (r *Run) Series(holdings []Holding) *series.Series {
 		gpu := gpus[h.GPU.UUID]
 		if gpu == nil {
 			gpu = &series.GPU{GPU: *h.GPU, Node: h.Rank.Node, Number: h.GPU.Index, Step: h.Rank.StepID}
-			if gpus[h.GPU.UUID] = gpu; gpu.ParentUUID == "" {
+			gpus[h.GPU.UUID] = gpu
+			if gpu.ParentUUID == "" {
 				indexes[place{gpu.Node, gpu.Index}]++
 			}
 		}
@@ -181,7 +187,8 @@ func (r *Run) Series(holdings []Holding) *series.Series {
 	s.Tracks = slices.DeleteFunc(s.Tracks, func(t *series.Track) bool { return gpus[t.UUID] == nil })
 	for _, t := range s.Tracks {
 		// Under a device cgroup, every rank calls its GPU 0.
-		if t.GPU = *gpus[t.UUID]; indexes[place{t.Node, t.Index}] > 1 && t.Minor != nil {
+		t.GPU = *gpus[t.UUID]
+		if indexes[place{t.Node, t.Index}] > 1 && t.Minor != nil {
 			t.Number = *t.Minor
 		}
 	}

@@ -21,11 +21,13 @@ func TestLastAboveIsNeverTooEarly(t *testing.T) {
 		for i, fall := range rapid.SliceOfN(rapid.Float64Range(0, 9), 1, 100).Draw(t, "falls") {
 			row, watts := record.Row{Duration: time.Microsecond}, 700-7*float64(i)-fall
 			row.Values.Set(record.Power, watts)
-			if card.take(&record.GPU{}, record.Time(i+1), &row); watts > level {
+			card.take(&record.GPU{}, record.Time(i+1), &row)
+			if watts > level {
 				want = card.At
 			}
 		}
-		if got := card.LastAbove(level); got < want || len(card.peaks) > maxPeaks || card.At <= maxPeaks && got != want {
+		if got := card.LastAbove(level); got < want || len(card.peaks) > maxPeaks ||
+			card.At <= maxPeaks && got != want {
 			t.Errorf("got %d with %d peaks, want %d", got, len(card.peaks), want)
 		}
 	})
@@ -38,7 +40,8 @@ func followWeek(gpus int) (*Run, *series.Series) {
 	for i := range gpus {
 		row := record.Row{GPU: i, Duration: time.Minute}
 		row.Values.Set(record.GPUUtil, 90)
-		recording.GPUs, tick.Rows = append(recording.GPUs, record.GPU{UUID: fmt.Sprint(i), Index: i}), append(tick.Rows, row)
+		recording.GPUs = append(recording.GPUs, record.GPU{UUID: fmt.Sprint(i), Index: i})
+		tick.Rows = append(tick.Rows, row)
 	}
 	run := Follow(Options{Window: 3 * time.Hour, Interval: time.Second, GPUs: gpus}, 0)
 	for range 7 * 24 * 60 {
@@ -51,7 +54,8 @@ func followWeek(gpus int) (*Run, *series.Series) {
 
 func TestAfterAWeekTheSeriesIsStillRecent(t *testing.T) {
 	_, s := followWeek(2)
-	if covered := time.Duration(s.Len) * s.Step; covered < 3*time.Hour || covered > 6*time.Hour || s.Tracks[1].Mean(series.Util, 0, s.Len) != 90 {
+	if covered := time.Duration(s.Len) * s.Step; covered < 3*time.Hour || covered > 6*time.Hour ||
+		s.Tracks[1].Mean(series.Util, 0, s.Len) != 90 {
 		t.Errorf("it has %d buckets of %v", s.Len, s.Step)
 	}
 }

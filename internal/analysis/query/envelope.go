@@ -53,7 +53,8 @@ func (db *DB) envelope(buckets int, trackOf func(series.GPU) string) (*Envelope,
 		held = append(held, attempt.Holdings...)
 	}
 	last := attempts[len(attempts)-1]
-	grid := series.New(record.Span{To: record.Time(0).Add(last.Elapsed + last.Span.Duration())}, intervalOf(held), buckets)
+	grid := series.New(record.Span{To: record.Time(0).Add(last.Elapsed + last.Span.Duration())},
+		intervalOf(held), buckets)
 	e := &Envelope{StepS: grid.Step.Seconds(), Len: grid.Len}
 	var rows []trackRow
 	positions := map[string]int{}
@@ -107,7 +108,9 @@ func (e *Envelope) fill(row []driver.Value) {
 		band := e.bandOf(t, metric)
 		for b := first; b <= last; b++ {
 			if b == own || !series.Known(band.Mean.At(b)) {
-				band.Low[b], band.Mean[b], band.High[b] = float32(cells[0].(float64)), float32(mean), float32(cells[2].(float64))
+				band.Low[b] = float32(cells[0].(float64))
+				band.Mean[b] = float32(mean)
+				band.High[b] = float32(cells[2].(float64))
 			}
 		}
 	}

@@ -19,7 +19,7 @@ const MemoryVariable = "GPUWRAP_REPORT_MEMORY"
 const (
 	maxThreads = 8
 	maxMemory  = 2e9
-	minMemory = 128e6
+	minMemory  = 128e6
 	// With less than this for each thread, DuckDB fails where fewer threads would spill to disk.
 	memoryPerThread = 250e6
 )
@@ -50,7 +50,8 @@ func cgroupMemory(root fs.FS) float64 {
 	lowest := math.Inf(1)
 	memberships, _ := fs.ReadFile(root, "proc/self/cgroup")
 	for line := range strings.Lines(string(memberships)) {
-		fields, mount, files := strings.SplitN(strings.TrimSpace(line), ":", 3), "sys/fs/cgroup", []string{"memory.max", "memory.high"}
+		fields, mount, files := strings.SplitN(strings.TrimSpace(line), ":", 3), "sys/fs/cgroup",
+			[]string{"memory.max", "memory.high"}
 		if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "memory") {
 			continue
 		} else if fields[1] != "" { // version 1

@@ -68,7 +68,8 @@ func addDetail(s *series.Series, attempt dataset.Attempt, buckets int) (tracks [
 	count := min(detailedGPUs, len(held))
 	for i := range count {
 		h := held[i*len(held)/count]
-		tracks = append(tracks, track{holding: h, series: s.Detail, values: s.Detail.AddTrack(h.GPU, h.Held, h.Measured)})
+		tracks = append(tracks,
+			track{holding: h, series: s.Detail, values: s.Detail.AddTrack(h.GPU, h.Held, h.Measured)})
 	}
 	return tracks
 }

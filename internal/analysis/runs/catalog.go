@@ -31,7 +31,8 @@ type Catalog struct {
 // Reset forgets what was read, but not what to skip.
 func (c *Catalog) Reset() { *c = Catalog{Dirs: c.Dirs, User: c.User, Skip: c.Skip} }
 
-// place is the names of a user's and a run's directory. All that the stores have there, loose or packed, is read together.
+// place is the names of a user's and a run's directory.
+// All that the stores have there, loose or packed, is read together.
 type place struct{ user, run string }
 
 func (c *Catalog) scan(places []place) []*Run {
@@ -129,7 +130,8 @@ func (c *Catalog) Load(entries []*Entry) []*Run {
 	}
 	loaded := make([]*Run, len(entries))
 	for i, entry := range entries {
-		if loaded[i] = entry.Run; entry.Run == nil {
+		loaded[i] = entry.Run
+		if entry.Run == nil {
 			loaded[i] = byID[[2]string{entry.User, entry.ID}]
 		}
 	}
@@ -143,7 +145,8 @@ func (c *Catalog) Problems() []store.Problem {
 		problems = append(problems, c.listing...)
 	}
 	for _, problem := range c.scanned {
-		private := errors.Is(problem.Err, fs.ErrPermission) && slices.Contains(c.users, problem.RunDir()) && filepath.Base(problem.RunDir()) != store.SafeName(c.User)
+		private := errors.Is(problem.Err, fs.ErrPermission) && slices.Contains(c.users, problem.RunDir()) &&
+			filepath.Base(problem.RunDir()) != store.SafeName(c.User)
 		if c.showsAll && !private || c.shownDirs[problem.RunDir()] {
 			problems = append(problems, problem)
 		}

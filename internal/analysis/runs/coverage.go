@@ -21,7 +21,9 @@ func (a Attempt) Coverage(ignored map[string]bool) Coverage {
 	var widest []*Member
 	for _, step := range groupBy(onlyRanks(a.Members), func(m *Member) string { return m.StepID }) {
 		ranks := len(groupBy(step, rankOf))
-		worldSize := slices.MaxFunc(step, func(a, b *Member) int { return cmp.Compare(a.WorldSize, b.WorldSize) }).WorldSize
+		worldSize := slices.MaxFunc(step, func(a, b *Member) int {
+			return cmp.Compare(a.WorldSize, b.WorldSize)
+		}).WorldSize
 		if worldSize > 0 { // a pod that is retried elsewhere is still one rank
 			ranks = len(groupBy(step, func(m *Member) int { return m.TaskRank }))
 		}
@@ -36,8 +38,11 @@ func (a Attempt) Coverage(ignored map[string]bool) Coverage {
 		uuids, given := uuidsOf(node, ignored), 0
 		maps.Copy(all, uuids)
 		for _, m := range node {
-			given, c.JobNodes, c.JobGPUs = max(given, m.GPUsOnNode), max(c.JobNodes, m.NodeCount), max(c.JobGPUs, m.GPUsInJob)
-			anyAllocated = anyAllocated || m.GPUsOnNode > 0 || m.Orchestrator != record.Standalone && slices.ContainsFunc(m.GPUs, func(g record.GPU) bool { return g.Allocated })
+			given = max(given, m.GPUsOnNode)
+			c.JobNodes = max(c.JobNodes, m.NodeCount)
+			c.JobGPUs = max(c.JobGPUs, m.GPUsInJob)
+			anyAllocated = anyAllocated || m.GPUsOnNode > 0 || m.Orchestrator != record.Standalone &&
+				slices.ContainsFunc(m.GPUs, func(g record.GPU) bool { return g.Allocated })
 		}
 		perNode = append(perNode, max(given, len(uuids)))
 	}

@@ -75,7 +75,8 @@ var daysOrWeeks = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)([dw])$`)
 func ParseMoment(text string, now time.Time, asEnd bool) (time.Time, error) {
 	if parts := daysOrWeeks.FindStringSubmatch(text); parts != nil {
 		count, _ := strconv.ParseFloat(parts[1], 64)
-		return now.Add(-time.Duration(count * map[string]float64{"d": 24, "w": 7 * 24}[parts[2]] * float64(time.Hour))), nil
+		return now.Add(-time.Duration(count * map[string]float64{"d": 24, "w": 7 * 24}[parts[2]] * float64(time.Hour))),
+			nil
 	}
 	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
 		return now.Add(-age), nil
@@ -91,5 +92,6 @@ func ParseMoment(text string, now time.Time, asEnd bool) (time.Time, error) {
 			return moment, nil
 		}
 	}
-	return time.Time{}, errors.New("want an age such as 90m, 12h or 7d, or a time such as 2026-03-01 or 2026-03-01T14:30")
+	return time.Time{},
+		errors.New("want an age such as 90m, 12h or 7d, or a time such as 2026-03-01 or 2026-03-01T14:30")
 }

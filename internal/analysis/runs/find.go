@@ -37,7 +37,10 @@ func (c *Catalog) Find(name string) (*Run, error) {
 	}
 	all := c.Entries() // with its problems, since the run may be in a damaged file
 	// Or its id may be such that no directory could have it.
-	if found = match(loaded(c.Load(slices.DeleteFunc(slices.Clone(all), func(e *Entry) bool { return e.ID != name && e.User+"/"+e.ID != name }))), name); len(found) == 1 {
+	found = match(loaded(c.Load(slices.DeleteFunc(slices.Clone(all), func(e *Entry) bool {
+		return e.ID != name && e.User+"/"+e.ID != name
+	}))), name)
+	if len(found) == 1 {
 		return found[0], nil
 	}
 	if len(all) == 0 {
@@ -60,7 +63,9 @@ func (c *Catalog) withID(name string) (places []place) {
 				places = append(places, place{filepath.Base(userDir), run})
 			}
 		}
-		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) { return m.Named(names...) }) {
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) {
+			return m.Named(names...)
+		}) {
 			places = append(places, place{filepath.Base(userDir), p.Name})
 		}
 	}
@@ -71,7 +76,9 @@ func (c *Catalog) withID(name string) (places []place) {
 func (c *Catalog) called(name, suffix string) (places []place) {
 	places, _ = c.loose(suffix, c.userDirs()...)
 	for _, userDir := range c.userDirs() {
-		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) { return m.Mentioning(name) }) {
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) {
+			return m.Mentioning(name)
+		}) {
 			if strings.HasSuffix(p.Name, suffix) {
 				places = append(places, place{filepath.Base(userDir), p.Name})
 			}
@@ -82,7 +89,9 @@ func (c *Catalog) called(name, suffix string) (places []place) {
 
 // Latest is the reader's own newest run or, if there is none, anyone's.
 func (c *Catalog) Latest() (*Run, error) {
-	own := slices.DeleteFunc(slices.Clone(c.userDirs()), func(dir string) bool { return filepath.Base(dir) != store.SafeName(c.User) })
+	own := slices.DeleteFunc(slices.Clone(c.userDirs()), func(dir string) bool {
+		return filepath.Base(dir) != store.SafeName(c.User)
+	})
 	latest := c.latestIn(own, func(run *Run) bool { return store.SafeName(run.First().User) == store.SafeName(c.User) })
 	if latest == nil {
 		latest = c.latestIn(c.userDirs(), func(*Run) bool { return true })
@@ -114,7 +123,9 @@ func (c *Catalog) latestIn(userDirs []string, wanted func(*Run) bool) (latest *R
 				candidates = append(candidates, candidate{p, record.TimeOf(info.ModTime().Add(store.WorstSkew))})
 			}
 		}
-		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) { return m.Newest(newestPacked) }) {
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) {
+			return m.Newest(newestPacked)
+		}) {
 			candidates = append(candidates, candidate{place{filepath.Base(userDir), p.Name}, p.Newest})
 		}
 	}

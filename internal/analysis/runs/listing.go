@@ -86,7 +86,8 @@ func (c *Catalog) Refresh(entries []*Entry, basis string) {
 
 // inSeveralStores finds the runs of which each of two stores knows a part, as when a hook and a wrapper both recorded.
 func inSeveralStores(manifests []compacted) (places []place) {
-	byUser := groupBy(slices.DeleteFunc(slices.Clone(manifests), func(s compacted) bool { return len(s.entries) == 0 }), func(s compacted) string { return s.user })
+	byUser := groupBy(slices.DeleteFunc(slices.Clone(manifests), func(s compacted) bool { return len(s.entries) == 0 }),
+		func(s compacted) string { return s.user })
 	for _, same := range slices.DeleteFunc(byUser, func(same []compacted) bool { return len(same) == 1 }) {
 		first := map[string]int{}
 		for i, manifest := range same {
@@ -114,7 +115,9 @@ func (c *Catalog) join(manifests []compacted, slow []place) []*Entry {
 	}
 	all := entriesOf(read)
 	if count > 0 {
-		if more := slices.DeleteFunc(alsoAfresh(all, manifests), func(p place) bool { return afresh[p] }); len(more) > 0 {
+		if more := slices.DeleteFunc(alsoAfresh(all, manifests), func(p place) bool {
+			return afresh[p]
+		}); len(more) > 0 {
 			for _, p := range more {
 				afresh[p] = true
 			}

@@ -64,7 +64,9 @@ func match(all []*Run, name string) (found []*Run) {
 	for _, run := range all {
 		level := noMatch
 		for _, m := range run.Members {
-			if at := slices.IndexFunc(aliases(run, m), func(names []string) bool { return slices.Contains(names, name) }); at >= 0 && name != "" {
+			if at := slices.IndexFunc(aliases(run, m), func(names []string) bool {
+				return slices.Contains(names, name)
+			}); at >= 0 && name != "" {
 				level = min(level, at)
 			}
 		}
@@ -85,7 +87,8 @@ func nearest(all []*Entry, name string) []*Entry {
 	for _, entry := range all {
 		distance := len(name)
 		for _, alias := range append([]string{entry.ID, entry.User + "/" + entry.ID}, entry.Aliases...) {
-			if alias = strings.ToLower(alias[:min(len(alias), 100)]); strings.Contains(alias, name) {
+			alias = strings.ToLower(alias[:min(len(alias), 100)])
+			if strings.Contains(alias, name) {
 				distance = 0
 			} else if len(alias)-len(name) < distance {
 				distance = min(distance, levenshtein.ComputeDistance(name, alias))

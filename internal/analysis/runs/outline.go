@@ -22,7 +22,10 @@ func OutlineOf(run *Run) store.Outline {
 			o.Labels = append(o.Labels, [2]string{key, value})
 		}
 	}
-	o.Names, o.Arrays, o.Aliases, o.Links = distinct(o.Names), distinct(o.Arrays), distinct(o.Aliases), distinct(o.Links)
+	o.Names = distinct(o.Names)
+	o.Arrays = distinct(o.Arrays)
+	o.Aliases = distinct(o.Aliases)
+	o.Links = distinct(o.Links)
 	slices.SortFunc(o.Labels, func(a, b [2]string) int { return slices.Compare(a[:], b[:]) })
 	o.Labels = slices.Compact(o.Labels)
 	return o

@@ -82,7 +82,8 @@ func (r *Run) Shares() (shares []Share) {
 			owned := seen.minus(measured[gpu.UUID])
 			withPower := owned
 			if gpu.ParentUUID != "" {
-				if withPower = nil; share.Totals().EnergyJ != nil {
+				withPower = nil
+				if share.Totals().EnergyJ != nil {
 					withPower = owned.minus(powered[gpu.ParentUUID])
 					powered[gpu.ParentUUID] = powered[gpu.ParentUUID].union(withPower)
 				}
@@ -97,7 +98,8 @@ func (r *Run) Shares() (shares []Share) {
 
 func (s *Share) setWindows(seen, owned, withPower spans) {
 	noEnergy := s.GPU().ParentUUID != "" && s.Totals().EnergyJ == nil
-	if s.Whole = slices.Equal(seen, owned) && (noEnergy || slices.Equal(owned, withPower)); s.Whole {
+	s.Whole = slices.Equal(seen, owned) && (noEnergy || slices.Equal(owned, withPower))
+	if s.Whole {
 		s.Windows = []Window{{always, !noEnergy}}
 		return
 	}

@@ -20,9 +20,15 @@ func at(second int) record.Time { return record.Time(second) * 1e6 }
 func drawRecording(t *rapid.T, id int) *store.Recording {
 	start := rapid.IntRange(0, seconds-1).Draw(t, "start")
 	end := rapid.IntRange(start+1, seconds).Draw(t, "end")
-	r := &store.Recording{Facts: record.Facts{RecordingID: fmt.Sprint(id), Task: record.Task{RunID: "run"}, StartedAt: at(start), End: &record.End{At: at(end)}}}
+	r := &store.Recording{
+		Facts: record.Facts{
+			RecordingID: fmt.Sprint(id), Task: record.Task{RunID: "run"}, StartedAt: at(start),
+			End: &record.End{At: at(end)},
+		},
+	}
 	hasEnergy := map[string]bool{}
-	for position, uuid := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "slice1", "slice2"}), 1, 4, rapid.ID).Draw(t, "gpus") {
+	for position, uuid := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "slice1", "slice2"}), 1, 4,
+		rapid.ID).Draw(t, "gpus") {
 		gpu := record.GPU{UUID: uuid, Allocated: true}
 		if len(uuid) > 1 {
 			gpu.ParentUUID = "card"
@@ -55,7 +61,8 @@ func TestSharedTimeCountsOnce(t *testing.T) {
 		run := Group(recordings)[0]
 		shares, wantHeld, held := run.Shares(), 0, time.Duration(0)
 		for second := 1; second <= seconds; second++ {
-			firstToSee, owners, powered, holding := map[string]*Member{}, map[string][]*Member{}, map[string]int{}, map[string]bool{}
+			firstToSee, owners, powered, holding := map[string]*Member{}, map[string][]*Member{},
+				map[string]int{}, map[string]bool{}
 			for _, share := range shares { // in the order that recordings began
 				uuid := share.GPU().UUID
 				if covers(share.Member.Span(), second) {
@@ -69,7 +76,8 @@ func TestSharedTimeCountsOnce(t *testing.T) {
 				}
 				for _, w := range share.Windows {
 					if covers(w.Span, second) {
-						if owners[uuid] = append(owners[uuid], share.Member); w.OwnsCard {
+						owners[uuid] = append(owners[uuid], share.Member)
+						if w.OwnsCard {
 							powered[share.GPU().Card()]++
 						}
 					}
@@ -77,7 +85,8 @@ func TestSharedTimeCountsOnce(t *testing.T) {
 			}
 			for uuid, first := range firstToSee {
 				if !slices.Equal(owners[uuid], []*Member{first}) || powered["card"] > 1 {
-					t.Fatalf("second %d of %s has %d owners, and the card's power %d", second, uuid, len(owners[uuid]), powered["card"])
+					t.Fatalf("second %d of %s has %d owners, and the card's power %d", second, uuid,
+						len(owners[uuid]), powered["card"])
 				}
 			}
 			wantHeld += len(holding)
@@ -104,16 +113,25 @@ func TestSplittingAReusedID(t *testing.T) {
 		"a step after hours of staging": {[]launch{{0, record.Task{StepID: "0"}}, {600, record.Task{StepID: "1"}}}, 1},
 		"a requeue after a week":        {[]launch{{0, record.Task{}}, {10000, record.Task{Attempt: 1}}}, 1},
 		"the same id after a week":      {[]launch{{0, record.Task{}}, {10000, record.Task{}}}, 2},
-		"another start time":            {[]launch{{0, record.Task{JobStartedAt: 1}}, {5, record.Task{JobStartedAt: at(300)}}}, 2},
-		"the same start time":           {[]launch{{0, record.Task{JobStartedAt: 1}}, {10000, record.Task{JobStartedAt: 1}}}, 1},
-		"a name used again":             {[]launch{{0, named(0)}, {0, named(1)}, {30, named(1)}, {30, named(0)}}, 2},
-		"a late rank of a named run":    {[]launch{{0, named(0)}, {30, named(1)}}, 1},
-		"another instance":              {[]launch{{0, record.Task{Instance: "a"}}, {0, record.Task{Instance: "b"}}}, 2},
-		"an instance for each node":     {[]launch{{0, record.Task{Instance: "a"}}, {0, record.Task{Instance: "b", TaskRank: 1}}}, 1},
+		"another start time": {
+			[]launch{{0, record.Task{JobStartedAt: 1}}, {5, record.Task{JobStartedAt: at(300)}}}, 2,
+		},
+		"the same start time": {
+			[]launch{{0, record.Task{JobStartedAt: 1}}, {10000, record.Task{JobStartedAt: 1}}}, 1,
+		},
+		"a name used again":          {[]launch{{0, named(0)}, {0, named(1)}, {30, named(1)}, {30, named(0)}}, 2},
+		"a late rank of a named run": {[]launch{{0, named(0)}, {30, named(1)}}, 1},
+		"another instance": {
+			[]launch{{0, record.Task{Instance: "a"}}, {0, record.Task{Instance: "b"}}}, 2,
+		},
+		"an instance for each node": {
+			[]launch{{0, record.Task{Instance: "a"}}, {0, record.Task{Instance: "b", TaskRank: 1}}}, 1,
+		},
 	} {
 		var recordings []*store.Recording
 		for _, l := range c.launches {
-			recordings = append(recordings, &store.Recording{Facts: record.Facts{Task: l.task, StartedAt: at(l.minute * 60)}})
+			recordings = append(recordings,
+				&store.Recording{Facts: record.Facts{Task: l.task, StartedAt: at(l.minute * 60)}})
 		}
 		if got := len(Group(recordings)); got != c.want {
 			t.Errorf("%s: %d runs, want %d", name, got, c.want)
@@ -127,8 +145,12 @@ func TestAllocatedGPUs(t *testing.T) {
 		nodes, ranks int
 		each, want   int
 	}{
-		"a Slurm node is missing":  {record.Task{Orchestrator: record.Slurm, WorldSize: 8, NodeCount: 8, GPUsOnNode: 8}, 7, 1, 8, 64},
-		"Slurm gives the total":    {record.Task{Orchestrator: record.Slurm, NodeCount: 2, GPUsOnNode: 4, GPUsInJob: 5}, 1, 1, 4, 5},
+		"a Slurm node is missing": {
+			record.Task{Orchestrator: record.Slurm, WorldSize: 8, NodeCount: 8, GPUsOnNode: 8}, 7, 1, 8, 64,
+		},
+		"Slurm gives the total": {
+			record.Task{Orchestrator: record.Slurm, NodeCount: 2, GPUsOnNode: 4, GPUsInJob: 5}, 1, 1, 4, 5,
+		},
 		"a Flux rank is missing":   {record.Task{Orchestrator: record.Flux, WorldSize: 4, NodeCount: 1}, 1, 3, 1, 4},
 		"a pod is missing":         {record.Task{Orchestrator: record.Kubernetes, WorldSize: 3}, 2, 1, 2, 6},
 		"nothing allocates at all": {record.Task{Orchestrator: record.Standalone, WorldSize: 4}, 1, 2, 1, 0},
@@ -142,7 +164,8 @@ func TestAllocatedGPUs(t *testing.T) {
 			}
 			recordings = append(recordings, r)
 		}
-		if got := Group(recordings)[0].Attempts()[0].Coverage(nil); got.JobGPUs != c.want || got.GPUs != c.nodes*c.ranks*c.each {
+		if got := Group(recordings)[0].Attempts()[0].Coverage(nil); got.JobGPUs != c.want ||
+			got.GPUs != c.nodes*c.ranks*c.each {
 			t.Errorf("%s: %+v, want %d allocated", name, got, c.want)
 		}
 	}
@@ -155,7 +178,8 @@ func FuzzParseMoment(f *testing.F) {
 	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	f.Fuzz(func(t *testing.T, text string) {
 		start, err := ParseMoment(text, now, false)
-		if end, _ := ParseMoment(text, now, true); err == nil && (end.Before(start) || daysOrWeeks.MatchString(text) && start.After(now)) {
+		if end, _ := ParseMoment(text, now, true); err == nil &&
+			(end.Before(start) || daysOrWeeks.MatchString(text) && start.After(now)) {
 			t.Errorf("%q is %v as a start and %v as an end", text, start, end)
 		}
 	})

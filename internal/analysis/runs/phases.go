@@ -38,7 +38,9 @@ func (r *Run) Leaders() map[*Member]*Member {
 		marking := slices.DeleteFunc(slices.Clone(step), func(m *Member) bool { return !m.marksPhases() })
 		slices.SortStableFunc(marking, func(a, b *Member) int { return cmp.Compare(a.TaskRank, b.TaskRank) })
 		for _, m := range step {
-			overlaps := func(other *Member) bool { return other.Span().From <= m.Span().To && m.Span().From <= other.Span().To }
+			overlaps := func(other *Member) bool {
+				return other.Span().From <= m.Span().To && m.Span().From <= other.Span().To
+			}
 			if at := slices.IndexFunc(marking, overlaps); at >= 0 {
 				leaders[m] = marking[at]
 			}
@@ -67,7 +69,9 @@ func joinLeaders(members []*Member, leaders map[*Member]*Member) *Member {
 	if len(joined.Totals.Phases) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(joined.Totals.Phases, func(a, b record.Phase) int { return cmp.Compare(a.StartedAt, b.StartedAt) })
+	slices.SortStableFunc(joined.Totals.Phases, func(a, b record.Phase) int {
+		return cmp.Compare(a.StartedAt, b.StartedAt)
+	})
 	return &Member{Recording: joined}
 }
 

@@ -49,7 +49,9 @@ func joinPods(members []*Member) {
 	// A wrapper that no agent saw stays with its fellow ranks.
 	for _, m := range alone {
 		if fellows := moved[m.RecordedID]; m.Source == record.SourceWrap && len(fellows) > 0 {
-			nearest := slices.MinFunc(fellows, func(a, b *Member) int { return cmp.Compare(distance(a, m), distance(b, m)) })
+			nearest := slices.MinFunc(fellows, func(a, b *Member) int {
+				return cmp.Compare(distance(a, m), distance(b, m))
+			})
 			if !m.JoinedByName || distance(nearest, m) < reusedNameGap {
 				m.joinRunOf(nearest.Task)
 			}
@@ -68,8 +70,12 @@ func joinPod(pod []*Member) {
 		return pod[0].Task
 	}
 	isWrapper := func(m *Member) bool { return m.Source == record.SourceWrap }
-	seen := best(func(m *Member) bool { return !isWrapper(m) && m.PodUID != "" }, func(m *Member) bool { return !isWrapper(m) })
-	run := best(func(m *Member) bool { return !isWrapper(m) && m.JobID != "" }, isWrapper, func(m *Member) bool { return m.PodUID != "" })
+	seen := best(func(m *Member) bool { return !isWrapper(m) && m.PodUID != "" }, func(m *Member) bool {
+		return !isWrapper(m)
+	})
+	run := best(func(m *Member) bool { return !isWrapper(m) && m.JobID != "" }, isWrapper, func(m *Member) bool {
+		return m.PodUID != ""
+	})
 	run.User = seen.User
 	for _, m := range pod {
 		m.joinRunOf(run)
@@ -140,11 +146,13 @@ func settleEnd(pod []*Member) {
 			continue
 		}
 		// A wrapper that was killed with its container looks alive until its journal has been silent for long.
-		if m.Outranked = known; m.Active() && last.End != nil {
+		m.Outranked = known
+		if m.Active() && last.End != nil {
 			m.State = record.Killed
 		}
 		// Only a wrapper knows that its guard stopped the job.
-		if known && m.End != nil && m.End.ExitCode != nil && *m.End.ExitCode == *last.End.ExitCode && last.End.Reason == "" {
+		if known && m.End != nil && m.End.ExitCode != nil && *m.End.ExitCode == *last.End.ExitCode &&
+			last.End.Reason == "" {
 			end := *last.End
 			end.Reason = m.End.Reason
 			last.End = &end
@@ -166,8 +174,10 @@ func indexPods(members []*Member) podIndex {
 		}
 		index.anchors[m] = m
 		for _, earlier := range index.byName[m.PodName] {
-			unsure := earlier.PodName == m.PodName && earlier.PodUID == "" && m.PodUID != "" && distance(earlier, m) < podLag
-			if earlier.Namespace == m.Namespace && earlier.Node == m.Node && (unsure || m.PodUID != "" && earlier.PodUID == m.PodUID) {
+			unsure := earlier.PodName == m.PodName && earlier.PodUID == "" && m.PodUID != "" &&
+				distance(earlier, m) < podLag
+			if earlier.Namespace == m.Namespace && earlier.Node == m.Node &&
+				(unsure || m.PodUID != "" && earlier.PodUID == m.PodUID) {
 				index.anchors[m] = index.anchors[earlier]
 			}
 		}
@@ -193,10 +203,13 @@ func (index podIndex) anchorOf(m *Member) *Member {
 			otherMachine := m.Host.BootID != "" && seen.Host.BootID != "" && m.Host.BootID != seen.Host.BootID
 			// A pod that knows its UID, and whose name says nothing either, is not the one that was given those GPUs.
 			otherPod := m.PodUID != "" && seen.PodUID != "" && name != m.PodName
-			return otherMachine || otherPod || m.Namespace != "" && m.Namespace != seen.Namespace || distance(seen, m) > 0
+			return otherMachine || otherPod || m.Namespace != "" && m.Namespace != seen.Namespace ||
+				distance(seen, m) > 0
 		})
 		if len(candidates) > 0 {
-			return index.anchors[slices.MinFunc(candidates, func(a, b *Member) int { return cmp.Compare(distance(a, m), distance(b, m)) })]
+			return index.anchors[slices.MinFunc(candidates, func(a, b *Member) int {
+				return cmp.Compare(distance(a, m), distance(b, m))
+			})]
 		}
 	}
 	return m

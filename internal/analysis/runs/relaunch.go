@@ -6,10 +6,12 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// hasAgent picks the workers of a torchrun on several nodes, where no scheduler names the job. Instance is the node's agent.
+// hasAgent picks the workers of a torchrun on several nodes, where no scheduler names the job.
+// Instance is the node's agent.
 func hasAgent(m *Member) bool { return m.Launcher == "torchrun" && m.JoinedByName && m.Instance != "" }
 
-// numberRounds gives such workers, which come in order of their start, one Instance for each launch and one Attempt for each round.
+// numberRounds gives such workers, which come in order of their start,
+// one Instance for each launch and one Attempt for each round.
 // torchrun restarts all workers together, but only the agent whose worker failed counts the restart.
 func numberRounds(members []*Member) {
 	launchOf, nextAttempt := map[string]string{}, map[string]int{} // by agent, and by launch
@@ -50,7 +52,8 @@ func (u *use) precedes(m *Member) bool {
 	switch {
 	case hasAgent(m):
 		return !u.instances[m.Instance]
-	case m.Orchestrator != record.Standalone || !m.JoinedByName || m.Instance != "" && u.instances[m.Instance] || m.Span().From <= u.end:
+	case m.Orchestrator != record.Standalone || !m.JoinedByName || m.Instance != "" && u.instances[m.Instance] ||
+		m.Span().From <= u.end:
 		return false
 	}
 	// All its ranks have ended. One rank alone may be the steps of a script, which share a name on purpose.

@@ -72,7 +72,8 @@ func (r *resolver) addRecordings(run *Run) map[*Member]int {
 		if _, known := schedules[source]; !known {
 			schedules[source] = numbers[m]
 			for _, phase := range source.Phases(nil)[1:] {
-				r.Phases = append(r.Phases, dataset.Phase{Schedule: numbers[m], Name: phase.Name, From: phase.StartedAt})
+				r.Phases = append(r.Phases,
+					dataset.Phase{Schedule: numbers[m], Name: phase.Name, From: phase.StartedAt})
 			}
 		}
 		recording := dataset.Recording{

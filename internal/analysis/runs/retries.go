@@ -86,7 +86,8 @@ func findRetries(members []*Member) map[*Member]*Member {
 // follows tells a retry from a pod that merely ran beside another: those of a plain Job all have rank 0.
 func (m *Member) follows(failed *Member) bool {
 	lead, overlap := time.Second, failed.Span().To.Sub(m.Span().From) // the agent sees an end that much late
-	if failed.End != nil && slices.Contains([]string{record.EndDeleted, record.EndEvicted, record.EndPreempted}, failed.End.Reason) {
+	if failed.End != nil && slices.Contains([]string{record.EndDeleted, record.EndEvicted, record.EndPreempted},
+		failed.End.Reason) {
 		lead = deletionGrace
 	}
 	return overlap <= min(lead, failed.Span().Duration()/2) && (m.Active() || m.Span().To >= failed.Span().To)
@@ -107,7 +108,9 @@ func numberAttempts(members []*Member, retries map[*Member]*Member) {
 
 // Deciding lists the recordings whose ends make up the attempt's.
 func (a Attempt) Deciding() []*Member {
-	if deciding := slices.DeleteFunc(slices.Clone(a.Members), func(m *Member) bool { return m.Outranked }); len(deciding) > 0 {
+	if deciding := slices.DeleteFunc(slices.Clone(a.Members), func(m *Member) bool {
+		return m.Outranked
+	}); len(deciding) > 0 {
 		return deciding
 	}
 	return a.Members

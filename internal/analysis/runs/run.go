@@ -131,7 +131,8 @@ func Group(recordings []*store.Recording) (all []*Run) {
 
 // compareRuns agrees with compareOutlines.
 func compareRuns(a, b *Run) int {
-	return cmp.Or(cmp.Compare(a.First().Span().From, b.First().Span().From), cmp.Compare(a.ID, b.ID), cmp.Compare(a.First().User, b.First().User))
+	return cmp.Or(cmp.Compare(a.First().Span().From, b.First().Span().From), cmp.Compare(a.ID, b.ID),
+		cmp.Compare(a.First().User, b.First().User))
 }
 
 func sortByStart(members []*Member) {
@@ -160,11 +161,15 @@ type use struct {
 // splitReuse tells apart the jobs that had the same id.
 func splitReuse(members []*Member) (uses []*use) {
 	for _, m := range members {
-		at := slices.IndexFunc(uses, func(u *use) bool { return m.Instance != "" && u.instances[m.Instance] && u.admits(m) })
+		at := slices.IndexFunc(uses, func(u *use) bool {
+			return m.Instance != "" && u.instances[m.Instance] && u.admits(m)
+		})
 		if last := len(uses) - 1; at < 0 && last >= 0 && uses[last].admits(m) {
 			at = last
 		} else if at < 0 {
-			at, uses = len(uses), append(uses, &use{slots: map[slot]string{}, instances: map[string]bool{}, starts: map[int]record.Time{}})
+			at = len(uses)
+			uses = append(uses,
+				&use{slots: map[slot]string{}, instances: map[string]bool{}, starts: map[int]record.Time{}})
 		}
 		u := uses[at]
 		u.members, u.attempt, u.end = append(u.members, m), max(u.attempt, m.Attempt), max(u.end, m.Span().To)

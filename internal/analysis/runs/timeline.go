@@ -21,7 +21,9 @@ func alignWithinHosts(members []*Member) {
 		if clockOf(sameClock[0]) == "" {
 			continue
 		}
-		first := slices.MinFunc(sameClock, func(a, b *Member) int { return cmp.Compare(a.Host.MonotonicUS, b.Host.MonotonicUS) })
+		first := slices.MinFunc(sameClock, func(a, b *Member) int {
+			return cmp.Compare(a.Host.MonotonicUS, b.Host.MonotonicUS)
+		})
 		for _, m := range sameClock {
 			m.Shift = first.StartedAt + record.Time(m.Host.MonotonicUS-first.Host.MonotonicUS) - m.StartedAt
 		}

@@ -27,7 +27,10 @@ type bucket [SignalCount]struct{ total, weight float32 }
 
 // NewBuilder begins a series of at most so many buckets. Each takes under 200 bytes for each GPU.
 func NewBuilder(start record.Time, interval time.Duration, most int) *Builder {
-	return &Builder{start: start, end: start, interval: interval, step: max(interval, time.Millisecond).Truncate(time.Microsecond), most: max(most, 2), byUUID: map[string]*growingTrack{}}
+	return &Builder{
+		start: start, end: start, interval: interval, step: max(interval, time.Millisecond).Truncate(time.Microsecond),
+		most: max(most, 2), byUUID: map[string]*growingTrack{},
+	}
 }
 
 // Add takes in a row that ended at a time.
@@ -92,12 +95,15 @@ func (b *Builder) coarsen() {
 
 // Series is a copy of what has come so far. A GPU counts as held from its first row to the last row of any.
 func (b *Builder) Series() *Series {
-	s := &Series{Start: b.start, Step: b.step, Len: max(1, int((b.end.Sub(b.start)+b.step-1)/b.step)), Interval: b.interval}
+	s := &Series{
+		Start: b.start, Step: b.step, Len: max(1, int((b.end.Sub(b.start)+b.step-1)/b.step)), Interval: b.interval,
+	}
 	for _, growing := range b.tracks {
 		if len(growing.measured) == 0 {
 			continue
 		}
-		t, filled := s.AddTrack(growing.gpu, []record.Span{{From: growing.measured[0].From, To: b.end}}, growing.measured), make([]bool, s.Len)
+		t, filled := s.AddTrack(growing.gpu, []record.Span{{From: growing.measured[0].From, To: b.end}},
+			growing.measured), make([]bool, s.Len)
 		for position := range growing.buckets {
 			for signal, cell := range growing.buckets[position] {
 				if cell.weight == 0 {

@@ -63,7 +63,8 @@ func Known(value float64) bool { return !math.IsNaN(value) }
 
 // New makes a series with no tracks. Its buckets are an interval wide, or wider if that would make more than most.
 func New(span record.Span, interval time.Duration, most int) *Series {
-	step := max(interval, (span.Duration()+time.Duration(most)*time.Microsecond)/time.Duration(most), time.Millisecond).Truncate(time.Microsecond)
+	step := max(interval, (span.Duration()+time.Duration(most)*time.Microsecond)/time.Duration(most),
+		time.Millisecond).Truncate(time.Microsecond)
 	return &Series{Start: span.From, Step: step, Len: max(1, int((span.Duration()+step-1)/step)), Interval: interval}
 }
 

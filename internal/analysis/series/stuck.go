@@ -44,7 +44,8 @@ func (s *Series) DropStuckReadings() {
 func (t *Track) dropStuckUtil(s *Series) {
 	workingW := t.workingW()
 	works := func(b int) bool {
-		return t.Values[Power].At(b) > workingW || t.Values[SMActive].At(b) >= BusyPct || t.Values[MemUtil].At(b) >= BusyPct
+		return t.Values[Power].At(b) > workingW || t.Values[SMActive].At(b) >= BusyPct ||
+			t.Values[MemUtil].At(b) >= BusyPct
 	}
 	for _, zero := range t.runsBelow(Util, StuckUtilPct) {
 		whole, contradicted := t.timeIn(zero, works)

@@ -42,7 +42,8 @@ func (r Rates) Set(model, price string) error {
 	if err != nil {
 		return errors.New("want the price of a GPU-hour, such as 2.50")
 	}
-	if model = strings.Join(words(model), " "); model == "default" {
+	model = strings.Join(words(model), " ")
+	if model == "default" {
 		model = ""
 	}
 	r[model] = value
@@ -54,7 +55,9 @@ func (r Rates) For(name string) (price float64, known bool) {
 	have, most := words(name), -1
 	for _, model := range slices.Sorted(maps.Keys(r)) {
 		wanted := strings.Fields(model)
-		if len(wanted) > most && !slices.ContainsFunc(wanted, func(word string) bool { return !slices.Contains(have, word) }) {
+		if len(wanted) > most && !slices.ContainsFunc(wanted, func(word string) bool {
+			return !slices.Contains(have, word)
+		}) {
 			price, most = r[model], len(wanted)
 		}
 	}
@@ -73,9 +76,12 @@ func Load(path string) (config Config, warnings []string) {
 	if err != nil && (path != File || !errors.Is(err, fs.ErrNotExist)) {
 		return config, []string{fmt.Sprintf("using the default thresholds, and no rates: %v", err)}
 	}
-	for i, line := range strings.FieldsFunc(strings.NewReplacer("\uFEFF", "", "\r\n", " \n", "\r", " \n", "\n", " \n").Replace(string(data)), func(r rune) bool { return r == '\n' }) {
+	for i, line := range strings.FieldsFunc(
+		strings.NewReplacer("\uFEFF", "", "\r\n", " \n", "\r", " \n", "\n", " \n").Replace(string(data)),
+		func(r rune) bool { return r == '\n' }) {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		err := errors.New("want NAME = VALUE")
@@ -92,9 +98,16 @@ func Load(path string) (config Config, warnings []string) {
 // Set parses one value. After an error the setting is unchanged.
 func (c *Config) Set(name, value string) error {
 	t := &c.Thresholds
-	durations := map[string]*time.Duration{"min_run": &t.MinRun, "idle_min": &t.IdleMin, "idle_long": &t.IdleLong, "idle_always": &t.IdleAlways, "hang_min": &t.HangMin}
-	percentages := map[string]*float64{"idle_pct": &t.IdlePct, "hang_power_pct": &t.HangPowerPct, "unused_pct": &t.UnusedPct, "low_utilization_pct": &t.LowUtilizationPct,
-		"stall_pct": &t.StallPct, "imbalance_pct": &t.ImbalancePct, "throttled_pct": &t.ThrottledPct, "memory_pct": &t.MemoryPct, "oversized_pct": &t.OversizedPct}
+	durations := map[string]*time.Duration{
+		"min_run": &t.MinRun, "idle_min": &t.IdleMin, "idle_long": &t.IdleLong, "idle_always": &t.IdleAlways,
+		"hang_min": &t.HangMin,
+	}
+	percentages := map[string]*float64{
+		"idle_pct": &t.IdlePct, "hang_power_pct": &t.HangPowerPct, "unused_pct": &t.UnusedPct,
+		"low_utilization_pct": &t.LowUtilizationPct,
+		"stall_pct":           &t.StallPct, "imbalance_pct": &t.ImbalancePct, "throttled_pct": &t.ThrottledPct,
+		"memory_pct": &t.MemoryPct, "oversized_pct": &t.OversizedPct,
+	}
 	switch model, isRate := strings.CutPrefix(name, "rate."); {
 	case durations[name] != nil:
 		length, err := time.ParseDuration(value)
@@ -119,7 +132,8 @@ func (c *Config) Set(name, value string) error {
 		}
 		c.CO2GramsPerKWh = &grams
 	default:
-		names := slices.Concat(slices.Sorted(maps.Keys(durations)), slices.Sorted(maps.Keys(percentages)), []string{"rate.MODEL", "currency", "co2_g_per_kwh"})
+		names := slices.Concat(slices.Sorted(maps.Keys(durations)), slices.Sorted(maps.Keys(percentages)),
+			[]string{"rate.MODEL", "currency", "co2_g_per_kwh"})
 		if near := cmdline.Nearest(name, names); near != "" {
 			return fmt.Errorf("no such setting; did you mean %s?", near)
 		}

@@ -21,7 +21,8 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 		return fmt.Errorf("cannot write in %s: %w", dir, errors.Unwrap(err))
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
+	err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

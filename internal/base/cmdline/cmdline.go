@@ -88,7 +88,8 @@ func FlagsFirst(app *cli.App, args []string) []string {
 				return slices.Concat(args[:1], []string{command.Name}, flags) // the parser names it
 			}
 		case command == nil:
-			if command = app.Command(arg); command == nil {
+			command = app.Command(arg)
+			if command == nil {
 				return args
 			}
 		default:

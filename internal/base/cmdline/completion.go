@@ -46,7 +46,9 @@ type Choices map[string]string
 func writeBash(app *cli.App) error {
 	commands := make([]completedCommand, 0, len(app.Commands))
 	for _, command := range app.VisibleCommands() {
-		commands = append(commands, completedCommand{command.Name, flagWords(command.VisibleFlags()), strings.Contains(command.ArgsUsage, "RUN")})
+		commands = append(commands, completedCommand{
+			command.Name, flagWords(command.VisibleFlags()), strings.Contains(command.ArgsUsage, "RUN"),
+		})
 	}
 	choices, _ := app.Metadata["choices"].(Choices)
 	return template.Must(template.New("bash").Parse(bashTemplate)).Execute(app.Writer, struct {
@@ -58,11 +60,13 @@ func writeBash(app *cli.App) error {
 
 // writeZsh gives a script that works both sourced and as a file in fpath, where it must also make the first completion.
 func writeZsh(app *cli.App) error {
-	_, _ = fmt.Fprintf(app.Writer, "#compdef %s\n(( $+functions[compdef] )) || { autoload -U compinit && compinit -u; }\nautoload -U bashcompinit && bashcompinit\n", app.Name)
+	_, _ = fmt.Fprintf(app.Writer, "#compdef %s\n(( $+functions[compdef] )) || { autoload -U compinit && compinit "+
+		"-u; }\nautoload -U bashcompinit && bashcompinit\n", app.Name)
 	if err := writeBash(app); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(app.Writer, "[[ $zsh_eval_context[-1] != loadautofunc ]] || _bash_complete -o default -F _%s\n", app.Name)
+	_, err := fmt.Fprintf(app.Writer,
+		"[[ $zsh_eval_context[-1] != loadautofunc ]] || _bash_complete -o default -F _%s\n", app.Name)
 	return err
 }
 

@@ -50,7 +50,9 @@ func ParseAge(value string) (time.Duration, error) {
 
 // YesFlag gives in advance the answer that Confirm asks for.
 func YesFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "yes", Usage: "delete without asking, even if that takes nearly all", DisableDefaultText: true}
+	return &cli.BoolFlag{
+		Name: "yes", Usage: "delete without asking, even if that takes nearly all", DisableDefaultText: true,
+	}
 }
 
 // Confirm asks on the terminal whether to delete what a statement describes. With no terminal it refuses.

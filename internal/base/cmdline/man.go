@@ -19,7 +19,9 @@ func manCommand() *cli.Command {
 	return &cli.Command{
 		Name: "man", Usage: "print the manual page, for man -l -", Hidden: true,
 		Action: func(c *cli.Context) error {
-			functions := template.FuncMap{"roff": roff, "upper": strings.ToUpper, "built": version.Built, "describe": describeFlag}
+			functions := template.FuncMap{
+				"roff": roff, "upper": strings.ToUpper, "built": version.Built, "describe": describeFlag,
+			}
 			return template.Must(template.New("man").Funcs(functions).Parse(manTemplate)).Execute(c.App.Writer, c.App)
 		},
 	}
@@ -27,7 +29,8 @@ func manCommand() *cli.Command {
 
 // roff keeps text from being read as requests or escapes, and its lines apart.
 func roff(text string) string {
-	return strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "\n", "\n.br\n\\&").Replace(strings.TrimSpace(text))
+	return strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "\n", "\n.br\n\\&").Replace(
+		strings.TrimSpace(text))
 }
 
 type describedFlag struct{ Form, Usage string }

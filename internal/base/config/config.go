@@ -95,7 +95,8 @@ func (s *Settings) Set(name, value string) error {
 		return setSteps(&s.Guard.OnHang, value)
 	case "guard_dry_run":
 		dryRun, err := strconv.ParseBool(value)
-		if s.Guard.DryRun = dryRun || err != nil; err != nil {
+		s.Guard.DryRun = dryRun || err != nil
+		if err != nil {
 			return errors.New("want 1, 0, true or false; to be safe, this is a dry run")
 		}
 	case "guard_grace":
@@ -108,7 +109,8 @@ func (s *Settings) Set(name, value string) error {
 		if strings.TrimSpace(value) == "" {
 			return errors.New("want a shell command, or off")
 		}
-		if s.Guard.Notify = value; value == "off" {
+		s.Guard.Notify = value
+		if value == "off" {
 			s.Guard.Notify = ""
 		}
 	default:
@@ -202,8 +204,10 @@ func Load() (settings Settings, warnings []string) {
 
 // applyFile reads lines of "name = value". A line that starts with # is a comment.
 func (s *Settings) applyFile(path, contents string) (warnings []string) {
-	for number, line := range strings.Split(strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(contents), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+	for number, line := range strings.Split(
+		strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(contents), "\n") {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		err := errors.New("want NAME = VALUE")

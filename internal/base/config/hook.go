@@ -30,15 +30,18 @@ func (h *Hook) set(name, value string) (err error) {
 	case "group":
 		h.Group = value
 	case "interval":
-		if err = like.Set("interval", value); err == nil {
+		err = like.Set("interval", value)
+		if err == nil {
 			h.Interval = like.Interval
 		}
 	case "check_period":
-		if err = like.Set("interval", value); err == nil {
+		err = like.Set("interval", value)
+		if err == nil {
 			h.CheckPeriod = like.Interval
 		}
 	case "summary":
-		if err = like.Set("quiet", value); err == nil {
+		err = like.Set("quiet", value)
+		if err == nil {
 			h.Summary = like.Quiet
 		}
 	case "spool":
@@ -46,7 +49,8 @@ func (h *Hook) set(name, value string) (err error) {
 	case "slurm_bin":
 		err = setPath(&h.SlurmBin, value)
 	default:
-		err = errors.New("no such setting; there are hook_user, hook_group, hook_interval, hook_check_period, hook_summary, hook_spool and hook_slurm_bin")
+		err = errors.New("no such setting; there are hook_user, hook_group, hook_interval, hook_check_period, " +
+			"hook_summary, hook_spool and hook_slurm_bin")
 	}
 	return err
 }

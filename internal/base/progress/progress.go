@@ -78,7 +78,8 @@ func (t *Terminal) draw(task *Task, ended <-chan struct{}) {
 			}
 			return
 		case now := <-ticker.C:
-			if drawn = !now.Before(t.QuietUntil); drawn { // a line that wraps cannot be drawn over
+			drawn = !now.Before(t.QuietUntil)
+			if drawn { // a line that wraps cannot be drawn over
 				_, _ = io.WriteString(t.Out, erase+text.Truncate(task.line(now.Sub(began)), max(1, t.Width-1)))
 			}
 		}
@@ -90,5 +91,6 @@ func (t *Task) line(elapsed time.Duration) string {
 		return t.doing + ", " + text.Duration(elapsed.Seconds())
 	}
 	done := min(t.done.Load(), t.total)
-	return fmt.Sprintf("%s [%-*s] %3d%%", t.doing, barWidth, strings.Repeat("#", int(done*barWidth/t.total)), done*100/t.total)
+	return fmt.Sprintf("%s [%-*s] %3d%%", t.doing, barWidth,
+		strings.Repeat("#", int(done*barWidth/t.total)), done*100/t.total)
 }

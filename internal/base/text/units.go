@@ -50,7 +50,8 @@ func Duration(seconds float64) string {
 }
 
 func twoUnits(large int64, largeUnit byte, small int64, smallUnit byte) string {
-	return string(append(strconv.AppendInt(make([]byte, 0, 24), large, 10), largeUnit, '0'+byte(small/10), '0'+byte(small%10), smallUnit))
+	return string(append(strconv.AppendInt(make([]byte, 0, 24), large, 10), largeUnit, '0'+byte(small/10),
+		'0'+byte(small%10), smallUnit))
 }
 
 // Energy formats joules, as kWh once that reads well.

@@ -44,7 +44,8 @@ func Truncate(s string, width int) string {
 		return s[:max(0, width-1)] + "…"
 	}
 	var out strings.Builder
-	for graphemes, used := uniseg.NewGraphemes(s), 1; graphemes.Next() && used+graphemes.Width() <= width; used += graphemes.Width() {
+	for graphemes, used := uniseg.NewGraphemes(s),
+		1; graphemes.Next() && used+graphemes.Width() <= width; used += graphemes.Width() {
 		out.WriteString(graphemes.Str())
 	}
 	return out.String() + "…"

@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	backgroundPeriod  = time.Second
-	httpPatience = 30 * time.Second
+	backgroundPeriod = time.Second
+	httpPatience     = 30 * time.Second
 )
 
 // Options are serve's settings.
@@ -43,10 +43,10 @@ type Options struct {
 
 type agent struct {
 	Options
-	node
-	feed      *node.Feed
-	podRecorder     *podRecorder // nil without recording
-	published atomic.Pointer[exporter.State]
+	nodeState
+	feed        *node.Feed
+	podRecorder *podRecorder // nil without recording
+	published   atomic.Pointer[exporter.State]
 
 	startedAt    time.Time
 	kubelet, api *exporter.Source
@@ -55,7 +55,7 @@ type agent struct {
 
 // Serve runs until ctx ends.
 func Serve(ctx context.Context, options Options) (err error) {
-	a := &agent{Options: options, node: newNode(), feed: node.New(options.Interval),
+	a := &agent{Options: options, nodeState: newNode(), feed: node.New(options.Interval),
 		startedAt: time.Now(), reopenedFor: map[string]bool{}}
 	if a.ExpectKubelet {
 		a.kubelet = &exporter.Source{}
@@ -69,19 +69,24 @@ func Serve(ctx context.Context, options Options) (err error) {
 		if err != nil {
 			return fmt.Errorf("%w; give another --address, or --no-export beside dcgm-exporter", err)
 		}
-		server := &http.Server{Handler: exporter.Handler(a.Export, a.published.Load), ReadTimeout: httpPatience, WriteTimeout: httpPatience, IdleTimeout: 5 * time.Minute}
+		server := &http.Server{
+			Handler: exporter.Handler(a.Export, a.published.Load), ReadTimeout: httpPatience,
+			WriteTimeout: httpPatience, IdleTimeout: 5 * time.Minute,
+		}
 		defer func() { _ = server.Close() }()
 		go func() { _ = server.Serve(listener) }() // until Close
 		a.Log.Info("listening", "address", listener.Addr().String())
 	}
 	if a.Record != nil {
-		if a.podRecorder, err = openPodRecorder(*a.Record, a.Interval, a.API != nil, a.Log); err != nil {
+		a.podRecorder, err = openPodRecorder(*a.Record, a.Interval, a.API != nil, a.Log)
+		if err != nil {
 			return err
 		}
 		defer a.podRecorder.close()
 		a.Log.Info("recording pods", "dir", a.Record.Dir, "node", a.Record.Node)
 		if a.API == nil && a.ExpectKubelet {
-			a.Log.Warn("no API server is set, so each pod is a run of its own with no exit status; mount a service account token, or give --api-server")
+			a.Log.Warn("no API server is set, so each pod is a run of its own with no exit status; " +
+				"mount a service account token, or give --api-server")
 		}
 	}
 	if control, err := listenForControl(ctx, a.ControlSocket, a.feed); err != nil {
@@ -118,8 +123,9 @@ func (a *agent) loop(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if a.publish(); a.podRecorder != nil {
-			a.podRecorder.reconcile(&a.node)
+		a.publish()
+		if a.podRecorder != nil {
+			a.podRecorder.reconcile(&a.nodeState)
 		}
 	}
 }
@@ -127,7 +133,8 @@ func (a *agent) loop(ctx context.Context) {
 func (a *agent) takeUpdate(update node.Update) {
 	switch {
 	case update.Sample != nil:
-		if a.takeSample(update.Sample); a.podRecorder != nil {
+		a.takeSample(update.Sample)
+		if a.podRecorder != nil {
 			a.podRecorder.take(update.Sample)
 		}
 		for _, event := range update.Sample.Events {
@@ -139,7 +146,8 @@ func (a *agent) takeUpdate(update node.Update) {
 		}
 		a.takeCards(update.Cards, update.ListedAt)
 	case update.Released != nil:
-		if a.released = *update.Released; a.released {
+		a.released = *update.Released
+		if a.released {
 			a.Log.Info("letting go of the GPU driver, on request")
 			a.noteDriver(record.Event{Cause: record.CauseDriverReleased})
 		} else {
@@ -189,8 +197,12 @@ func (a *agent) noted(before *exporter.Source, title string, err error) *exporte
 }
 
 func (a *agent) publish() {
-	state := &exporter.State{Interval: a.Interval, StartedAt: a.startedAt, Fault: a.fault, Released: a.released, Crashes: a.crashes, Kubelet: a.kubelet, API: a.api}
-	if state.GPUs, state.Unreadable = a.describe(); a.podRecorder != nil {
+	state := &exporter.State{
+		Interval: a.Interval, StartedAt: a.startedAt, Fault: a.fault, Released: a.released, Crashes: a.crashes,
+		Kubelet: a.kubelet, API: a.api,
+	}
+	state.GPUs, state.Unreadable = a.describe()
+	if a.podRecorder != nil {
 		state.Store, state.Recordings = a.podRecorder.health()
 	}
 	a.published.Store(state)

@@ -58,7 +58,8 @@ func listenForControl(ctx context.Context, path string, feed *node.Feed) (net.Li
 func obey(ctx context.Context, connection net.Conn, feed *node.Feed) {
 	defer func() { _ = connection.Close() }()
 	var order Order
-	err := errors.Join(connection.SetDeadline(time.Now().Add(orderPatience)), json.NewDecoder(connection).Decode(&order))
+	err := errors.Join(connection.SetDeadline(time.Now().Add(orderPatience)),
+		json.NewDecoder(connection).Decode(&order))
 	if err == nil && order.Release {
 		err = feed.Release(ctx, order.For)
 	} else if err == nil {
@@ -78,13 +79,15 @@ func Send(socket string, order Order) error {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("no permission for %s; run this as root, or as the agent's user", socket)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return fmt.Errorf("no agent listens on %s; run this where gpuagent serve runs, with the same --control-socket", socket)
+		return fmt.Errorf("no agent listens on %s; run this where gpuagent serve runs, with the same --control-socket",
+			socket)
 	case err != nil:
 		return err
 	}
 	defer func() { _ = connection.Close() }()
 	var r reply
-	if err := errors.Join(connection.SetDeadline(time.Now().Add(orderPatience)), json.NewEncoder(connection).Encode(order), json.NewDecoder(connection).Decode(&r)); err != nil {
+	if err := errors.Join(connection.SetDeadline(time.Now().Add(orderPatience)),
+		json.NewEncoder(connection).Encode(order), json.NewDecoder(connection).Decode(&r)); err != nil {
 		return fmt.Errorf("the agent did not answer: %w", err)
 	}
 	if r.Error != "" {

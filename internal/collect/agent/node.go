@@ -19,8 +19,8 @@ var sporadic = [...]record.Metric{record.PCIeTx, record.PCIeRx, record.XidErrors
 
 const sporadicLife = 45 * time.Second
 
-// node is what is known of the GPUs and of who has them.
-type node struct {
+// nodeState is what is known of the GPUs and of who has them.
+type nodeState struct {
 	cards    []gpu.Device // as last listed; they outlast a reader
 	listedAt record.Time  // on the feed's clock
 	readings map[string]latest
@@ -40,10 +40,10 @@ type latest struct {
 	readAt [len(sporadic)]time.Time
 }
 
-func newNode() node { return node{readings: map[string]latest{}} }
+func newNode() nodeState { return nodeState{readings: map[string]latest{}} }
 
 // takeCards keeps the identity of a card that has stopped answering, so that its series show it as down.
-func (n *node) takeCards(cards []gpu.Device, listedAt record.Time) {
+func (n *nodeState) takeCards(cards []gpu.Device, listedAt record.Time) {
 	for i, card := range cards {
 		if card.Err != nil && len(cards) == len(n.cards) && n.cards[i].Err == nil {
 			cards[i] = n.cards[i]
@@ -60,7 +60,7 @@ func (n *node) takeCards(cards []gpu.Device, listedAt record.Time) {
 	n.pinPartitions()
 }
 
-func (n *node) takeSample(sample *node.Sample) {
+func (n *nodeState) takeSample(sample *node.Sample) {
 	now := time.Now()
 	for _, reading := range sample.Readings {
 		l, values := n.readings[reading.UUID], maps.Clone(reading.Values)
@@ -83,11 +83,11 @@ func (n *node) takeSample(sample *node.Sample) {
 }
 
 // liveClaims believes the API server where its news is later than the kubelet's.
-func (n *node) liveClaims() []kube.Claim {
+func (n *nodeState) liveClaims() []kube.Claim {
 	return slices.DeleteFunc(slices.Clone(n.claims), n.pods.Outdates)
 }
 
-func (n *node) describe() (gpus []exporter.GPU, unreadable []string) {
+func (n *nodeState) describe() (gpus []exporter.GPU, unreadable []string) {
 	holders := n.holders()
 	for _, card := range n.cards {
 		if card.Err != nil {
@@ -95,17 +95,22 @@ func (n *node) describe() (gpus []exporter.GPU, unreadable []string) {
 			continue
 		}
 		for _, device := range card.Parts() {
-			gpus = append(gpus, exporter.GPU{Card: card, Device: device, Reading: n.readings[device.UUID].Reading, Holders: holders[device.UUID]})
+			gpus = append(gpus, exporter.GPU{
+				Card: card, Device: device, Reading: n.readings[device.UUID].Reading, Holders: holders[device.UUID],
+			})
 		}
 	}
 	return gpus, unreadable
 }
 
-// holders has a pod once for each GPU, however many of its containers or replicas are on it, so that a sum by pod is right.
-func (n *node) holders() map[string][]exporter.Holder {
+// holders has a pod once for each GPU, however many of its containers or replicas are on it,
+// so that a sum by pod is right.
+func (n *nodeState) holders() map[string][]exporter.Holder {
 	holders := map[string][]exporter.Holder{}
 	for _, claim := range n.liveClaims() {
-		holder := exporter.Holder{Namespace: claim.Pod.Namespace, Pod: claim.Pod.Name, Container: claim.Container, Replica: claim.Replica()}
+		holder := exporter.Holder{
+			Namespace: claim.Pod.Namespace, Pod: claim.Pod.Name, Container: claim.Container, Replica: claim.Replica(),
+		}
 		samePod := func(other exporter.Holder) bool {
 			return other.Namespace == holder.Namespace && other.Pod == holder.Pod
 		}

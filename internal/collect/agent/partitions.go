@@ -26,7 +26,7 @@ type partitionClaim struct {
 }
 
 // devicesOf is nil for a claim on what the driver does not list.
-func (n *node) devicesOf(claim kube.Claim) []gpu.Device {
+func (n *nodeState) devicesOf(claim kube.Claim) []gpu.Device {
 	if !claim.NamesPlace() {
 		return claim.Devices(n.cards)
 	}
@@ -38,12 +38,12 @@ func (n *node) devicesOf(claim kube.Claim) []gpu.Device {
 }
 
 // wasRemoved is true of a partition that was found, and has gone before its pod.
-func (n *node) wasRemoved(claim kube.Claim) bool {
+func (n *nodeState) wasRemoved(claim kube.Claim) bool {
 	partition := n.partitions[keyOf(claim)]
 	return partition != nil && partition.uuid != "" && n.devicesOf(claim) == nil
 }
 
-func (n *node) pinPartitions() {
+func (n *nodeState) pinPartitions() {
 	for _, claim := range n.claims {
 		partition := n.partitions[keyOf(claim)]
 		if partition == nil || partition.uuid != "" || n.listedAt < partition.seenAt {
@@ -56,7 +56,7 @@ func (n *node) pinPartitions() {
 }
 
 // trackPartitions follows a change of the claims. It reports whether any is new.
-func (n *node) trackPartitions(now record.Time) (anyNew bool) {
+func (n *nodeState) trackPartitions(now record.Time) (anyNew bool) {
 	before := n.partitions
 	n.partitions = map[claimKey]*partitionClaim{}
 	for _, claim := range n.claims {
@@ -74,12 +74,12 @@ func (n *node) trackPartitions(now record.Time) (anyNew bool) {
 }
 
 // isReplaced is true when a new pod has both the name and the id of an earlier one, as a StatefulSet's may.
-func (n *node) isReplaced(claim kube.Claim, partition *partitionClaim) bool {
+func (n *nodeState) isReplaced(claim kube.Claim, partition *partitionClaim) bool {
 	uid := n.uidOf(claim.Pod)
 	return partition.podUID != "" && uid != "" && uid != partition.podUID
 }
 
-func (n *node) uidOf(name kube.PodName) string {
+func (n *nodeState) uidOf(name kube.PodName) string {
 	if pod := n.pods.Named(name); pod != nil {
 		return pod.Metadata.UID
 	}

@@ -32,16 +32,18 @@ type RecordOptions struct {
 // podRecorder keeps a recording for each pod that has a GPU.
 type podRecorder struct {
 	RecordOptions
-	interval time.Duration
-	hasAPI   bool
-	log      *slog.Logger
+	interval    time.Duration
+	hasAPI      bool
+	log         *slog.Logger
 	resumeState *resumeState
-	open     []*recording
-	sealing  sync.WaitGroup
+	open        []*recording
+	sealing     sync.WaitGroup
 }
 
 // openPodRecorder goes on with the recordings that the last agent left open.
-func openPodRecorder(options RecordOptions, interval time.Duration, hasAPI bool, log *slog.Logger) (*podRecorder, error) {
+func openPodRecorder(
+	options RecordOptions, interval time.Duration, hasAPI bool, log *slog.Logger,
+) (*podRecorder, error) {
 	mark, left, err := openResumeState(options.Dir, options.Node, log)
 	if err != nil {
 		return nil, err
@@ -58,7 +60,7 @@ func openPodRecorder(options RecordOptions, interval time.Duration, hasAPI bool,
 }
 
 // reconcile starts and ends recordings to match the node. It never waits.
-func (b *podRecorder) reconcile(n *node) {
+func (b *podRecorder) reconcile(n *nodeState) {
 	claims := map[kube.PodName][]kube.Claim{}
 	for _, claim := range n.liveClaims() {
 		claims[claim.Pod] = append(claims[claim.Pod], claim)
@@ -79,14 +81,17 @@ func (b *podRecorder) reconcile(n *node) {
 }
 
 // follow brings a recording up to date, and reports whether it goes on.
-func (b *podRecorder) follow(r *recording, n *node, claims []kube.Claim) bool {
+func (b *podRecorder) follow(r *recording, n *nodeState, claims []kube.Claim) bool {
 	now, named := node.Now(), n.pods.Named(r.name)
 	pod := n.pods.ByUID(r.facts.PodUID)
 	if r.writer == nil {
-		if pod = named; pod != nil || !b.hasAPI || r.now().Sub(r.facts.StartedAt) >= ownerPatience {
+		pod = named
+		if pod != nil || !b.hasAPI || r.now().Sub(r.facts.StartedAt) >= ownerPatience {
 			r.hold(claims, n)
-			if b.start(r, pod); pod == nil && n.podsKnown {
-				b.log.Warn("the API server has not told of this pod, so it has no owner yet; is --node the node's name in the cluster?", "pod", r.name.String(), "node", b.Node)
+			b.start(r, pod)
+			if pod == nil && n.podsKnown {
+				b.log.Warn("the API server has not told of this pod, so it has no owner yet; "+
+					"is --node the node's name in the cluster?", "pod", r.name.String(), "node", b.Node)
 			}
 		}
 	}
@@ -111,7 +116,8 @@ func (b *podRecorder) follow(r *recording, n *node, claims []kube.Claim) bool {
 	}
 	// Before the kubelet's first answer, a resumed pod is not known to be missing.
 	overdue := r.missingSince != 0 && n.claimsKnown && r.writer != nil &&
-		(!b.hasAPI || pod != nil && pod.Gone() || pod == nil && n.podsKnown || now.Sub(r.missingSince) >= statusPatience)
+		(!b.hasAPI || pod != nil && pod.Gone() || pod == nil && n.podsKnown ||
+			now.Sub(r.missingSince) >= statusPatience)
 	switch {
 	case pod != nil && (pod.Finished() || replaced || overdue):
 		b.finish(r, pod.Ending(r.containers))
@@ -153,9 +159,11 @@ func (b *podRecorder) seal(r *recording) {
 		case outcome.Lost != nil:
 			b.log.Error("part of a recording could be written nowhere", "pod", r.name.String(), "error", outcome.Lost)
 		case outcome.Spool != "":
-			b.log.Error("a recording is in the spool; gpuwrap unspool moves it to the store", "pod", r.name.String(), "spool", outcome.Spool)
+			b.log.Error("a recording is in the spool; gpuwrap unspool moves it to the store", "pod", r.name.String(),
+				"spool", outcome.Spool)
 		case outcome.SealErr != nil:
-			b.log.Warn("cannot write Parquet; the recording stays readable as a journal", "pod", r.name.String(), "error", outcome.SealErr)
+			b.log.Warn("cannot write Parquet; the recording stays readable as a journal", "pod", r.name.String(),
+				"error", outcome.SealErr)
 		}
 	})
 }

@@ -22,13 +22,13 @@ const userSuffix = "@k8s"
 
 // recording is one pod's time on this node.
 type recording struct {
-	name       kube.PodName
-	containers []string // those with GPUs
-	facts      record.Facts
-	changed    bool // since the facts were last stored
-	resumeState   *resumeState
-	writer     *store.Writer // nil until the pod's run is known
-	trouble    atomic.Pointer[store.Trouble]
+	name        kube.PodName
+	containers  []string // those with GPUs
+	facts       record.Facts
+	changed     bool // since the facts were last stored
+	resumeState *resumeState
+	writer      *store.Writer // nil until the pod's run is known
+	trouble     atomic.Pointer[store.Trouble]
 
 	heldUntil    record.Time // on the recording's clock, as is lastTick
 	lastTick     record.Time
@@ -40,9 +40,15 @@ type recording struct {
 func (b *podRecorder) begin(name kube.PodName) *recording {
 	anchor, host := clock.Start(), store.ThisHost() // with no PID, since the recording outlasts this process
 	host.MonotonicUS = anchor.MonotonicUS
-	return &recording{name: name, resumeState: b.resumeState, heldUntil: anchor.Wall, lastTick: anchor.Wall, sampled: map[int]bool{},
-		facts: record.Facts{FormatVersion: record.FormatVersion, ToolVersion: version.String(), RecordingID: strings.ToLower(rand.Text()[:16]), Source: record.SourceAgent,
-			Command: []string{}, IntervalS: b.interval.Seconds(), StartedAt: anchor.Wall, Host: host, GPUs: []record.GPU{}}}
+	return &recording{
+		name: name, resumeState: b.resumeState, heldUntil: anchor.Wall, lastTick: anchor.Wall, sampled: map[int]bool{},
+		facts: record.Facts{
+			FormatVersion: record.FormatVersion, ToolVersion: version.String(),
+			RecordingID: strings.ToLower(rand.Text()[:16]), Source: record.SourceAgent,
+			Command: []string{}, IntervalS: b.interval.Seconds(), StartedAt: anchor.Wall, Host: host,
+			GPUs: []record.GPU{},
+		},
+	}
 }
 
 // start gives a recording its run. pod is nil if the API server has not told of it.
@@ -59,8 +65,11 @@ func (b *podRecorder) start(r *recording, pod *kube.Pod) {
 }
 
 func (b *podRecorder) resume(entry resumeEntry) *recording {
-	r := &recording{name: kube.PodName{Namespace: entry.Facts.Namespace, Name: entry.Facts.PodName}, containers: entry.Containers, facts: entry.Facts,
-		resumeState: b.resumeState, heldUntil: max(entry.HeldUntil, entry.Facts.StartedAt), sampled: map[int]bool{}}
+	r := &recording{
+		name: kube.PodName{Namespace: entry.Facts.Namespace, Name: entry.Facts.PodName}, containers: entry.Containers,
+		facts:       entry.Facts,
+		resumeState: b.resumeState, heldUntil: max(entry.HeldUntil, entry.Facts.StartedAt), sampled: map[int]bool{},
+	}
 	r.facts.IntervalS = max(r.facts.IntervalS, b.interval.Seconds())
 	if r.sameBoot() {
 		r.lastTick = r.now()
@@ -73,11 +82,13 @@ func (b *podRecorder) resume(entry resumeEntry) *recording {
 func (b *podRecorder) openWriter(r *recording, from *store.Position) {
 	id := r.facts.RecordingID
 	b.resumeState.note(r)
-	r.changed, r.writer = false, store.NewWriter(r.facts.Clone(), store.WriterOptions{Dir: b.Dir, Spools: b.Spools, Resume: from,
+	r.changed = false
+	r.writer = store.NewWriter(r.facts.Clone(), store.WriterOptions{Dir: b.Dir, Spools: b.Spools, Resume: from,
 		OnPosition: func(position store.Position) { b.resumeState.setPosition(id, position) },
 		OnTrouble: func(trouble store.Trouble) {
 			if before := r.trouble.Swap(&trouble); trouble.Err != nil && (before == nil || before.Err == nil) {
-				b.log.Error("cannot write to the store", "pod", r.name.String(), "error", trouble.Err, "spool", trouble.Spool)
+				b.log.Error("cannot write to the store", "pod", r.name.String(), "error", trouble.Err,
+					"spool", trouble.Spool)
 			}
 		}})
 }
@@ -95,7 +106,7 @@ func (r *recording) now() record.Time { return r.at(node.Now()) }
 func (r *recording) reach(now record.Time) { r.heldUntil, r.missingSince = r.at(now), 0 }
 
 // hold adds the GPUs that the kubelet says the pod has.
-func (r *recording) hold(claims []kube.Claim, n *node) {
+func (r *recording) hold(claims []kube.Claim, n *nodeState) {
 	if len(claims) == 0 {
 		return
 	}
@@ -114,13 +125,16 @@ func (r *recording) hold(claims []kube.Claim, n *node) {
 			}
 		}
 		for _, device := range devices {
-			if device.Allocated = true; claim.Replica() != "" {
+			device.Allocated = true
+			if claim.Replica() != "" {
 				device.Sharing = cmp.Or(device.Sharing, record.SharedTimeSlice)
 			}
 			r.setGPU(device.GPU)
 		}
 	}
-	choice := record.Choice{Reason: "the kubelet gave the pod " + strings.Join(slices.Compact(ids), ", "), Settled: len(unknown) == 0}
+	choice := record.Choice{
+		Reason: "the kubelet gave the pod " + strings.Join(slices.Compact(ids), ", "), Settled: len(unknown) == 0,
+	}
 	if !choice.Settled {
 		choice.Reason += "; the driver has not listed " + strings.Join(unknown, ", ")
 	}
@@ -156,7 +170,8 @@ func (r *recording) take(sample *node.Sample) {
 			row.Values.Set(metric, value)
 		}
 		// The sampler puts a card's energy on its first slice, which may be another pod's.
-		if row.Values.Clear(record.Energy); !powered[card] {
+		row.Values.Clear(record.Energy)
+		if !powered[card] {
 			if joules, method := sample.Energy(card); method != record.NoEnergy {
 				row.Values.Set(record.Energy, joules)
 				row.EnergyMethod, powered[card] = method, true
@@ -222,7 +237,8 @@ func (r *recording) addEvent(event record.Event) {
 func (r *recording) end(ending kube.Ending) {
 	end := ending.End
 	// A pod that ended while no agent ran held its GPUs until then.
-	if end.At = r.heldUntil; !ending.FinishedAt.IsZero() && r.sameBoot() {
+	end.At = r.heldUntil
+	if !ending.FinishedAt.IsZero() && r.sameBoot() {
 		end.At = max(end.At, min(record.TimeOf(ending.FinishedAt), r.now()))
 	}
 	r.addEvent(record.Event{At: end.At, Cause: cmp.Or(ending.Cause, record.CausePodEnded), Detail: ending.Words})

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	storePatience = 5 * time.Second
+	storePatience    = 5 * time.Second
 	resumeStateRetry = 10 * time.Second
 )
 
@@ -60,7 +60,8 @@ func openResumeState(dir, node string, log *slog.Logger) (*resumeState, []resume
 	result := make(chan opened, 1)
 	go func() {
 		var o opened
-		if o.lock, o.err = lockFile(base + ".lock"); o.err == nil {
+		o.lock, o.err = lockFile(base + ".lock")
+		if o.err == nil {
 			o.left, o.err = readResumeState(base+".json", o.lock)
 		}
 		result <- o
@@ -116,7 +117,9 @@ func readResumeState(path string, lock *os.File) (left []resumeEntry, err error)
 	if err := json.NewDecoder(file).Decode(&left); err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	return slices.DeleteFunc(left, func(entry resumeEntry) bool { return entry.Facts.RecordingID == "" || entry.Facts.End != nil }), nil
+	return slices.DeleteFunc(left, func(entry resumeEntry) bool {
+		return entry.Facts.RecordingID == "" || entry.Facts.End != nil
+	}), nil
 }
 
 func (b *resumeState) change(edit func()) {
@@ -163,7 +166,8 @@ func (b *resumeState) keepWriting() {
 			_ = b.write() // it logs
 			return
 		}
-		if retry = nil; b.write() != nil {
+		retry = nil
+		if b.write() != nil {
 			retry = time.After(resumeStateRetry)
 		}
 	}
@@ -187,7 +191,8 @@ func (b *resumeState) write() error {
 
 func (b *resumeState) close() {
 	close(b.closing)
-	if <-b.closed; b.lock != nil {
+	<-b.closed
+	if b.lock != nil {
 		_ = b.lock.Close()
 	}
 }

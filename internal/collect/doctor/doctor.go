@@ -50,16 +50,22 @@ func (r *Report) warn(message, advice string) {
 // Examine runs the checks. It returns even if the driver or the store hangs.
 func Examine(settings config.Settings, settingWarnings []string) *Report {
 	surroundings := envdetect.Gather(os.Getpid())
-	r := &Report{FormatVersion: record.FormatVersion, Version: version.String(), OK: true, IntervalS: settings.Interval.Seconds(),
-		GPUs: []GPU{}, Problems: []Problem{},
-		Environment: envdetect.Detect(surroundings, envdetect.Request{Force: record.Orchestrator(settings.Env), RunName: settings.Run})}
+	r := &Report{
+		FormatVersion: record.FormatVersion, Version: version.String(), OK: true,
+		IntervalS: settings.Interval.Seconds(),
+		GPUs:      []GPU{}, Problems: []Problem{},
+		Environment: envdetect.Detect(surroundings,
+			envdetect.Request{Force: record.Orchestrator(settings.Env), RunName: settings.Run}),
+	}
 	for _, warning := range settingWarnings {
 		r.warn(warning, "Correct or remove that setting.")
 	}
 	if warning := envdetect.ReachWarning(r.Environment, surroundings.Env, nil); warning != "" {
-		r.warn("a wrapper started here would measure only this node", "Put gpuwrap after the launcher: srun gpuwrap -- COMMAND")
+		r.warn("a wrapper started here would measure only this node",
+			"Put gpuwrap after the launcher: srun gpuwrap -- COMMAND")
 	}
-	for _, caution := range envdetect.GatherContainer(surroundings.Env, settings.Dir).Cautions(surroundings, r.Environment, record.Orchestrator(settings.Env)) {
+	for _, caution := range envdetect.GatherContainer(surroundings.Env, settings.Dir).Cautions(surroundings,
+		r.Environment, record.Orchestrator(settings.Env)) {
 		if caution.LosesData {
 			r.fail(caution.Message, caution.Advice)
 		} else {
@@ -91,16 +97,20 @@ func within[T any](limit time.Duration, call func() (T, error)) (T, error) {
 func (r *Report) examineGPUs(env envdetect.Env) {
 	var driver gpu.Driver
 	cards, err := within(driverPatience, func() (cards []gpu.Device, err error) {
-		if driver, err = vendors.Open(); err != nil {
+		driver, err = vendors.Open()
+		if err != nil {
 			return nil, err
 		}
 		return driver.Devices()
 	})
 	if err != nil {
-		r.Choice = record.Choice{Reason: "the GPU driver cannot be used: " + err.Error(), Variables: envdetect.Evidence(env)}
+		r.Choice = record.Choice{
+			Reason: "the GPU driver cannot be used: " + err.Error(), Variables: envdetect.Evidence(env),
+		}
 		advice := "Check the node with nvidia-smi, and tell its admin. Jobs still run, unrecorded."
 		if errors.Is(err, gpu.ErrNoDriver) {
-			advice = "Run this on a GPU node (srun --gpus=1 gpuwrap doctor). In a container, pass the driver in: apptainer --nv, docker --gpus."
+			advice = "Run this on a GPU node (srun --gpus=1 gpuwrap doctor). In a container, pass the driver in: " +
+				"apptainer --nv, docker --gpus."
 		}
 		r.fail(r.Choice.Reason, advice)
 		return
@@ -108,13 +118,16 @@ func (r *Report) examineGPUs(env envdetect.Env) {
 	defer func() { _, _ = within(time.Second, func() (bool, error) { driver.Close(); return true, nil }) }()
 
 	chosen := envdetect.Choose(r.Environment, env, cards)
-	switch r.Choice = chosen.Choice; {
+	r.Choice = chosen.Choice
+	switch {
 	case len(chosen.Devices) == 0:
-		r.fail("no GPU would be recorded: "+chosen.Reason, "Ask for GPUs (srun --gpus=1, flux run -g1, a pod's nvidia.com/gpu limit), or correct the variable.")
+		r.fail("no GPU would be recorded: "+chosen.Reason,
+			"Ask for GPUs (srun --gpus=1, flux run -g1, a pod's nvidia.com/gpu limit), or correct the variable.")
 	case chosen.Problem != "":
 		r.warn(chosen.Problem, "Correct the variable: the job sees the same GPUs as gpuwrap does.")
 	case chosen.Uncertain:
-		r.warn("the choice of GPUs is uncertain: "+chosen.Reason, "Name the GPUs by UUID in CUDA_VISIBLE_DEVICES, or let the scheduler bind them.")
+		r.warn("the choice of GPUs is uncertain: "+chosen.Reason,
+			"Name the GPUs by UUID in CUDA_VISIBLE_DEVICES, or let the scheduler bind them.")
 	}
 	r.examineSensors(chosen.Devices)
 }

@@ -34,7 +34,8 @@ func (r *Report) Text() string {
 		previous = working
 	}
 	if r.TickMS != nil {
-		entry("A tick", fmt.Sprintf("%s ms in the driver, every %s", text.Number(*r.TickMS), text.Duration(r.IntervalS)))
+		entry("A tick",
+			fmt.Sprintf("%s ms in the driver, every %s", text.Number(*r.TickMS), text.Duration(r.IntervalS)))
 	}
 	entry("Store", r.Store.describe())
 	out.WriteString("\n")
@@ -51,7 +52,10 @@ func (r *Report) Text() string {
 func (r *Report) environment() string {
 	task := r.Environment
 	parts := []string{string(task.Orchestrator)}
-	for _, part := range [][2]string{{"job", task.JobID}, {"step", task.StepID}, {"launcher", task.Launcher}, {"pod", task.PodName}, {"node", task.Node}} {
+	for _, part := range [][2]string{
+		{"job", task.JobID}, {"step", task.StepID}, {"launcher", task.Launcher}, {"pod", task.PodName},
+		{"node", task.Node},
+	} {
 		if part[1] != "" {
 			parts = append(parts, part[0]+" "+part[1])
 		}

@@ -59,7 +59,8 @@ func (r *Report) examineSensors(devices []gpu.Device) {
 	}
 	for i, device := range devices {
 		if errs[i] != nil {
-			r.fail(fmt.Sprintf("GPU %d cannot be read: %v", device.Index, errs[i]), "Check it with nvidia-smi and dmesg, and tell the node's admin.")
+			r.fail(fmt.Sprintf("GPU %d cannot be read: %v", device.Index, errs[i]),
+				"Check it with nvidia-smi and dmesg, and tell the node's admin.")
 			continue
 		}
 		sensors := trials[i].results()
@@ -74,7 +75,8 @@ func (r *Report) examineSensors(devices []gpu.Device) {
 		}
 	}
 	if r.TickMS != nil && *r.TickMS > r.IntervalS*1000/2 {
-		r.warn(fmt.Sprintf("a tick spends %.0f ms in the driver, over half the interval", *r.TickMS), "Use a longer --interval.")
+		r.warn(fmt.Sprintf("a tick spends %.0f ms in the driver, over half the interval", *r.TickMS),
+			"Use a longer --interval.")
 	}
 }
 
@@ -106,7 +108,8 @@ func (r *Report) adviseOn(device gpu.Device, sensors []Sensor) {
 		case sensor.Status == statusFailed:
 			failed = append(failed, sensor)
 		case sensor.Name == "GPM" && strings.Contains(sensor.Error, "permission"):
-			r.warn(fmt.Sprintf("GPU %d has GPM, but this user may not read it", device.Index), "Ask the admin to allow GPU performance counters; SM and tensor activity stay NULL until then.")
+			r.warn(fmt.Sprintf("GPU %d has GPM, but this user may not read it", device.Index),
+				"Ask the admin to allow GPU performance counters; SM and tensor activity stay NULL until then.")
 		}
 	}
 	if len(failed) == 0 {
@@ -120,5 +123,6 @@ func (r *Report) adviseOn(device gpu.Device, sensors []Sensor) {
 	for i, sensor := range failed {
 		names[i] = sensor.Name
 	}
-	report(fmt.Sprintf("GPU %d fails on %s: %s", device.Index, strings.Join(names, ", "), failed[0].Error), "Check it with nvidia-smi and dmesg. Those columns stay NULL while it fails.")
+	report(fmt.Sprintf("GPU %d fails on %s: %s", device.Index, strings.Join(names, ", "), failed[0].Error),
+		"Check it with nvidia-smi and dmesg. Those columns stay NULL while it fails.")
 }

@@ -22,15 +22,22 @@ type Store struct {
 }
 
 var (
-	sharedTypes = []string{"nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb3", "panfs", "wekafs", "dvs", "afs", "gfs2", "ocfs2", "pvfs2",
-		"fuse.glusterfs", "fuse.ceph-fuse", "fuse.daos", "fuse.juicefs", "fuse.sshfs", "fuse.gcsfuse"}
-	localTypes = []string{"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "ramfs", "overlay", "squashfs"}
+	sharedTypes = []string{
+		"nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb3", "panfs", "wekafs", "dvs", "afs",
+		"gfs2", "ocfs2", "pvfs2",
+		"fuse.glusterfs", "fuse.ceph-fuse", "fuse.daos", "fuse.juicefs", "fuse.sshfs", "fuse.gcsfuse",
+	}
+	localTypes = []string{
+		"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "ramfs", "overlay", "squashfs",
+	}
 )
 
 func (r *Report) examineStore(dir string) {
 	r.Store.Dir = dir
 	if err := store.CheckWritable(dir, r.Environment.User); err != nil {
-		r.fail(fmt.Sprintf("cannot write to the store %s: %v", dir, err), "Set GPUWRAP_DIR or --dir to a directory that you can write. Until then, jobs record to a spool on their node.")
+		r.fail(fmt.Sprintf("cannot write to the store %s: %v", dir, err),
+			"Set GPUWRAP_DIR or --dir to a directory that you can write. Until then, "+
+				"jobs record to a spool on their node.")
 	} else {
 		r.Store.Writable = true
 	}
@@ -41,7 +48,8 @@ func (r *Report) examineStore(dir string) {
 	case slices.Contains(localTypes, r.Store.Filesystem):
 		r.Store.Shared = new(false)
 		if r.Environment.Orchestrator != record.Standalone {
-			r.warn(fmt.Sprintf("the store is on %s, which other nodes probably cannot see", r.Store.Filesystem), "Set GPUWRAP_DIR to a directory on shared storage.")
+			r.warn(fmt.Sprintf("the store is on %s, which other nodes probably cannot see", r.Store.Filesystem),
+				"Set GPUWRAP_DIR to a directory on shared storage.")
 		}
 	}
 }
@@ -54,7 +62,8 @@ func filesystemOf(path string) (filesystem string) {
 	mounts, _ := procfs.GetMounts()
 	longest := -1
 	for _, mount := range mounts {
-		if point := strings.TrimSuffix(mount.MountPoint, "/"); strings.HasPrefix(path+"/", point+"/") && len(point) >= longest {
+		if point := strings.TrimSuffix(mount.MountPoint, "/"); strings.HasPrefix(path+"/", point+"/") &&
+			len(point) >= longest {
 			longest, filesystem = len(point), mount.FSType
 		}
 	}

@@ -22,7 +22,9 @@ type escalation struct {
 
 // due gives the next step, if its time has come. lasted is how long the GPUs have been in trouble,
 // and rested how long ago the job last moved data or, in a hang, marked a phase.
-func (l *escalation) due(lasted, rested time.Duration, now record.Time, period time.Duration) (step policy.Step, isDue bool) {
+func (l *escalation) due(
+	lasted, rested time.Duration, now record.Time, period time.Duration,
+) (step policy.Step, isDue bool) {
 	// The checkpoint that a signal asked for puts off the next step while it is written, but starts nothing afresh.
 	if !l.signalled {
 		lasted = min(lasted, rested)
@@ -67,19 +69,30 @@ type decider struct {
 	usualLag time.Duration
 }
 
-func newDecider(asked policy.Policy, dir string, self *record.Facts, limits diagnose.Thresholds, now record.Time) *decider {
-	if limits.MinRun = 0; len(asked.OnHang) > 0 {
+func newDecider(
+	asked policy.Policy, dir string, self *record.Facts, limits diagnose.Thresholds, now record.Time,
+) *decider {
+	limits.MinRun = 0
+	if len(asked.OnHang) > 0 {
 		limits.HangMin = min(limits.HangMin, asked.OnHang[0].After/2)
 	}
 	wanted := func(other *record.Facts) bool {
-		return other.Attempt == self.Attempt && (other.End == nil || sameLaunch(self, other) && other.End.At > self.StartedAt.Add(-launchSpread))
+		return other.Attempt == self.Attempt &&
+			(other.End == nil || sameLaunch(self, other) && other.End.At > self.StartedAt.Add(-launchSpread))
 	}
 	return &decider{self: self, period: asked.Period(), limits: limits,
-		idle:    escalation{trigger: "idle", cause: record.CauseGuardIdle, reason: record.EndGuardIdle, steps: asked.OnIdle},
-		hang:    escalation{trigger: "hang", cause: record.CauseGuardHang, reason: record.EndGuardHang, steps: asked.OnHang},
+		idle: escalation{
+			trigger: "idle", cause: record.CauseGuardIdle, reason: record.EndGuardIdle, steps: asked.OnIdle,
+		},
+		hang: escalation{
+			trigger: "hang", cause: record.CauseGuardHang, reason: record.EndGuardHang, steps: asked.OnHang,
+		},
 		doubted: escalation{trigger: "hang", cause: record.CauseGuardDoubt, steps: asWarnings(asked.OnHang)},
-		run: follow.Follow(follow.Options{RunDirs: []string{store.RunDirOf(dir, self.Task)}, Wanted: wanted, Start: self.StartedAt, Window: asked.Window(),
-			Interval: self.Interval(), GPUs: max(self.GPUsInJob, self.WorldSize, self.NodeCount*self.GPUsOnNode)}, now)}
+		run: follow.Follow(follow.Options{
+			RunDirs: []string{store.RunDirOf(dir, self.Task)}, Wanted: wanted, Start: self.StartedAt,
+			Window:   asked.Window(),
+			Interval: self.Interval(), GPUs: max(self.GPUsInJob, self.WorldSize, self.NodeCount*self.GPUsOnNode),
+		}, now)}
 }
 
 func asWarnings(steps []policy.Step) (warnings []policy.Step) {
@@ -103,15 +116,21 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 	s := newScene(d.run, r)
 	var hang, doubted trouble
 	if len(d.hang.steps) > 0 {
-		hang = s.hang(diagnose.Job{Attempt: d.self.Attempt, Orchestrator: d.self.Orchestrator, JobID: d.self.JobID}, d.limits, d.hang.signalled)
+		hang = s.hang(diagnose.Job{Attempt: d.self.Attempt, Orchestrator: d.self.Orchestrator, JobID: d.self.JobID},
+			d.limits, d.hang.signalled)
 	}
 	if hang.doubt != "" {
 		hang, doubted = trouble{}, hang
 	}
-	candidates := []decision{{escalation: &d.hang, trouble: hang}, {escalation: &d.idle, trouble: s.idle()}, {escalation: &d.doubted, trouble: doubted}}
+	candidates := []decision{
+		{escalation: &d.hang, trouble: hang}, {escalation: &d.idle, trouble: s.idle()},
+		{escalation: &d.doubted, trouble: doubted},
+	}
 	for _, candidate := range candidates {
 		var due bool
-		if candidate.Step, due = candidate.escalation.due(min(candidate.lasted, now.Sub(d.pausedAt)), candidate.rested, now, d.period); due {
+		candidate.Step, due = candidate.escalation.due(min(candidate.lasted, now.Sub(d.pausedAt)),
+			candidate.rested, now, d.period)
+		if due {
 			candidate.ranks, candidate.finding.Attempt = r.launch, d.self.Attempt
 			return &candidate, nil
 		}

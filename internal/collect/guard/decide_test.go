@@ -51,7 +51,8 @@ type story struct {
 	ranks   []script
 	minutes int
 	adjust  func(*record.Facts)
-	// want is the trigger and the minute of the stop, or else nothing; doubt is why the guard could not tell at the end.
+	// want is the trigger and the minute of the stop, or else nothing;
+	// doubt is why the guard could not tell at the end.
 	want, doubt string
 	// marks says whether the last rank marks work at a time, in minutes.
 	marks func(minute float64) bool
@@ -66,13 +67,20 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 	dir, start, noise := t.TempDir(), record.TimeOf(time.Now()), rand.New(rand.NewPCG(1, 2))
 	all, writers := make([]record.Facts, len(s.ranks)), make([]*store.Writer, len(s.ranks))
 	for rank := range all {
-		all[rank] = record.Facts{FormatVersion: record.FormatVersion, RecordingID: fmt.Sprint("rec", rank), Source: record.SourceWrap, IntervalS: testInterval.Seconds(), StartedAt: start,
-			Task: record.Task{RunID: "run", User: "ada", Node: fmt.Sprint("n", rank), StepID: "0", TaskRank: rank, WorldSize: len(all)},
-			GPUs: []record.GPU{{UUID: fmt.Sprint("GPU-", rank), Allocated: true}}}
+		all[rank] = record.Facts{
+			FormatVersion: record.FormatVersion, RecordingID: fmt.Sprint("rec", rank), Source: record.SourceWrap,
+			IntervalS: testInterval.Seconds(), StartedAt: start,
+			Task: record.Task{
+				RunID: "run", User: "ada", Node: fmt.Sprint("n", rank), StepID: "0", TaskRank: rank,
+				WorldSize: len(all),
+			},
+			GPUs: []record.GPU{{UUID: fmt.Sprint("GPU-", rank), Allocated: true}},
+		}
 		if s.adjust != nil {
 			s.adjust(&all[rank])
 		}
-		writers[rank] = store.NewWriter(all[rank], store.WriterOptions{Dir: dir, OnPosition: func(store.Position) {}, OnTrouble: func(store.Trouble) {}})
+		writers[rank] = store.NewWriter(all[rank],
+			store.WriterOptions{Dir: dir, OnPosition: func(store.Position) {}, OnTrouble: func(store.Trouble) {}})
 		defer func() { <-writers[rank].Close() }()
 	}
 	steps := []policy.Step{{After: 10 * time.Minute, Action: policy.Term}}
@@ -80,7 +88,9 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 		steps = slices.Insert(steps, 0, policy.Step{After: 6 * time.Minute, Action: "usr1"})
 	}
 	d := newDecider(policy.Policy{OnIdle: steps, OnHang: steps}, dir, &all[0], diagnose.Defaults(), start)
-	stored, unread := store.NewFollower([]string{store.RunDirOf(dir, all[0].Task)}, func(*record.Facts) bool { return true }), 0
+	stored, unread := store.NewFollower([]string{store.RunDirOf(dir, all[0].Task)}, func(*record.Facts) bool {
+		return true
+	}), 0
 	warned, signalled := "", false
 	for elapsed := testInterval; elapsed <= time.Duration(max(s.minutes, 30))*time.Minute; elapsed += testInterval {
 		for rank, script := range s.ranks {
@@ -151,11 +161,17 @@ func TestWhenTheGuardActs(t *testing.T) {
 		"one idle and the rest wait": {ranks: []script{hangs, rests, hangs}, want: "hang 16"},
 		"one waits for the rest":     {ranks: []script{rests, hangs, rests}, want: "hang 16"},
 		"a hang after many windows":  {ranks: []script{then(working, 239.5, spinning)}, minutes: 260, want: "hang 250"},
-		"a clock that is behind":     {ranks: []script{hangs, hangs}, adjust: ofRank1(func(f *record.Facts) { f.StartedAt -= 180e6 }), want: "hang 16"},
-		"a clock that is ahead":      {ranks: []script{hangs, hangs}, adjust: ofRank1(func(f *record.Facts) { f.StartedAt += 600e6 }), want: "hang 16"},
-		"a gap starts afresh":        {ranks: []script{rests, rests.except(12, 12.5, noRow)}, want: "idle 23"},
-		"so does a lost reading":     {ranks: []script{hangs, hangs.except(12.4, 12.5, noActivity)}, want: "hang 23"},
-		"so does one step of work":   {ranks: []script{hangs, hangs.except(12.4, 12.5, working)}, want: "hang 23"},
+		"a clock that is behind": {
+			ranks:  []script{hangs, hangs},
+			adjust: ofRank1(func(f *record.Facts) { f.StartedAt -= 180e6 }), want: "hang 16",
+		},
+		"a clock that is ahead": {
+			ranks:  []script{hangs, hangs},
+			adjust: ofRank1(func(f *record.Facts) { f.StartedAt += 600e6 }), want: "hang 16",
+		},
+		"a gap starts afresh":      {ranks: []script{rests, rests.except(12, 12.5, noRow)}, want: "idle 23"},
+		"so does a lost reading":   {ranks: []script{hangs, hangs.except(12.4, 12.5, noActivity)}, want: "hang 23"},
+		"so does one step of work": {ranks: []script{hangs, hangs.except(12.4, 12.5, working)}, want: "hang 23"},
 
 		"one idle rank":                  {ranks: []script{rests, works}},
 		"most spin and one works":        {ranks: []script{hangs, hangs, hangs, works}},
@@ -163,16 +179,32 @@ func TestWhenTheGuardActs(t *testing.T) {
 		"light work":                     {ranks: []script{then(working, 5, load{3, 1, 90, 0})}},
 		"memory-bound work":              {ranks: []script{then(working, 5, load{100, 80, 300, 0})}},
 		"work goes on just in time":      {ranks: []script{hangs.except(15.9, 99, working)}},
-		"checkpoints under the limit":    {ranks: []script{between(working, 5, 14, spinning).every(15), between(working, 5, 14, idling).every(15)}, minutes: 60},
-		"a checkpoint over the limit":    {ranks: []script{hangs, then(working, 5.5, saving)}},
-		"another step works":             {ranks: []script{rests, works}, adjust: otherStep},
-		"another step hangs":             {ranks: []script{rests, hangs}, adjust: otherStep},
-		"a missing rank":                 {ranks: []script{rests, rests}, adjust: func(f *record.Facts) { f.WorldSize = 3 }, doubt: "rank 2 has no running recording"},
-		"an unknown number of ranks":     {ranks: []script{rests, rests}, adjust: func(f *record.Facts) { f.WorldSize = 0 }, doubt: "GPUWRAP_WORLD_SIZE"},
-		"a rank that falls silent":       {ranks: []script{rests, rests.except(15.6, 99, noTick)}, doubt: "no fresh readings"},
-		"a driver that stops answering":  {ranks: []script{rests, rests.except(15.6, 99, noRow)}, doubt: "no reading of activity"},
-		"no sensor of activity":          {ranks: []script{rests, then(noActivity, 0, noActivity)}, doubt: "no reading of activity"},
-		"a doubtful choice of GPUs":      {ranks: []script{rests, rests}, adjust: ofRank1(func(f *record.Facts) { f.Choice.Uncertain = true }), doubt: "other GPUs"},
+		"checkpoints under the limit": {
+			ranks:   []script{between(working, 5, 14, spinning).every(15), between(working, 5, 14, idling).every(15)},
+			minutes: 60,
+		},
+		"a checkpoint over the limit": {ranks: []script{hangs, then(working, 5.5, saving)}},
+		"another step works":          {ranks: []script{rests, works}, adjust: otherStep},
+		"another step hangs":          {ranks: []script{rests, hangs}, adjust: otherStep},
+		"a missing rank": {ranks: []script{rests, rests}, adjust: func(f *record.Facts) {
+			f.WorldSize = 3
+		}, doubt: "rank 2 has no running recording"},
+		"an unknown number of ranks": {ranks: []script{rests, rests}, adjust: func(f *record.Facts) {
+			f.WorldSize = 0
+		}, doubt: "GPUWRAP_WORLD_SIZE"},
+		"a rank that falls silent": {
+			ranks: []script{rests, rests.except(15.6, 99, noTick)}, doubt: "no fresh readings",
+		},
+		"a driver that stops answering": {
+			ranks: []script{rests, rests.except(15.6, 99, noRow)}, doubt: "no reading of activity",
+		},
+		"no sensor of activity": {
+			ranks: []script{rests, then(noActivity, 0, noActivity)}, doubt: "no reading of activity",
+		},
+		"a doubtful choice of GPUs": {
+			ranks: []script{rests, rests}, adjust: ofRank1(func(f *record.Facts) { f.Choice.Uncertain = true }),
+			doubt: "other GPUs",
+		},
 		"a card that never opened": {ranks: []script{rests, rests}, doubt: "cannot be read",
 			adjust: ofRank1(func(f *record.Facts) {
 				f.Events = []record.Event{{Cause: record.CauseOpenFailed, GPUIndex: 1}}
@@ -180,7 +212,8 @@ func TestWhenTheGuardActs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if stop, doubt := s.tell(t); stop != s.want || !strings.Contains(doubt, s.doubt) || s.doubt == "" && doubt != "" {
+			if stop, doubt := s.tell(t); stop != s.want || !strings.Contains(doubt, s.doubt) ||
+				s.doubt == "" && doubt != "" {
 				t.Errorf("stop %q and doubt %q, want %q and %q", stop, doubt, s.want, s.doubt)
 			}
 		})
@@ -188,7 +221,9 @@ func TestWhenTheGuardActs(t *testing.T) {
 }
 
 func TestALateCheckpointSignalKeepsItsTime(t *testing.T) {
-	l := escalation{steps: []policy.Step{{After: 45 * time.Minute, Action: "usr1"}, {After: time.Hour, Action: policy.Term}}}
+	l := escalation{
+		steps: []policy.Step{{After: 45 * time.Minute, Action: "usr1"}, {After: time.Hour, Action: policy.Term}},
+	}
 	var taken []int
 	for minute := 100; minute < 130; minute++ {
 		now, rested := record.Time(0).Add(time.Duration(minute)*time.Minute), forever

@@ -27,24 +27,36 @@ func TestTheGuardStopsOnlyWhatItCanTellFromWork(t *testing.T) {
 		"marks that stop later":         {ranks: hangs, marks: until(11.5), want: "hang 22"},
 		"rare marks that stop": {ranks: []script{then(working, 36.5, spinning)}, marks: every(12, 36), minutes: 70,
 			want: "hang 61"},
-		"rare marks that are not due": {ranks: []script{then(working, 36.5, spinning)}, marks: every(12, 99), minutes: 90,
-			doubt: "between marks"},
+		"rare marks that are not due": {
+			ranks: []script{then(working, 36.5, spinning)}, marks: every(12, 99), minutes: 90,
+			doubt: "between marks",
+		},
 		"a phase marked on the signal": {ranks: hangs, marks: until(5.5), checkpoints: true, want: "hang 16"},
 		"a hang after an evaluation":   {ranks: []script{evaluates.except(12.5, 99, spinning)}, want: "hang 23"},
-		"a hang after doubtful work": {ranks: []script{then(working, 5.5, load{100, 0, 350, 0}).except(18.5, 99, spinning)},
-			want: "hang 29"},
+		"a hang after doubtful work": {
+			ranks: []script{then(working, 5.5, load{100, 0, 350, 0}).except(18.5, 99, spinning)},
+			want:  "hang 29",
+		},
 
-		"only power, which falls":          {ranks: both(blind(working), blind(load{100, 0, 300, 0})), doubt: "only power"},
+		"only power, which falls": {
+			ranks: both(blind(working), blind(load{100, 0, 300, 0})), doubt: "only power",
+		},
 		"only power, which falls far":      {ranks: both(blind(working), blind(spinning)), doubt: "only power"},
 		"a memory sensor that never moves": {ranks: both(load{97, 0, 640, 0}, spinning), doubt: "only power"},
-		"only power, and marks that stop":  {ranks: both(blind(working), blind(spinning)), marks: until(5.5), want: "hang 16"},
-		"only power, and an unmarked phase": {ranks: both(blind(working), blind(load{100, 0, 300, 0})), marks: until(5.5),
-			doubt: "only power"},
+		"only power, and marks that stop": {
+			ranks: both(blind(working), blind(spinning)), marks: until(5.5), want: "hang 16",
+		},
+		"only power, and an unmarked phase": {
+			ranks: both(blind(working), blind(load{100, 0, 300, 0})), marks: until(5.5),
+			doubt: "only power",
+		},
 		"power enough for work": {ranks: both(working, load{100, 0, 300, 0}), doubt: "enough for light work"},
 		"small kernels":         {ranks: both(spinning, spinning), doubt: "first kernel"},
 
-		"utilization stuck at 0":      {ranks: both(working, load{0, 0, 600, 0}), doubt: "not believed"},
-		"and then lighter work":       {ranks: []script{then(load{0, 0, 600, 0}, 5, load{0, 0, 180, 0})}, doubt: "not believed"},
+		"utilization stuck at 0": {ranks: both(working, load{0, 0, 600, 0}), doubt: "not believed"},
+		"and then lighter work": {
+			ranks: []script{then(load{0, 0, 600, 0}, 5, load{0, 0, 180, 0})}, doubt: "not believed",
+		},
 		"idle, and holding a context": {ranks: both(working, load{0, 0, 135, 0}), want: "idle 16"},
 	} {
 		t.Run(name, func(t *testing.T) {

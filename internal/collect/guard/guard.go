@@ -87,7 +87,8 @@ func (g *Guard) Run() {
 		if due != nil && !g.stopping.Load() {
 			err = g.act(due)
 		}
-		if doubts++; err == nil || errors.Is(err, errNotMine) {
+		doubts++
+		if err == nil || errors.Is(err, errNotMine) {
 			doubts = 0
 		} else if doubts == patientChecks {
 			g.Warn(fmt.Sprintf("the guard does nothing while %v", err))
@@ -100,7 +101,8 @@ func (g *Guard) mayDecide() bool {
 	if g.Self.TaskRank == 0 {
 		return true
 	}
-	found, err := store.HasJournalBelow(store.RunDirOf(g.Dir, g.Self.Task), g.Self.TaskRank, func(other *record.Facts) bool { return sameLaunch(&g.Self, other) })
+	found, err := store.HasJournalBelow(store.RunDirOf(g.Dir, g.Self.Task), g.Self.TaskRank,
+		func(other *record.Facts) bool { return sameLaunch(&g.Self, other) })
 	return err == nil && !found
 }
 
@@ -163,7 +165,8 @@ func (g *Guard) listen() {
 				continue
 			}
 			obeyed[order.ID] = true
-			if g.obey(order); order.Stops() {
+			g.obey(order)
+			if order.Stops() {
 				return
 			}
 		}

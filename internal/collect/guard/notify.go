@@ -76,7 +76,8 @@ func runNotify(script string, n notice) error {
 	command := exec.CommandContext(ctx, "/bin/sh", "-c", script)
 	command.Stdin, command.SysProcAttr = input, &syscall.SysProcAttr{Setsid: true}
 	command.Cancel = func() error { return unix.Kill(-command.Process.Pid, unix.SIGKILL) }
-	if err = command.Run(); ctx.Err() != nil {
+	err = command.Run()
+	if ctx.Err() != nil {
 		return fmt.Errorf("it was killed after %v", notifyLimit)
 	}
 	return err

@@ -34,7 +34,9 @@ func sameLaunch(self, other *record.Facts) bool {
 }
 
 // callRoll fails, with the reason, unless every rank is accounted for and its data is whole and fresh.
-func callRoll(self *record.Facts, ranks []*follow.Rank, now record.Time, allowedLag time.Duration) (r quorum, err error) {
+func callRoll(
+	self *record.Facts, ranks []*follow.Rank, now record.Time, allowedLag time.Duration,
+) (r quorum, err error) {
 	running, ended := map[int]bool{}, map[int]bool{}
 	for _, rank := range ranks {
 		ours := sameLaunch(self, &rank.Facts)
@@ -44,12 +46,16 @@ func callRoll(self *record.Facts, ranks []*follow.Rank, now record.Time, allowed
 		case rank.End != nil:
 			// A name may be that of earlier launches too. And a rank whose wrapper was killed may have left workers.
 			ended[rank.TaskRank] = ended[rank.TaskRank] || ours && rank.End.ExitCode != nil &&
-				(rank.End.At > self.StartedAt || !self.JoinedByName && rank.StartedAt.Sub(self.StartedAt).Abs() < launchSpread)
+				(rank.End.At > self.StartedAt ||
+					!self.JoinedByName && rank.StartedAt.Sub(self.StartedAt).Abs() < launchSpread)
 			continue
-		case rank.State != record.Running && !rank.Grew: // killed before the guard began; if it is ours, it is missed below
+		case rank.State != record.Running && !rank.Grew:
+			// killed before the guard began; if it is ours, it is missed below
 			continue
 		case ours && running[rank.TaskRank]:
-			return r, fmt.Errorf("two launches have a rank %d, and cannot be told apart; give each a --run name or a step of its own", rank.TaskRank)
+			return r,
+				fmt.Errorf("two launches have a rank %d, and cannot be told apart; "+
+					"give each a --run name or a step of its own", rank.TaskRank)
 		case ours:
 			running[rank.TaskRank], r.launch = true, append(r.launch, rank)
 		case self.WorldSize == 0 && rank.StepID == self.StepID && rank.TaskRank != self.TaskRank:
@@ -107,7 +113,8 @@ func doubtAbout(rank *follow.Rank, now record.Time, allowedLag time.Duration) st
 			return fmt.Sprintf("has no reading of activity from GPU %d", h.GPU.Index)
 		}
 		if h.Card.Stuck(rank.Interval()) {
-			return fmt.Sprintf("reads 0 for the utilization of GPU %d while it works, so that sensor is not believed", h.GPU.Index)
+			return fmt.Sprintf("reads 0 for the utilization of GPU %d while it works, so that sensor is not believed",
+				h.GPU.Index)
 		}
 	}
 	return ""

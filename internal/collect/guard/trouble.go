@@ -79,14 +79,17 @@ func (s jobState) idle() trouble {
 		return trouble{}
 	}
 	t := trouble{lasted: forever, rested: s.dataRested()}
-	t.finding = diagnose.Finding{Kind: diagnose.IdleTail, Advice: "If the work is done, end the job.", Evidence: []diagnose.Evidence{}}
+	t.finding = diagnose.Finding{
+		Kind: diagnose.IdleTail, Advice: "If the work is done, end the job.", Evidence: []diagnose.Evidence{},
+	}
 	for _, h := range s.holdings {
 		t.lasted = min(t.lasted, s.idleFor(h))
 	}
 	for _, track := range s.series.Tracks {
 		t.finding.GPUs = append(t.finding.GPUs, track.UUID)
 	}
-	t.finding.Message = fmt.Sprintf("%s sat idle for the last %s.", text.Plural(len(s.tracks), "GPU"), text.Duration(t.lasted.Seconds()))
+	t.finding.Message = fmt.Sprintf("%s sat idle for the last %s.", text.Plural(len(s.tracks), "GPU"),
+		text.Duration(t.lasted.Seconds()))
 	t.finding.Figures = map[string]float64{"idle_s": t.lasted.Seconds()}
 	return t
 }

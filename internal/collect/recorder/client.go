@@ -51,9 +51,11 @@ type Client struct {
 // Launch starts the recorder beside the caller. overrides are NAME=VALUE settings from flags.
 func Launch(plan Plan, overrides []string, marks *os.File) *Client {
 	plan.HasMarks = marks != nil
-	c := &Client{plan: plan, env: append(overrides, recorderEnv(os.Environ())...), marks: marks, said: map[string]bool{},
+	c := &Client{
+		plan: plan, env: append(overrides, recorderEnv(os.Environ())...), marks: marks, said: map[string]bool{},
 		orders: orderExecutor{job: plan.Job, policy: plan.Guard, seen: map[string]bool{}},
-		ended:  make(chan struct{}), remarks: make(chan string, maxRemarks), finished: make(chan struct{})}
+		ended:  make(chan struct{}), remarks: make(chan string, maxRemarks), finished: make(chan struct{}),
+	}
 	go c.keepRunning()
 	go c.print()
 	return c
@@ -81,7 +83,9 @@ func recorderEnv(environ []string) []string {
 		case "LD_AUDIT":
 		case "LD_PRELOAD":
 			libraries := strings.FieldsFunc(value, func(r rune) bool { return r == ':' || r == ' ' })
-			libraries = slices.DeleteFunc(libraries, func(path string) bool { return !strings.HasPrefix(filepath.Base(path), "libnvidia-ml") })
+			libraries = slices.DeleteFunc(libraries, func(path string) bool {
+				return !strings.HasPrefix(filepath.Base(path), "libnvidia-ml")
+			})
 			env = append(env, name+"="+strings.Join(libraries, ":"))
 		default:
 			env = append(env, entry)
@@ -145,7 +149,10 @@ func (c *Client) keepRunning() {
 			restarts, delay = 1, firstRestartDelay
 		}
 		if restarts > maxRestarts {
-			c.say(remark{"gave up", warning(fmt.Sprintf("the recorder cannot run (%v); the job is unaffected, but is not recorded", err))})
+			c.say(remark{
+				"gave up",
+				warning(fmt.Sprintf("the recorder cannot run (%v); the job is unaffected, but is not recorded", err)),
+			})
 			return
 		}
 		c.plan.NoDriver = restarts > restartsWithDriver

@@ -39,7 +39,8 @@ func discover(choose func([]gpu.Device) envdetect.Chosen, around nvml.Around, re
 		chosen, failed := choose(cards), func(card gpu.Device) bool { return card.Err != nil }
 		results <- discovery{driver, chosen, err}
 		// A UUID that matched nothing may be that of a card which failed.
-		missing := slices.ContainsFunc(chosen.Devices, failed) || chosen.Problem != "" && slices.ContainsFunc(cards, failed)
+		missing := slices.ContainsFunc(chosen.Devices, failed) ||
+			chosen.Problem != "" && slices.ContainsFunc(cards, failed)
 		if errors.Is(err, gpu.ErrNoDriver) || err == nil && !missing {
 			return
 		}
@@ -92,7 +93,10 @@ func (s *session) driverFailed(err error) {
 	// A machine with no driver has no GPUs, unless its scheduler says otherwise.
 	expected := s.facts.GPUsOnNode > 0 || s.facts.Choice.Variables["CUDA_VISIBLE_DEVICES"] != ""
 	if len(s.facts.GPUs) == 0 {
-		s.setChoice(record.Choice{Reason: err.Error(), Variables: s.facts.Choice.Variables, Settled: errors.Is(err, gpu.ErrNoDriver) && !expected})
+		s.setChoice(record.Choice{
+			Reason: err.Error(), Variables: s.facts.Choice.Variables,
+			Settled: errors.Is(err, gpu.ErrNoDriver) && !expected,
+		})
 	}
 	s.addEvent(record.Event{Cause: record.CauseDriverFailed, Detail: err.Error()})
 	s.warnPerNode("driver", "no GPU is recorded: "+err.Error())

@@ -36,7 +36,8 @@ func (s *session) startGuard() <-chan record.Event {
 	case !policy.Enabled():
 		return nil
 	case s.facts.NodeCount != 1 && envdetect.ReachWarning(s.facts.Task, s.env, s.plan.Command) != "":
-		return off("the guard is off, since the job may have ranks that this wrapper cannot see; wrap each task instead")
+		return off(
+			"the guard is off, since the job may have ranks that this wrapper cannot see; wrap each task instead")
 	}
 	// This node's GPUs may be waiting for work on another.
 	alone := s.facts.WorldSize <= 1 && s.facts.NodeCount != 1

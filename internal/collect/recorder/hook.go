@@ -66,7 +66,8 @@ func (s *session) summarizeJob() {
 		}
 	}
 	if gpus > 0 {
-		s.link.say(summaryTopic, fmt.Sprintf("gpuwrap: %s; %s", describeSums(gpus, s.facts.End.At.Sub(s.facts.StartedAt), sums),
-			text.ShellJoin("gpureport", "show", cmp.Or(s.facts.JobID, s.facts.RunID))))
+		s.link.say(summaryTopic,
+			fmt.Sprintf("gpuwrap: %s; %s", describeSums(gpus, s.facts.End.At.Sub(s.facts.StartedAt), sums),
+				text.ShellJoin("gpureport", "show", cmp.Or(s.facts.JobID, s.facts.RunID))))
 	}
 }

@@ -66,7 +66,8 @@ func Main() error {
 	case <-finished:
 	case <-time.After(limit):
 		if !link.isDone() {
-			link.say("late", warning("the store was too slow to finish in time; what was recorded stays readable as a journal"))
+			link.say("late",
+				warning("the store was too slow to finish in time; what was recorded stays readable as a journal"))
 			link.send(message{Done: true})
 		}
 	}

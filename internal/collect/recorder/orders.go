@@ -80,7 +80,8 @@ func (c *Client) Guarded(end record.End) (_ record.End, byGuard bool) {
 	if !order.Stops() && (order.Signal == 0 || int(order.Signal) != end.Signal) {
 		return end, false
 	}
-	if end.ExitCode, end.Reason = new(policy.ExitStatus), order.Reason; end.Signal != int(syscall.SIGKILL) {
+	end.ExitCode, end.Reason = new(policy.ExitStatus), order.Reason
+	if end.Signal != int(syscall.SIGKILL) {
 		end.Signal = int(order.Signal)
 	}
 	return end, true

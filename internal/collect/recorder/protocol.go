@@ -44,10 +44,10 @@ type Plan struct {
 	Guard       policy.Policy `json:"-"`
 
 	// Set when an earlier recorder died.
-	Facts    *record.Facts
-	Position *store.Position
-	NoDriver bool
-	Quarantined  map[int]Quarantine // by the card's index
+	Facts       *record.Facts
+	Position    *store.Position
+	NoDriver    bool
+	Quarantined map[int]Quarantine // by the card's index
 }
 
 // message goes from the recorder to the supervisor, with one field set.

@@ -32,15 +32,19 @@ func (s *session) warnAtStart(aboutSettings []string, surroundings envdetect.Sur
 	for _, message := range aboutSettings {
 		s.warnPerNode(message, message)
 	}
-	if forced := record.Orchestrator(s.settings.Env); (forced == record.Slurm || forced == record.Flux) && s.facts.JobID == "" {
-		s.warnPerNode("forced", fmt.Sprintf("--env %s was given, but the environment has no such job; this is recorded as a run of its own", forced))
+	if forced := record.Orchestrator(s.settings.Env); (forced == record.Slurm || forced == record.Flux) &&
+		s.facts.JobID == "" {
+		s.warnPerNode("forced", fmt.Sprintf(
+			"--env %s was given, but the environment has no such job; this is recorded as a run of its own", forced))
 	}
 	if message := envdetect.ReachWarning(s.facts.Task, s.env, s.plan.Command); message != "" {
 		s.warn("reach", message)
 	}
-	for _, caution := range envdetect.GatherContainer(s.env, s.settings.Dir).Cautions(surroundings, s.facts.Task, record.Orchestrator(s.settings.Env)) {
+	for _, caution := range envdetect.GatherContainer(s.env, s.settings.Dir).Cautions(surroundings, s.facts.Task,
+		record.Orchestrator(s.settings.Env)) {
 		if s.facts.LocalRank == 0 && (caution.LosesData || !s.settings.Quiet) {
-			s.link.say(caution.Message, warning(caution.Message+"\n"+strings.TrimSuffix(text.Hang("  ", caution.Advice, 100), "\n")))
+			s.link.say(caution.Message,
+				warning(caution.Message+"\n"+strings.TrimSuffix(text.Hang("  ", caution.Advice, 100), "\n")))
 		}
 	}
 }
@@ -71,14 +75,17 @@ func (s *session) noteTrouble(trouble store.Trouble) {
 	s.addEvent(event)
 	cause := event.Message
 	if trouble.Spool == "" {
-		s.link.say("nowhere", warning(cause+"\n  No spool on this node works either. Set GPUWRAP_SPOOL to a directory that does."))
+		s.link.say("nowhere",
+			warning(cause+"\n  No spool on this node works either. Set GPUWRAP_SPOOL to a directory that does."))
 		return
 	}
 	cure := "run there:\n  " + text.ShellJoin("gpuwrap", "unspool", "--dir", s.settings.Dir, trouble.Spool)
 	if s.plan.Hook != nil {
 		cure = "the next GPU job there brings it in."
 	}
-	s.link.say("spool", warning(fmt.Sprintf("%s\n  Recording to %s on %s, and moving it if the store recovers. If not, %s", cause, trouble.Spool, s.facts.Node, cure)))
+	s.link.say("spool",
+		warning(fmt.Sprintf("%s\n  Recording to %s on %s, and moving it if the store recovers. If not, %s", cause,
+			trouble.Spool, s.facts.Node, cure)))
 	s.spooled = true
 }
 
@@ -92,7 +99,8 @@ func (s *session) reportOutcome(outcome store.Outcome) {
 	case s.spooled:
 		s.link.say("recovered", "gpuwrap: the store recovered, and the whole recording is in it")
 	case outcome.SealErr != nil:
-		s.warn("seal", fmt.Sprintf("cannot write Parquet in %s: %v; the recording stays readable as a journal", s.settings.Dir, outcome.SealErr))
+		s.warn("seal", fmt.Sprintf("cannot write Parquet in %s: %v; the recording stays readable as a journal",
+			s.settings.Dir, outcome.SealErr))
 	}
 }
 
@@ -102,7 +110,8 @@ func (s *session) summarize(outcome store.Outcome) {
 		s.summarizeJob()
 		return
 	}
-	if s.settings.Quiet || s.facts.TaskRank != 0 || outcome.Lost != nil || len(s.facts.GPUs) == 0 && s.facts.WorldSize < 2 {
+	if s.settings.Quiet || s.facts.TaskRank != 0 || outcome.Lost != nil ||
+		len(s.facts.GPUs) == 0 && s.facts.WorldSize < 2 {
 		return
 	}
 	var lines []string

@@ -59,9 +59,12 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 	settings, warnings := config.Load()
 	settings.AddLabels(plan.Labels)
 	surroundings := envdetect.Gather(plan.WrapperPID)
-	s := &session{plan: plan, link: link, settings: settings, env: surroundings.Env, troubles: make(chan store.Trouble, 16),
-		sampler: sampler.New(settings.Interval, plan.Anchor.Now), sampled: map[string]bool{}, tree: host.NewTree(plan.JobPID),
-		owners: host.NewOwners(host.Job{PID: plan.JobPID, MarksPath: plan.MarksPath, Env: surroundings.Env})}
+	s := &session{
+		plan: plan, link: link, settings: settings, env: surroundings.Env, troubles: make(chan store.Trouble, 16),
+		sampler: sampler.New(settings.Interval,
+			plan.Anchor.Now), sampled: map[string]bool{}, tree: host.NewTree(plan.JobPID),
+		owners: host.NewOwners(host.Job{PID: plan.JobPID, MarksPath: plan.MarksPath, Env: surroundings.Env}),
+	}
 	if plan.Hook == nil { // a hook is outside the job's cgroup
 		s.ending = host.WatchEnding("/")
 	}
@@ -90,8 +93,11 @@ func (s *session) firstFacts(surroundings envdetect.Surroundings) record.Facts {
 	host := store.HostOf(s.plan.WrapperPID)
 	host.MonotonicUS = s.plan.Anchor.MonotonicUS
 	return record.Facts{
-		FormatVersion: record.FormatVersion, ToolVersion: version.String(), RecordingID: s.plan.RecordingID, Source: record.SourceWrap,
-		Task:    envdetect.Detect(surroundings, envdetect.Request{Force: record.Orchestrator(s.settings.Env), RunName: s.settings.Run, Unique: s.plan.RecordingID}),
+		FormatVersion: record.FormatVersion, ToolVersion: version.String(), RecordingID: s.plan.RecordingID,
+		Source: record.SourceWrap,
+		Task: envdetect.Detect(surroundings, envdetect.Request{
+			Force: record.Orchestrator(s.settings.Env), RunName: s.settings.Run, Unique: s.plan.RecordingID,
+		}),
 		Command: s.plan.Command, Labels: s.settings.Labels, IntervalS: s.settings.Interval.Seconds(),
 		StartedAt: s.plan.Anchor.Wall, Host: host, GPUs: []record.GPU{},
 		Choice: record.Choice{Reason: "the driver has not answered", Variables: envdetect.Evidence(s.env)},
@@ -121,7 +127,8 @@ func (s *session) now() record.Time { return s.plan.Anchor.Now() }
 
 func (s *session) run(ended <-chan record.End) {
 	discoveries := make(chan discovery, 1)
-	if s.answered = s.plan.NoDriver; !s.answered {
+	s.answered = s.plan.NoDriver
+	if !s.answered {
 		s.writer.AwaitStart()
 		go discover(s.chooser(), s.oneCardAtATime(), discoveries)
 	}
@@ -131,7 +138,8 @@ func (s *session) run(ended <-chan record.End) {
 		go marks.Sweep()
 	}
 	grid, guardEvents := s.now(), s.startGuard()
-	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour), time.After(slowDriver)
+	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour),
+		time.After(slowDriver)
 	nextMarks, settled := time.NewTimer(quickMarks), time.After(startUp)
 	for {
 		select {

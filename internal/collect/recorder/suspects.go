@@ -11,5 +11,7 @@ func (s *session) oneCardAtATime() func(index int, call func() error) error {
 		return nil
 	}
 	link := s.link
-	return suspects.OneCardAtATime(s.plan.Quarantined, s.plan.Anchor.Now, func(index int) { link.send(message{Asking: &index}) })
+	return suspects.OneCardAtATime(s.plan.Quarantined, s.plan.Anchor.Now, func(index int) {
+		link.send(message{Asking: &index})
+	})
 }

@@ -53,13 +53,18 @@ func Daemon(warn func(string)) error {
 	if err != nil {
 		return err
 	}
-	overrides := []string{"GPUWRAP_DIR=" + settings.SiteDir, "GPUWRAP_INTERVAL=" + settings.Hook.Interval.String(), "GPUWRAP_ENV=slurm", "GPUWRAP_QUIET=0",
+	overrides := []string{
+		"GPUWRAP_DIR=" + settings.SiteDir, "GPUWRAP_INTERVAL=" + settings.Hook.Interval.String(), "GPUWRAP_ENV=slurm",
+		"GPUWRAP_QUIET=0",
 		// The tasks of a heterogeneous job all carry its leader's id.
-		"SLURM_JOB_ID=" + cmp.Or(j.env["SLURM_HET_JOB_ID"], j.id)}
+		"SLURM_JOB_ID=" + cmp.Or(j.env["SLURM_HET_JOB_ID"], j.id),
+	}
 	if j.isFirstNode() {
 		overrides = append(overrides, slurm.missingVariables()...)
 	}
-	client := recorder.Launch(recorder.Plan{RecordingID: strings.ToLower(rand.Text()[:16]), Anchor: anchor, WrapperPID: os.Getpid(), Hook: plan}, overrides, nil)
+	client := recorder.Launch(recorder.Plan{
+		RecordingID: strings.ToLower(rand.Text()[:16]), Anchor: anchor, WrapperPID: os.Getpid(), Hook: plan,
+	}, overrides, nil)
 
 	end, epilog := awaitEnd(listener, slurm, settings.Hook.CheckPeriod)
 	end.At = anchor.Now()
@@ -108,8 +113,10 @@ func (j job) plan(settings config.Hook, gres envdetect.Gres) (*recorder.HookPlan
 		}
 		ids = append(ids, id)
 	}
-	plan := &recorder.HookPlan{UID: ids[0], GID: ids[1], Access: store.Access{OwnerUID: ids[2], AdminGID: ids[3]}, Groups: ids[3:],
-		Spool: settings.Spool, Gres: gres, Summarize: settings.Summary && j.isFirstNode()}
+	plan := &recorder.HookPlan{
+		UID: ids[0], GID: ids[1], Access: store.Access{OwnerUID: ids[2], AdminGID: ids[3]}, Groups: ids[3:],
+		Spool: settings.Spool, Gres: gres, Summarize: settings.Summary && j.isFirstNode(),
+	}
 	if os.MkdirAll(filepath.Dir(plan.Spool), 0o755) == nil && os.Mkdir(plan.Spool, 0o700) == nil {
 		_ = os.Lchown(plan.Spool, plan.UID, plan.GID) // without a spool there is still the store
 	}
@@ -140,7 +147,8 @@ func awaitEnd(listener net.Listener, slurm controller, checkPeriod time.Duration
 			if c.End != nil {
 				return *c.End, c.connection
 			}
-			if _ = c.connection.Close(); len(poke) == 0 {
+			_ = c.connection.Close()
+			if len(poke) == 0 {
 				poke <- struct{}{}
 			}
 		case <-gone:

@@ -109,7 +109,8 @@ func (j job) appendAsOwner(path, line string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	command := exec.CommandContext(ctx, "/bin/sh", "-c", `[ ! -f "$1" ] || printf '%s\n' "$2" >> "$1"`, "sh", path, line)
+	command := exec.CommandContext(ctx, "/bin/sh", "-c",
+		`[ ! -f "$1" ] || printf '%s\n' "$2" >> "$1"`, "sh", path, line)
 	command.Env, command.SysProcAttr = []string{}, &syscall.SysProcAttr{Credential: owner}
 	if err := command.Run(); err != nil {
 		return fmt.Errorf("cannot add the summary to %s: %w", path, err)

@@ -9,8 +9,10 @@ import (
 )
 
 func shown(reason, restarts, status string) string {
-	return fmt.Sprintf("JobId=8 JobName=other\n   Requeue=1 Restarts=5 ExitCode=9:0\n\nJobId=7 JobName=a ExitCode=1:0\n   JobState=COMPLETING Reason=%s Dependency=(null)\n"+
-		"   Requeue=1 Restarts=%s BatchFlag=1 Reboot=0 ExitCode=%s\n   StdOut=/home/a b/out\n\n", reason, restarts, status)
+	return fmt.Sprintf("JobId=8 JobName=other\n   Requeue=1 Restarts=5 ExitCode=9:0\n\n"+
+		"JobId=7 JobName=a ExitCode=1:0\n   JobState=COMPLETING Reason=%s Dependency=(null)\n"+
+		"   Requeue=1 Restarts=%s BatchFlag=1 Reboot=0 ExitCode=%s\n   StdOut=/home/a b/out\n\n",
+		reason, restarts, status)
 }
 
 func TestHowAJobEnded(t *testing.T) {
@@ -21,7 +23,8 @@ func TestHowAJobEnded(t *testing.T) {
 		{"SLURM_JOB_EXIT_CODE2=0:0", shown("TimeLimit", "0", "0:0"), "killed unknown time_limit"},
 		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "1", "0:0"), "killed unknown "},
 	} {
-		end, code := parseJobRecord(c.shown, "7").correct(*endOf(envdetect.ParseEnv([]string{c.variable})), "0"), "unknown"
+		end, code := parseJobRecord(c.shown, "7").correct(*endOf(envdetect.ParseEnv([]string{c.variable})), "0"),
+			"unknown"
 		if end.ExitCode != nil {
 			code = fmt.Sprint(*end.ExitCode)
 		}
@@ -34,7 +37,8 @@ func TestHowAJobEnded(t *testing.T) {
 func FuzzJobRecord(f *testing.F) {
 	f.Add(shown("None", "0", "0:15"))
 	f.Fuzz(func(t *testing.T, output string) {
-		if end := parseJobRecord(output, "7").correct(record.End{ExitCode: new(0)}, "0"); end.ExitCode != nil && (*end.ExitCode < 0 || *end.ExitCode > 255) {
+		if end := parseJobRecord(output, "7").correct(record.End{ExitCode: new(0)}, "0"); end.ExitCode != nil &&
+			(*end.ExitCode < 0 || *end.ExitCode > 255) {
 			t.Errorf("exit code %d", *end.ExitCode)
 		}
 	})

@@ -92,7 +92,8 @@ func isShell(pid int) bool {
 
 func isLauncher(process procfs.ProcStat) bool {
 	// A fork keeps its parent's name, and may be a worker.
-	return slices.Contains(launchers, process.Comm) && (process.Flags&forkedWithoutExec == 0 || process.Comm == "witness")
+	return slices.Contains(launchers, process.Comm) &&
+		(process.Flags&forkedWithoutExec == 0 || process.Comm == "witness")
 }
 
 // signalOnce gives each process the signal once, whether or not its parent passes the signal on.

@@ -46,11 +46,14 @@ func prepared() (job, inner, outer helper, err error) {
 func readSightings(fd int, each func(receivedSignal)) (open bool) {
 	for {
 		var raw C.struct_sighting
-		count, _, err := unix.Recvfrom(fd, unsafe.Slice((*byte)(unsafe.Pointer(&raw)), unsafe.Sizeof(raw)), unix.MSG_DONTWAIT)
+		count, _, err := unix.Recvfrom(fd, unsafe.Slice((*byte)(unsafe.Pointer(&raw)), unsafe.Sizeof(raw)),
+			unix.MSG_DONTWAIT)
 		if err != nil || count == 0 {
 			return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR)
 		}
-		each(receivedSignal{unix.Signal(raw.signal), int(raw.code), int(raw.sender), int(raw.branch), uint64(raw.value)})
+		each(receivedSignal{
+			unix.Signal(raw.signal), int(raw.code), int(raw.sender), int(raw.branch), uint64(raw.value),
+		})
 	}
 }
 

@@ -45,12 +45,14 @@ func (w *witness) collect() {
 
 // catchUp returns once the witness has reported all it has received. One that is already behind is not waited for.
 func (w *witness) catchUp() {
-	if w.collect(); w.unanswered > 0 || !w.request(requestPing) {
+	w.collect()
+	if w.unanswered > 0 || !w.request(requestPing) {
 		return
 	}
 	w.unanswered++
 	for deadline := time.Now().Add(pingPatience); w.unanswered > 0 && time.Now().Before(deadline); w.collect() {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}}, int(time.Until(deadline).Milliseconds())+1)
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(w.fd), Events: unix.POLLIN}},
+			int(time.Until(deadline).Milliseconds())+1)
 	}
 }
 

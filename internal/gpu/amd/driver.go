@@ -24,7 +24,8 @@ type driver struct {
 func Open(root string) (gpu.Driver, error) {
 	d := &driver{sys: filepath.Join(root, "sys"), dev: filepath.Join(root, "dev")}
 	for _, kfd := range []string{"class/kfd/kfd", "devices/virtual/kfd/kfd"} {
-		if d.kfd = filepath.Join(d.sys, kfd); exists(filepath.Join(d.kfd, "topology/nodes")) {
+		d.kfd = filepath.Join(d.sys, kfd)
+		if exists(filepath.Join(d.kfd, "topology/nodes")) {
 			return d, nil
 		}
 	}
@@ -77,10 +78,13 @@ func (d *driver) describe(index int, node string, properties map[string]uint64) 
 	}
 	card := openCard(dir, node, properties)
 	device := gpu.Device{
-		GPU: record.GPU{UUID: cardUUID(properties["unique_id"], dir, busID), Index: index, Name: cardName(dir, properties), Vendor: gpu.AMD,
+		GPU: record.GPU{
+			UUID: cardUUID(properties["unique_id"], dir, busID), Index: index,
+			Name: cardName(dir, properties), Vendor: gpu.AMD,
 			DriverVersion: readText(filepath.Join(d.sys, "module/amdgpu/version")), PCIBusID: busID,
 			Minor: new(int(properties["drm_render_minor"])), DefaultPowerLimitW: card.defaultPowerLimit(),
-			SlowdownTempC: card.slowdownTemperature(), UnifiedMemory: card.unified, Die: card.die()},
+			SlowdownTempC: card.slowdownTemperature(), UnifiedMemory: card.unified, Die: card.die(),
+		},
 		PlatformID: platformID,
 		Sensors:    card.sensors(partitioned),
 		Processes:  d.processLister(readText(filepath.Join(node, "gpu_id"))),
@@ -151,7 +155,8 @@ func (d *driver) processLister(gpuID string) func() ([]gpu.Process, error) {
 	return func() (processes []gpu.Process, err error) {
 		pids, err := numberedEntries(filepath.Join(d.kfd, "proc"))
 		for _, pid := range pids {
-			if bytes, err := readNumber(filepath.Join(d.kfd, "proc", strconv.Itoa(pid), "vram_"+gpuID)); err == nil && bytes > 0 {
+			if bytes, err := readNumber(filepath.Join(d.kfd, "proc", strconv.Itoa(pid), "vram_"+gpuID)); err == nil &&
+				bytes > 0 {
 				processes = append(processes, gpu.Process{PID: pid, MemoryMiB: new(gpu.MiB(uint64(bytes)))})
 			}
 		}

@@ -48,7 +48,8 @@ func (e Error) Is(target error) bool {
 	switch nvml.Return(e) {
 	case nvml.ERROR_LIBRARY_NOT_FOUND:
 		return target == gpu.ErrNoDriver
-	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND, nvml.ERROR_NO_PERMISSION, nvml.ERROR_INVALID_ARGUMENT, nvml.ERROR_ARGUMENT_VERSION_MISMATCH:
+	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND, nvml.ERROR_NO_PERMISSION, nvml.ERROR_INVALID_ARGUMENT,
+		nvml.ERROR_ARGUMENT_VERSION_MISMATCH:
 		return target == gpu.ErrUnsupported
 	case nvml.ERROR_GPU_IS_LOST:
 		return target == gpu.ErrLost

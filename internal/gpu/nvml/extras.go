@@ -32,7 +32,8 @@ func (d *driver) ExtraReader(device gpu.Device) func() gpu.Extras {
 	return func() gpu.Extras {
 		extras := gpu.Extras{}
 		if !r.found {
-			if r.target, r.found = targetOf(device); !r.found {
+			r.target, r.found = targetOf(device)
+			if !r.found {
 				return extras
 			}
 		}
@@ -108,10 +109,13 @@ func (r *extraReader) readEngine(extras gpu.Extras) {
 		return
 	}
 	first, second, havePair := r.previous, r.next, r.havePrevious
-	if r.previous, r.next, r.havePrevious = second, first, true; !havePair {
+	r.previous, r.next, r.havePrevious = second, first, true
+	if !havePair {
 		return
 	}
-	r.request.metrics[0] = nvml.GpmMetric{MetricId: uint32(nvml.GPM_METRIC_GRAPHICS_UTIL), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
+	r.request.metrics[0] = nvml.GpmMetric{
+		MetricId: uint32(nvml.GPM_METRIC_GRAPHICS_UTIL), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED),
+	}
 	if r.request.compute(1, first, second) != nvml.SUCCESS {
 		return
 	}

@@ -54,7 +54,8 @@ func fieldReader(card nvml.Device, fields []field) func(*gpu.Reading) error {
 			if answered[i] && err != nil {
 				partial = append(partial, f.metric)
 			}
-			switch answered[i] = answered[i] || err == nil; {
+			answered[i] = answered[i] || err == nil
+			switch {
 			case err != nil:
 				failure = err
 			case !f.isLevel:
@@ -64,7 +65,9 @@ func fieldReader(card nvml.Device, fields []field) func(*gpu.Reading) error {
 			}
 		}
 		// A sum that lacks a part for once would look like a reset, and then like a leap.
-		r.Totals = slices.DeleteFunc(r.Totals, func(total gpu.Value) bool { return slices.Contains(partial, total.Metric) })
+		r.Totals = slices.DeleteFunc(r.Totals, func(total gpu.Value) bool {
+			return slices.Contains(partial, total.Metric)
+		})
 		if len(r.Levels)+len(r.Totals) == 0 {
 			return failure
 		}

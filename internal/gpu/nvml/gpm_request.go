@@ -28,7 +28,10 @@ func (r *gpmRequest) free() { C.free(unsafe.Pointer(r)) }
 
 // compute fills in the first count metrics, for the time between two samples.
 func (r *gpmRequest) compute(count int, first, second nvml.GpmSample) nvml.Return {
-	r.version, r.count, r.first, r.second = nvml.GPM_METRICS_GET_VERSION, uint32(count), handleOf(first), handleOf(second)
+	r.version = nvml.GPM_METRICS_GET_VERSION
+	r.count = uint32(count)
+	r.first = handleOf(first)
+	r.second = handleOf(second)
 	return nvml.Return(int32(C.nvmlGpmMetricsGet(C.uintptr_t(uintptr(unsafe.Pointer(r))))))
 }
 

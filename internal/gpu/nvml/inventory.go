@@ -22,7 +22,8 @@ func TakeInventory() (inventory gpu.Inventory, err error) {
 	inventory.CUDAVersion = known(nvml.SystemGetCudaDriverVersion())
 	for index := range count {
 		card, err := cardFacts(index)
-		if card.Index = index; err != nil {
+		card.Index = index
+		if err != nil {
 			card.Fault = err.Error()
 		}
 		inventory.Cards = append(inventory.Cards, card)
@@ -66,7 +67,8 @@ func cardFacts(index int) (card gpu.CardFacts, err error) {
 		card.SlicesFault = Error(code).Error()
 	}
 	if card.MIGEnabled {
-		if card.Slices, err = sliceFacts(handle); err != nil {
+		card.Slices, err = sliceFacts(handle)
+		if err != nil {
 			card.SlicesFault = err.Error()
 		}
 	}
@@ -89,9 +91,13 @@ func sliceFacts(card nvml.Device) (found []gpu.SliceFacts, err error) {
 		if code != nvml.SUCCESS {
 			return nil, Error(code)
 		}
-		found = append(found, gpu.SliceFacts{Name: known(handle.GetName()), MemoryMiB: has.MemorySizeMB, Multiprocessors: has.MultiprocessorCount,
-			GPUInstanceSlices: has.GpuInstanceSliceCount, ComputeSlices: has.ComputeInstanceSliceCount, Copiers: has.SharedCopyEngineCount,
-			Decoders: has.SharedDecoderCount, Encoders: has.SharedEncoderCount, JPEG: has.SharedJpegCount, OFA: has.SharedOfaCount})
+		found = append(found, gpu.SliceFacts{
+			Name: known(handle.GetName()), MemoryMiB: has.MemorySizeMB, Multiprocessors: has.MultiprocessorCount,
+			GPUInstanceSlices: has.GpuInstanceSliceCount, ComputeSlices: has.ComputeInstanceSliceCount,
+			Copiers:  has.SharedCopyEngineCount,
+			Decoders: has.SharedDecoderCount, Encoders: has.SharedEncoderCount, JPEG: has.SharedJpegCount,
+			OFA: has.SharedOfaCount,
+		})
 	}
 	return found, nil
 }
@@ -100,7 +106,9 @@ func clique(card nvml.Device) string {
 	fabric, code := card.GetGpuFabricInfo()
 	if lacking(code) {
 		newer := known(card.GetGpuFabricInfoV().V2())
-		fabric = nvml.GpuFabricInfo{ClusterUuid: newer.ClusterUuid, Status: newer.Status, CliqueId: newer.CliqueId, State: newer.State}
+		fabric = nvml.GpuFabricInfo{
+			ClusterUuid: newer.ClusterUuid, Status: newer.Status, CliqueId: newer.CliqueId, State: newer.State,
+		}
 	} else if code != nvml.SUCCESS {
 		return ""
 	}

@@ -43,8 +43,14 @@ func (d *driver) sensors(t target) []gpu.Sensor {
 	// Links and video engines belong to the card, so a slice would report its neighbours' use.
 	if !t.isSlice {
 		sensors = append(sensors,
-			gpu.Sensor{Name: "encoder", Period: rarePeriod, Read: level(record.EncoderUtil, 1, withoutPeriod(t.card.GetEncoderUtilization))},
-			gpu.Sensor{Name: "decoder", Period: rarePeriod, Read: level(record.DecoderUtil, 1, withoutPeriod(t.card.GetDecoderUtilization))},
+			gpu.Sensor{
+				Name: "encoder", Period: rarePeriod,
+				Read: level(record.EncoderUtil, 1, withoutPeriod(t.card.GetEncoderUtilization)),
+			},
+			gpu.Sensor{
+				Name: "decoder", Period: rarePeriod,
+				Read: level(record.DecoderUtil, 1, withoutPeriod(t.card.GetDecoderUtilization)),
+			},
 			gpu.Sensor{Name: "NVLink", Period: gpu.StatusPeriod, Read: nvlinkReader(t.card)},
 			gpu.Sensor{Name: "PCIe", Period: pciePeriod, Slow: true, Read: func(r *gpu.Reading) error {
 				if profile.givesPCIe.Load() {
@@ -58,7 +64,9 @@ func (d *driver) sensors(t target) []gpu.Sensor {
 	return append(sensors, gpu.Sensor{Name: "GPM", Period: gpmPeriod, Delicate: true, Read: profile.read})
 }
 
-func level[T uint32 | uint64](metric record.Metric, perUnit float64, query func() (T, nvml.Return)) func(*gpu.Reading) error {
+func level[T uint32 | uint64](
+	metric record.Metric, perUnit float64, query func() (T, nvml.Return),
+) func(*gpu.Reading) error {
 	return func(r *gpu.Reading) error {
 		value, code := query()
 		if code == nvml.SUCCESS {
@@ -88,7 +96,8 @@ func (t target) memory(r *gpu.Reading) error {
 	info, code := t.self.GetMemoryInfo_v2()
 	if lacking(code) {
 		var old nvml.Memory
-		if old, code = t.self.GetMemoryInfo(); code == nvml.SUCCESS {
+		old, code = t.self.GetMemoryInfo()
+		if code == nvml.SUCCESS {
 			info = nvml.Memory_v2{Total: old.Total, Used: old.Used}
 			r.Events = append(r.Events, record.Event{Cause: record.CauseOldMemoryQuery}.Worded())
 		}

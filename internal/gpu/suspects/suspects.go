@@ -10,8 +10,8 @@ import (
 
 const (
 	// A card that crashed the driver is left alone for this long, and four times longer after each crash.
-	firstQuarantine   = time.Second
-	maxQuarantine = 6 * time.Hour
+	firstQuarantine = time.Second
+	maxQuarantine   = 6 * time.Hour
 	// turnPatience keeps a card that hangs from holding up the others for long.
 	turnPatience = 300 * time.Millisecond
 )
@@ -32,7 +32,9 @@ func (s Quarantine) Again(now record.Time) Quarantine {
 
 // OneCardAtATime is how a process calls the driver after its predecessor crashed. Through asking it tells its parent
 // the index of each card that it asks about, so that the next crash has a culprit.
-func OneCardAtATime(quarantined map[int]Quarantine, now func() record.Time, asking func(index int)) func(index int, call func() error) error {
+func OneCardAtATime(
+	quarantined map[int]Quarantine, now func() record.Time, asking func(index int),
+) func(index int, call func() error) error {
 	turn := make(chan struct{}, 1)
 	turn <- struct{}{}
 	return func(index int, call func() error) error {

@@ -27,7 +27,8 @@ type runDir struct {
 func (c *compactor) compactBatch(dirs []*store.Loose) error {
 	var runDirs []*runDir
 	for from, to := 0, 0; from < len(dirs); from = to {
-		if c.Progress("reading", c.done+from, c.total); c.ctx.Err() != nil {
+		c.Progress("reading", c.done+from, c.total)
+		if c.ctx.Err() != nil {
 			return c.ctx.Err()
 		}
 		for files := 0; to < len(dirs) && files < readFiles; to++ {
@@ -178,7 +179,9 @@ func (c *compactor) count(f *runDir) {
 	c.result.CompactedRuns, c.result.MergedFiles = c.result.CompactedRuns+len(f.runs), c.result.MergedFiles+len(f.Files)
 	for _, file := range f.Files {
 		c.result.MergedBytes += file.Size()
-		if store.IsJournal(file.Name()) && !slices.ContainsFunc(f.Files, func(other fs.FileInfo) bool { return other.Name() == store.SealedName(file.Name()) }) {
+		if store.IsJournal(file.Name()) && !slices.ContainsFunc(f.Files, func(other fs.FileInfo) bool {
+			return other.Name() == store.SealedName(file.Name())
+		}) {
 			c.result.SealedJournals++
 		}
 	}

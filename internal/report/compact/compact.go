@@ -63,15 +63,19 @@ type Result struct {
 
 // Add takes in another user's.
 func (r *Result) Add(other Result) {
-	*r = Result{r.CompactedRuns + other.CompactedRuns, r.MergedFiles + other.MergedFiles, r.MergedBytes + other.MergedBytes, r.SealedJournals + other.SealedJournals,
-		r.RefreshedRuns + other.RefreshedRuns, r.DeletedRuns + other.DeletedRuns, r.RunningRuns + other.RunningRuns, r.SkippedRuns + other.SkippedRuns,
-		r.FinishedRuns + other.FinishedRuns}
+	*r = Result{
+		r.CompactedRuns + other.CompactedRuns, r.MergedFiles + other.MergedFiles, r.MergedBytes + other.MergedBytes,
+		r.SealedJournals + other.SealedJournals,
+		r.RefreshedRuns + other.RefreshedRuns, r.DeletedRuns + other.DeletedRuns, r.RunningRuns +
+			other.RunningRuns, r.SkippedRuns + other.SkippedRuns,
+		r.FinishedRuns + other.FinishedRuns,
+	}
 }
 
 type compactor struct {
 	Options
 	ctx    context.Context
-	locked  *store.LockedUserDir
+	locked *store.LockedUserDir
 	result Result
 	// done and total count directories.
 	done, total int
@@ -100,7 +104,9 @@ func (c *compactor) openUserDir(userDir string) (err error) {
 	if c.DryRun {
 		c.locked, err = store.ViewUserDir(userDir)
 	} else {
-		c.locked, err = store.LockUserDir(c.ctx, userDir, func() { c.Warn("waiting for another compact or import in " + userDir) })
+		c.locked, err = store.LockUserDir(c.ctx, userDir, func() {
+			c.Warn("waiting for another compact or import in " + userDir)
+		})
 	}
 	return err
 }
@@ -168,7 +174,8 @@ func (c *compactor) survey() (dirs []*store.Loose, err error) {
 	slices.Sort(names)
 	names = slices.Compact(names)
 	for i, name := range names {
-		if c.Progress("listing", i, len(names)); c.ctx.Err() != nil {
+		c.Progress("listing", i, len(names))
+		if c.ctx.Err() != nil {
 			return nil, c.ctx.Err()
 		}
 		if loose, err := c.locked.Survey(name); err != nil {
@@ -198,7 +205,8 @@ func (c *compactor) choosePermissions(dirs []*store.Loose) {
 		if len(dir.Files) == 0 || dir.Mixed {
 			continue
 		}
-		if votes[dir.ReadPermissions]++; votes[dir.ReadPermissions] > most {
+		votes[dir.ReadPermissions]++
+		if votes[dir.ReadPermissions] > most {
 			most, c.locked.ReadPermissions = votes[dir.ReadPermissions], &dir.ReadPermissions
 		}
 	}

@@ -150,7 +150,8 @@ func (d *deletion) remove() error {
 	return d.locked.CommitDeletion()
 }
 
-// PartsToKeep names, by user's directory, the run directories that hold an old part of a run that is not old as a whole.
+// PartsToKeep names, by user's directory, the run directories that hold an old part of a run that is not old as a
+// whole.
 // Its other parts lie in another directory or store, as when a hook and a wrapper both recorded it.
 func PartsToKeep(catalog *runs.Catalog, options Options) map[string][]string {
 	kept := map[string][]string{}

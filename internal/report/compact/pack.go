@@ -72,14 +72,16 @@ func (c *compactor) describe(f *runDir, filesToPack map[string][]fileToPack) *st
 					continue
 				}
 				p.Files = append(p.Files, nil)
-				filesToPack[day] = append(filesToPack[day], fileToPack{f.Name, m.Stored, file, &p.Files[len(p.Files)-1]})
+				filesToPack[day] = append(filesToPack[day],
+					fileToPack{f.Name, m.Stored, file, &p.Files[len(p.Files)-1]})
 			}
 		}
 	}
 	return p
 }
 
-// repack writes each day's filesToPack. With them go the files of that day's small packs, and of any pack with rows that no longer count.
+// repack writes each day's filesToPack.
+// With them go the files of that day's small packs, and of any pack with rows that no longer count.
 func (c *compactor) repack(filesToPack map[string][]fileToPack) error {
 	used, moving, total := c.locked.FilesInUse(), map[string][]fileToPack{}, 0
 	for _, name := range slices.Sorted(maps.Keys(c.locked.Runs)) {
@@ -88,7 +90,8 @@ func (c *compactor) repack(filesToPack map[string][]fileToPack) error {
 			if file == nil {
 				continue
 			}
-			if day, pack := path.Dir(file.Pack), c.locked.Packs()[file.Pack]; used[file.Pack] < pack.Files || pack.Small() && len(filesToPack[day]) > 0 {
+			if day, pack := path.Dir(file.Pack),
+				c.locked.Packs()[file.Pack]; used[file.Pack] < pack.Files || pack.Small() && len(filesToPack[day]) > 0 {
 				moving[day] = append(moving[day], fileToPack{run: name, slot: &files[i]})
 			}
 		}
@@ -121,7 +124,8 @@ func (c *compactor) pack(day string, files []fileToPack, step func()) error {
 		} else {
 			*a.slot, err = packer.Add(a.recording, a.file)
 		}
-		if step(); err != nil || c.ctx.Err() != nil {
+		step()
+		if err != nil || c.ctx.Err() != nil {
 			return cmp.Or(err, c.ctx.Err())
 		}
 	}

@@ -18,8 +18,8 @@ import (
 // These bound a page's size. Its runs share them.
 const (
 	timelineBuckets, minBuckets = 4096, 24
-	maxCharted                    = 24
-	heatBytes                      = 2_100_000
+	maxCharted                  = 24
+	heatBytes                   = 2_100_000
 	// shortestS gives a run of one reading some width.
 	shortestS = 0.001
 )
@@ -97,7 +97,10 @@ func Chart(reader *report.Reader, run *runs.Run, limits diagnose.Thresholds, amo
 	if err != nil {
 		return nil, err
 	}
-	c := &chart{Name: text.Printable(cmp.Or(result.Name(), result.RunID)), DurationS: max(result.DurationS, shortestS), StepS: all.StepS, Lines: map[string]line{}, Heat: map[string]heat{}}
+	c := &chart{
+		Name: text.Printable(cmp.Or(result.Name(), result.RunID)), DurationS: max(result.DurationS, shortestS),
+		StepS: all.StepS, Lines: map[string]line{}, Heat: map[string]heat{},
+	}
 	var mapped []chartStyle
 	for _, track := range all.Tracks {
 		for _, l := range chartStyles {

@@ -64,13 +64,16 @@ func ForComparison(all []*Charted, options report.CompareOptions) (*Page, error)
 			} else if uses[c.chart.Name] > 1 {
 				c.chart.Name = list(c.chart.Name, text.Printable(r.RunID))
 			}
-			if len(charts) < maxCharted && (len(comparison.Runs) <= maxCharted || repeat < max(1, maxCharted/len(comparison.Groups))) {
+			if len(charts) < maxCharted &&
+				(len(comparison.Runs) <= maxCharted || repeat < max(1, maxCharted/len(comparison.Groups))) {
 				c.chart.Colour, charts = i, append(charts, c.chart)
 			}
 			p.Findings = append(p.Findings, c.findings(c.chart.Name)...)
-			runGrid.add(say(c.chart.Name), cell{Text: r.RunID, Tone: muted}, outcome(r.State, r.ExitCode), say(hardware(r)), verdict(r))
+			runGrid.add(say(c.chart.Name), cell{Text: r.RunID, Tone: muted}, outcome(r.State, r.ExitCode),
+				say(hardware(r)), verdict(r))
 		}
-		if names = append(names, group.Key); comparison.By == nil {
+		names = append(names, group.Key)
+		if comparison.By == nil {
 			names[i] = chartedOf[group.Runs[0]].chart.Name
 		}
 	}
@@ -83,7 +86,8 @@ func ForComparison(all []*Charted, options report.CompareOptions) (*Page, error)
 	}
 	p.Verdict, p.Remarks = comparedVerdict(comparison, names), caveats(comparison)
 	if len(charts) < len(comparison.Runs) {
-		p.Remarks = append(p.Remarks, fmt.Sprintf("The charts have %d of the runs, and the tables have all.", len(charts)))
+		p.Remarks = append(p.Remarks,
+			fmt.Sprintf("The charts have %d of the runs, and the tables have all.", len(charts)))
 	}
 	p.Lead, p.Tables, p.Data = tidy(figureGrid(comparison, names)), tidy(runGrid), dataOf(charts...)
 	return p, nil
@@ -105,7 +109,8 @@ func comparedVerdict(c report.Comparison, names []string) cell {
 			longest = i
 		}
 		if i > 0 {
-			parts = append(parts, fmt.Sprintf("%s took %s and %s", names[i], amount(find(i, "duration_s"), "time"), amount(find(i, "energy_j"), "energy")))
+			parts = append(parts, fmt.Sprintf("%s took %s and %s", names[i], amount(find(i, "duration_s"), "time"),
+				amount(find(i, "energy_j"), "energy")))
 		}
 	}
 	if len(c.Groups) > maxNamedGroups {
@@ -142,7 +147,8 @@ func caveats(c report.Comparison) (all []string) {
 	for _, setting := range c.Setup {
 		values := slices.Concat(setting.Values...)
 		slices.Sort(values)
-		all = append(all, fmt.Sprintf("The %s differed too: %s.", strings.ReplaceAll(words(setting.Name), "gpu", "GPU"), strings.Join(slices.Compact(values), ", ")))
+		all = append(all, fmt.Sprintf("The %s differed too: %s.", strings.ReplaceAll(words(setting.Name), "gpu", "GPU"),
+			strings.Join(slices.Compact(values), ", ")))
 	}
 	return append(all, c.Notes...)
 }
@@ -150,7 +156,9 @@ func caveats(c report.Comparison) (all []string) {
 func figureGrid(c report.Comparison, names []string) grid {
 	g := grid{ID: "figures", Title: "Side by side", Columns: []string{"Run", "Runs"}}
 	if c.By != nil {
-		g.Columns[0], g.Footnote = "Group", "Means, ± the standard deviation between repeats. A change marked * exceeds that noise, with 95% confidence; one marked ~ does not."
+		g.Columns[0] = "Group"
+		g.Footnote = "Means, ± the standard deviation between repeats. A change marked * exceeds that noise, " +
+			"with 95% confidence; one marked ~ does not."
 	}
 	for _, f := range c.Groups[0].Figures {
 		g.Columns = append(g.Columns, columnOf(f.Metric).title)
@@ -179,5 +187,7 @@ func change(f report.GroupFigure) string {
 		unit += map[bool]string{true: " *", false: " ~"}[*f.ExceedsNoise]
 	}
 	// cmp.Or turns -0 into 0.
-	return phrase("", by, func(value float64) string { return fmt.Sprintf("%+.0f", cmp.Or(math.Round(value), 0)) }, unit)
+	return phrase("", by, func(value float64) string {
+		return fmt.Sprintf("%+.0f", cmp.Or(math.Round(value), 0))
+	}, unit)
 }

@@ -24,11 +24,17 @@ type trendBin struct {
 // ForFleet is the page of many runs in a period.
 func ForFleet(f *report.Fleet) *Page {
 	total := f.Total
-	p := &Page{Title: "GPU fleet", Subtitle: list(text.Plural(total.RunCount, "run"), moment(f.Since)+" to "+moment(f.Until)), Notes: f.Notes,
-		Verdict: cell{Text: "No run held a GPU in this period", Tone: muted}}
+	p := &Page{
+		Title: "GPU fleet", Subtitle: list(text.Plural(total.RunCount, "run"), moment(f.Since)+" to "+moment(f.Until)),
+		Notes:   f.Notes,
+		Verdict: cell{Text: "No run held a GPU in this period", Tone: muted},
+	}
 	if a := f.Accounting; a != nil && a.UnmeasuredPct != nil {
-		p.Remarks = []string{fmt.Sprintf("Of the %s GPU-hours that Slurm allocated, %s were not measured. Jobs with no readings: %d of %d.",
-			text.Hours(a.AllocatedGPUSeconds), text.Percent(*a.UnmeasuredPct), a.UnrecordedJobCount, a.JobCount)}
+		p.Remarks = []string{
+			fmt.Sprintf(
+				"Of the %s GPU-hours that Slurm allocated, %s were not measured. Jobs with no readings: %d of %d.",
+				text.Hours(a.AllocatedGPUSeconds), text.Percent(*a.UnmeasuredPct), a.UnrecordedJobCount, a.JobCount),
+		}
 	}
 	if total.GPUSeconds <= 0 {
 		return p
@@ -38,21 +44,33 @@ func ForFleet(f *report.Fleet) *Page {
 		p.Verdict.Tone = muted
 	}
 	if total.LostGPUSeconds > 0 {
-		p.Verdict = cell{Tone: warning, Text: fmt.Sprintf("%s of %s GPU-hours lost (%s), the most to %s", text.Hours(total.LostGPUSeconds), text.Hours(total.GPUSeconds),
-			text.Percent(100*total.LostGPUSeconds/total.GPUSeconds), mainCause(total))}
+		p.Verdict = cell{
+			Tone: warning,
+			Text: fmt.Sprintf("%s of %s GPU-hours lost (%s), the most to %s", text.Hours(total.LostGPUSeconds),
+				text.Hours(total.GPUSeconds),
+				text.Percent(100*total.LostGPUSeconds/total.GPUSeconds), mainCause(total)),
+		}
 	}
 	money := func(amount float64) string { return strings.TrimSpace(text.Number(amount) + " " + valueOf(f.Currency)) }
 	p.Tiles = []tile{
 		{"Runs", whole(total.RunCount).Text, ""},
-		{"GPU-hours", text.Hours(total.GPUSeconds), phrase("", percentOf(total.MeasuredGPUSeconds, total.GPUSeconds), text.Percent, " with readings")},
+		{
+			"GPU-hours", text.Hours(total.GPUSeconds),
+			phrase("", percentOf(total.MeasuredGPUSeconds, total.GPUSeconds), text.Percent, " with readings"),
+		},
 		{"Utilization", orUnknown(total.GPUUtilPct, text.Percent), ""},
 		{"GPU energy", orUnknown(total.EnergyJ, text.Energy), phrase("", total.CO2Kg, text.Number, " kg CO₂")},
-		{"Cost", orUnknown(total.Cost, money), cmp.Or(phrase("", total.LostCost, money, " lost"), "give --rate MODEL=PRICE")},
+		{
+			"Cost", orUnknown(total.Cost, money),
+			cmp.Or(phrase("", total.LostCost, money, " lost"), "give --rate MODEL=PRICE"),
+		},
 	}
 	p.SharesTitle = "GPU-hours lost, by cause"
 	for _, kind := range diagnose.Kinds {
 		if lost := total.LostByKind[kind]; lost > 0 {
-			p.Shares = append(p.Shares, share{words(kind), "series-8 lost-" + string(kind), text.Hours(lost), 100 * lost / total.LostGPUSeconds})
+			p.Shares = append(p.Shares, share{
+				words(kind), "series-8 lost-" + string(kind), text.Hours(lost), 100 * lost / total.LostGPUSeconds,
+			})
 		}
 	}
 	slices.SortStableFunc(p.Shares, func(a, b share) int { return cmp.Compare(b.Pct, a.Pct) })
@@ -61,7 +79,9 @@ func ForFleet(f *report.Fleet) *Page {
 }
 
 func mainCause(u report.FleetUsage) string {
-	if kind := slices.MaxFunc(diagnose.Kinds, func(a, b diagnose.Kind) int { return cmp.Compare(u.LostByKind[a], u.LostByKind[b]) }); u.LostByKind[kind] > 0 {
+	if kind := slices.MaxFunc(diagnose.Kinds, func(a, b diagnose.Kind) int {
+		return cmp.Compare(u.LostByKind[a], u.LostByKind[b])
+	}); u.LostByKind[kind] > 0 {
 		return words(kind)
 	}
 	return ""
@@ -73,7 +93,8 @@ func trend(bins []report.FleetBin) (all []trendBin) {
 		layout = "Jan 02 15:04"
 	}
 	for _, bin := range bins {
-		all = append(all, trendBin{bin.From.UTC().Local().Format(layout), bin.GPUSeconds / 3600, bin.LostGPUSeconds / 3600})
+		all = append(all,
+			trendBin{bin.From.UTC().Local().Format(layout), bin.GPUSeconds / 3600, bin.LostGPUSeconds / 3600})
 	}
 	return all
 }
@@ -83,34 +104,50 @@ var usageColumns = []string{"GPU-hours", "Utilization", "Lost", "Share lost", "M
 func usageCells(u report.FleetUsage, money func(float64) string) []cell {
 	lost := gauge(percentOf(u.LostGPUSeconds, u.GPUSeconds))
 	lost.Tone = "loss"
-	return []cell{figure(&u.GPUSeconds, text.Hours), gauge(u.GPUUtilPct), figure(&u.LostGPUSeconds, text.Hours), lost, say(mainCause(u)),
-		figure(u.EnergyJ, text.Energy), figure(u.Cost, money), figure(u.CO2Kg, text.Number)}
+	return []cell{
+		figure(&u.GPUSeconds, text.Hours), gauge(u.GPUUtilPct), figure(&u.LostGPUSeconds, text.Hours), lost,
+		say(mainCause(u)),
+		figure(u.EnergyJ, text.Energy), figure(u.Cost, money), figure(u.CO2Kg, text.Number),
+	}
 }
 
 func groupGrid(f *report.Fleet, money func(float64) string) grid {
-	g := grid{ID: "groups", Title: "By " + f.By, Columns: append([]string{sentence(f.By), "Runs"}, usageColumns...), Footnote: leftOut(len(f.Groups)-maxFleetRows, "group", "fleet --all")}
+	g := grid{
+		ID: "groups", Title: "By " + f.By, Columns: append([]string{sentence(f.By), "Runs"}, usageColumns...),
+		Footnote: leftOut(len(f.Groups)-maxFleetRows, "group", "fleet --all"),
+	}
 	for _, group := range f.Groups[:min(len(f.Groups), maxFleetRows)] {
-		g.add(append([]cell{say(*cmp.Or(group.Key, new("(none)"))), whole(group.RunCount)}, usageCells(group.FleetUsage, money)...)...)
+		g.add(append([]cell{say(*cmp.Or(group.Key, new("(none)"))), whole(group.RunCount)},
+			usageCells(group.FleetUsage, money)...)...)
 	}
 	return g
 }
 
 func worstGrid(worst []report.FleetRun, money func(float64) string) grid {
-	g := grid{ID: "worst", Title: "Runs that lost the most", Columns: append([]string{"Run", "Name", "User"}, usageColumns...)}
+	g := grid{
+		ID: "worst", Title: "Runs that lost the most",
+		Columns: append([]string{"Run", "Name", "User"}, usageColumns...),
+	}
 	for _, run := range worst {
-		g.add(append([]cell{say(run.RunID), say(valueOf(run.Name)), say(run.User)}, usageCells(run.FleetUsage, money)...)...)
+		g.add(append([]cell{say(run.RunID), say(valueOf(run.Name)), say(run.User)},
+			usageCells(run.FleetUsage, money)...)...)
 	}
 	return g
 }
 
 func cardGrid(cards []report.FleetCard) grid {
-	g := grid{ID: "cards", Title: "Slow or faulty cards", Columns: []string{"Card", "Findings", "Flagged in", "Runs", "Latest", "UUID"}, Footnote: leftOut(len(cards)-maxFleetRows, "card", "fleet --all")}
+	g := grid{
+		ID: "cards", Title: "Slow or faulty cards",
+		Columns:  []string{"Card", "Findings", "Flagged in", "Runs", "Latest", "UUID"},
+		Footnote: leftOut(len(cards)-maxFleetRows, "card", "fleet --all"),
+	}
 	for _, card := range cards[:min(len(cards), maxFleetRows)] {
 		kinds := ""
 		for _, kind := range card.Kinds {
 			kinds = list(kinds, words(kind))
 		}
-		g.add(say(diagnose.Place(card.Node, card.Index, nil)), say(kinds), whole(len(card.FlaggedRuns)), whole(card.RunCount), say(card.Detail), cell{Text: card.UUID, Tone: muted})
+		g.add(say(diagnose.Place(card.Node, card.Index, nil)), say(kinds), whole(len(card.FlaggedRuns)),
+			whole(card.RunCount), say(card.Detail), cell{Text: card.UUID, Tone: muted})
 	}
 	return g
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxPhaseSpans, maxEvents = 1500, 300
+	maxPhaseSpans, maxEvents   = 1500, 300
 	longestPhase, longestLabel = 60, 160
 )
 
@@ -54,7 +54,10 @@ func (c *Charted) phaseSpans(run *runs.Run, most int) (spans []phaseSpan) {
 		}
 		for _, phase := range m.Phases(nil) {
 			if phase.Name != "" {
-				spans = append(spans, phaseSpan{text.Truncate(label(phase.Name), longestPhase), c.clock.elapsed(phase.StartedAt), c.clock.elapsed(m.Span().To)})
+				spans = append(spans, phaseSpan{
+					text.Truncate(label(phase.Name), longestPhase), c.clock.elapsed(phase.StartedAt),
+					c.clock.elapsed(m.Span().To),
+				})
 			}
 		}
 	}
@@ -100,12 +103,14 @@ func (c *Charted) events() (kept []foldedEvent, leftOut int) {
 		places[row.UUID] = row.Label
 	}
 	for _, e := range c.report.Events {
-		if at, seen := latest[e.Message]; seen && e.Kind != record.EventXid && e.At.Sub(kept[at].At).Seconds() < max(5, c.report.DurationS/200) {
+		if at, seen := latest[e.Message]; seen && e.Kind != record.EventXid &&
+			e.At.Sub(kept[at].At).Seconds() < max(5, c.report.DurationS/200) {
 			kept[at].times++
 			continue
 		}
 		latest[e.Message] = len(kept)
-		kept = append(kept, foldedEvent{e, cmp.Or(places[valueOf(e.UUID)], fmt.Sprintf("%s rank %d", e.Node, e.TaskRank)), 1})
+		kept = append(kept,
+			foldedEvent{e, cmp.Or(places[valueOf(e.UUID)], fmt.Sprintf("%s rank %d", e.Node, e.TaskRank)), 1})
 	}
 	if len(kept) <= maxEvents {
 		return kept, 0

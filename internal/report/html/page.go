@@ -38,9 +38,9 @@ type Page struct {
 
 // data is what the scripts read.
 type data struct {
-	Metrics []chartStyle     `json:"metrics"`
-	Runs    []*chart   `json:"runs"`
-	Trend   []trendBin `json:"trend"`
+	Metrics []chartStyle `json:"metrics"`
+	Runs    []*chart     `json:"runs"`
+	Trend   []trendBin   `json:"trend"`
 }
 
 type tile struct{ Label, Value, Detail string }
@@ -54,13 +54,16 @@ type share struct {
 
 // Write gives the whole file. Its policy lets only its own script run, and lets nothing load.
 func (p *Page) Write(out io.Writer) error {
-	functions := template.FuncMap{"plain": text.Printable, "fields": strings.Fields, "fill": func(pct float64) int { return int(pct + 0.5) }}
+	functions := template.FuncMap{"plain": text.Printable, "fields": strings.Fields, "fill": func(pct float64) int {
+		return int(pct + 0.5)
+	}}
 	layout, err := template.New("page.html").Funcs(functions).ParseFS(files, "assets/page.html")
 	if err != nil {
 		return err
 	}
 	script := "/* uPlot\n" + contents("uplot/LICENSE") + "*/\n" + contents("uplot/uPlot.iife.min.js") +
-		"(() => {\n'use strict';\n" + contents("assets/common.js", "assets/tables.js", "assets/heatmap.js", "assets/timelines.js", "assets/trend.js") + "})();"
+		"(() => {\n'use strict';\n" + contents("assets/common.js", "assets/tables.js", "assets/heatmap.js",
+		"assets/timelines.js", "assets/trend.js") + "})();"
 	digest := sha256.Sum256([]byte(script))
 	return layout.Execute(out, struct {
 		*Page
@@ -68,7 +71,8 @@ func (p *Page) Write(out io.Writer) error {
 		Style  template.CSS
 		Policy string
 	}{p, template.JS(script), template.CSS(contents("uplot/uPlot.min.css", "assets/page.css")),
-		"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"})
+		"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'; " +
+			"script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"})
 }
 
 func contents(names ...string) string {

@@ -40,7 +40,9 @@ func utilization(value *float64) cell {
 	return c
 }
 
-var stateTones = map[record.State]tone{record.Running: cyan, record.Killed: red, record.Failed: red, record.Completed: green}
+var stateTones = map[record.State]tone{
+	record.Running: cyan, record.Killed: red, record.Failed: red, record.Completed: green,
+}
 
 func stateOf(state record.State) cell { return cell{string(state), stateTones[state]} }
 

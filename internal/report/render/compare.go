@@ -31,7 +31,10 @@ var comparedLooks = map[string]struct {
 	"work_per_j":        {"Work/J", text.Number},
 }
 
-var settingLabels = map[string]string{"card": "card", "driver": "driver", "power_limit": "power limit", "gpu_count": "GPU count", "node_count": "node count"}
+var settingLabels = map[string]string{
+	"card": "card", "driver": "driver", "power_limit": "power limit", "gpu_count": "GPU count",
+	"node_count": "node count",
+}
 
 // Compare prints runs or groups side by side. As CSV, each run is a row, with its changes from the first;
 // with groups or the steady state, each figure of each group is.
@@ -115,7 +118,8 @@ func sideBySide(c report.Comparison, groups []report.Group) (rows [][]cell) {
 	row("Measured", func(g report.Group) cell {
 		var all report.Usage
 		for _, run := range g.Runs {
-			all.GPUSeconds, all.MeasuredGPUSeconds = record.AddKnown(all.GPUSeconds, run.GPUSeconds), all.MeasuredGPUSeconds+run.MeasuredGPUSeconds
+			all.GPUSeconds = record.AddKnown(all.GPUSeconds, run.GPUSeconds)
+			all.MeasuredGPUSeconds = all.MeasuredGPUSeconds + run.MeasuredGPUSeconds
 		}
 		return known(measuredShare(all), text.Percent)
 	})
@@ -155,7 +159,8 @@ func remarks(c report.Comparison) []string {
 		all[0] += " Figures are for the steady state, without start-up and idle tail."
 	}
 	if repeated {
-		all = append(all, "± is the standard deviation between repeats. A change marked * exceeds that noise, with 95% confidence; one marked ~ does not.")
+		all = append(all, "± is the standard deviation between repeats. A change marked * exceeds that noise, "+
+			"with 95% confidence; one marked ~ does not.")
 	}
 	if single {
 		all = append(all, "One run each cannot tell a change from noise: repeat them, and use --by.")
@@ -167,7 +172,8 @@ func remarks(c report.Comparison) []string {
 				sides = append(sides, side)
 			}
 		}
-		all = append(all, fmt.Sprintf("The %s differed too: %s.", settingLabels[setting.Name], strings.Join(sides, " against ")))
+		all = append(all,
+			fmt.Sprintf("The %s differed too: %s.", settingLabels[setting.Name], strings.Join(sides, " against ")))
 	}
 	return append(all, c.Notes...)
 }
@@ -194,5 +200,6 @@ func signed(value float64) string {
 }
 
 func shortModels(models []string) string {
-	return strings.NewReplacer("NVIDIA ", "", "AMD Instinct ", "", "Simulated ", "Sim. ").Replace(strings.Join(models, ", "))
+	return strings.NewReplacer("NVIDIA ", "", "AMD Instinct ", "", "Simulated ", "Sim. ").Replace(
+		strings.Join(models, ", "))
 }

@@ -25,7 +25,8 @@ func (p *page) markdownComparison(c report.Comparison) {
 		for _, c := range row {
 			p.body.WriteString("| " + asMarkdown(c.text) + " ")
 		}
-		if p.body.WriteString("|\n"); i == 0 {
+		p.body.WriteString("|\n")
+		if i == 0 {
 			p.body.WriteString(strings.Repeat("|---", len(row)) + "|\n")
 		}
 	}
@@ -34,7 +35,8 @@ func (p *page) markdownComparison(c report.Comparison) {
 		p.body.WriteString("- " + asMarkdown(remark) + "\n")
 	}
 	for _, check := range c.Checks {
-		fmt.Fprintf(&p.body, "- **%s** `%s`: %s\n", checkOutcome(check).text, strings.Join(strings.Fields(check.Condition), ""), asMarkdown(check.Message))
+		fmt.Fprintf(&p.body, "- **%s** `%s`: %s\n", checkOutcome(check).text,
+			strings.Join(strings.Fields(check.Condition), ""), asMarkdown(check.Message))
 	}
 }
 
@@ -81,7 +83,8 @@ func widened(t table.Table, names []string, valueAt func(row, column int) *float
 				}
 				row = append(row, added)
 			}
-			if i++; !yield(row, err) {
+			i++
+			if !yield(row, err) {
 				return
 			}
 		}

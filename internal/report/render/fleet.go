@@ -16,7 +16,7 @@ import (
 
 const (
 	maxGroups, maxCards = 20, 10
-	trendBar              = 30
+	trendBar            = 30
 )
 
 // Fleet prints many runs' use of a period. As CSV, that is a row for each group.
@@ -44,7 +44,9 @@ func fleetTable(f *report.Fleet) table.Table {
 	for _, kind := range kinds {
 		names = append(names, "lost_"+string(kind)+"_gpu_seconds")
 	}
-	return widened(table.Of(f.Groups), names, func(row, column int) *float64 { return new(f.Groups[row].LostByKind[kinds[column]]) })
+	return widened(table.Of(f.Groups), names, func(row, column int) *float64 {
+		return new(f.Groups[row].LostByKind[kinds[column]])
+	})
 }
 
 func money(amount float64) string {
@@ -70,35 +72,50 @@ func causes(u report.FleetUsage) []diagnose.Kind {
 
 func (p *page) fleetTotals(f *report.Fleet) {
 	total := f.Total
-	p.line(cell{text.Plural(total.RunCount, "run"), bold}, say(localTime(f.Since, "2006-01-02 15:04")+" to "+localTime(f.Until, "2006-01-02 15:04 MST")))
+	p.line(cell{text.Plural(total.RunCount, "run"), bold},
+		say(localTime(f.Since, "2006-01-02 15:04")+" to "+localTime(f.Until, "2006-01-02 15:04 MST")))
 	if total.RunCount > 0 {
 		p.blank()
-		p.entry("GPU-hours", joined(text.Hours(total.GPUSeconds)+" held", when(total.GPUUtilPct, text.Percent, "%s mean utilization")))
+		p.entry("GPU-hours",
+			joined(text.Hours(total.GPUSeconds)+" held", when(total.GPUUtilPct, text.Percent, "%s mean utilization")))
 		p.entry("Lost", fmt.Sprintf("%s GPU-hours (%s)", text.Hours(total.LostGPUSeconds), lostShare(total).text))
 		for _, kind := range causes(total) {
 			p.line(say(fmt.Sprintf("%*s%-16s %9s", labelWidth, "", kind, text.Hours(total.LostByKind[kind]))))
 		}
-		p.entry("Energy", cmp.Or(joined(when(total.EnergyKWh, text.Number, "%s kWh (GPUs only)"), when(total.CO2Kg, text.Number, "%s kg CO2")), "unknown"))
+		p.entry("Energy", cmp.Or(joined(when(total.EnergyKWh, text.Number, "%s kWh (GPUs only)"),
+			when(total.CO2Kg, text.Number, "%s kg CO2")), "unknown"))
 		priced := func(amount float64) string { return strings.TrimSpace(money(amount) + " " + orEmpty(f.Currency)) }
-		p.entry("Cost", cmp.Or(when(total.Cost, priced, "%s")+when(total.LostCost, priced, ", of which %s was lost"), "unknown: give a rate with --rate MODEL=PRICE"))
+		p.entry("Cost", cmp.Or(when(total.Cost, priced, "%s")+when(total.LostCost, priced, ", of which %s was lost"),
+			"unknown: give a rate with --rate MODEL=PRICE"))
 	}
 	if a := f.Accounting; a != nil && a.UnmeasuredPct == nil {
 		p.entry("Not measured", "unknown: sacct lists no job with GPUs in this period. "+
 			"It counts GPUs only if AccountingStorageTRES in slurm.conf lists gres/gpu")
 	} else if a != nil {
-		p.entry("Not measured", fmt.Sprintf("%s of the %s GPU-hours that Slurm allocated; %s of %s left no readings", text.Percent(*a.UnmeasuredPct),
+		p.entry("Not measured", fmt.Sprintf("%s of the %s GPU-hours that Slurm allocated; %s of %s left no readings",
+			text.Percent(*a.UnmeasuredPct),
 			text.Hours(a.AllocatedGPUSeconds), count(a.UnrecordedJobCount).text, text.Plural(a.JobCount, "job")))
 	}
 }
 
 func (p *page) fleetGroups(f *report.Fleet) {
-	g := &grid{columns: []column{{title: strings.ToUpper(f.By), flexible: true}, {title: "RUNS", right: true}, {title: "GPU-H", right: true}, {title: "UTIL", right: true, dropOrder: 2},
-		{title: "LOST", right: true}, {title: "SHARE", right: true}, {title: "MOSTLY TO", hideEmpty: true}, {title: "KWH", right: true},
-		{title: "COST", right: true, hideEmpty: true}, {title: "CO2 KG", right: true, hideEmpty: true, dropOrder: 1}}}
+	g := &grid{
+		columns: []column{
+			{title: strings.ToUpper(f.By), flexible: true}, {title: "RUNS", right: true}, {title: "GPU-H", right: true},
+			{title: "UTIL", right: true, dropOrder: 2},
+			{title: "LOST", right: true}, {title: "SHARE", right: true}, {title: "MOSTLY TO", hideEmpty: true},
+			{title: "KWH", right: true},
+			{title: "COST", right: true, hideEmpty: true}, {
+				title: "CO2 KG", right: true, hideEmpty: true, dropOrder: 1,
+			},
+		},
+	}
 	shown := p.limit(len(f.Groups), maxGroups)
 	for _, group := range f.Groups[:shown] {
-		g.add(say(*cmp.Or(group.Key, new("(none)"))), count(group.RunCount), say(text.Hours(group.GPUSeconds)), utilization(group.GPUUtilPct), say(text.Hours(group.LostGPUSeconds)),
-			lostShare(group.FleetUsage), say(string(append(causes(group.FleetUsage), text.Unknown)[0])), known(group.EnergyKWh, text.Number), known(group.Cost, money), known(group.CO2Kg, text.Number))
+		g.add(say(*cmp.Or(group.Key, new("(none)"))), count(group.RunCount), say(text.Hours(group.GPUSeconds)),
+			utilization(group.GPUUtilPct), say(text.Hours(group.LostGPUSeconds)),
+			lostShare(group.FleetUsage), say(string(append(causes(group.FleetUsage), text.Unknown)[0])),
+			known(group.EnergyKWh, text.Number), known(group.Cost, money), known(group.CO2Kg, text.Number))
 	}
 	p.blank()
 	p.grid(g)
@@ -109,10 +126,16 @@ func (p *page) worstRuns(worst []report.FleetRun) {
 	if len(worst) == 0 {
 		return
 	}
-	g := &grid{columns: []column{{title: "RUN"}, {title: "NAME", flexible: true}, {title: "USER", flexible: true}, {title: "GPU-H", right: true, dropOrder: 1},
-		{title: "LOST", right: true}, {title: "SHARE", right: true, dropOrder: 2}, {title: "MOSTLY TO"}}}
+	g := &grid{
+		columns: []column{
+			{title: "RUN"}, {title: "NAME", flexible: true}, {title: "USER", flexible: true},
+			{title: "GPU-H", right: true, dropOrder: 1},
+			{title: "LOST", right: true}, {title: "SHARE", right: true, dropOrder: 2}, {title: "MOSTLY TO"},
+		},
+	}
 	for _, run := range worst {
-		g.add(say(run.RunID), say(orEmpty(run.Name)), say(run.User), say(text.Hours(run.GPUSeconds)), say(text.Hours(run.LostGPUSeconds)), lostShare(run.FleetUsage), say(string(run.Cause)))
+		g.add(say(run.RunID), say(orEmpty(run.Name)), say(run.User), say(text.Hours(run.GPUSeconds)),
+			say(text.Hours(run.LostGPUSeconds)), lostShare(run.FleetUsage), say(string(run.Cause)))
 	}
 	p.heading("Worst runs")
 	p.grid(g)
@@ -126,15 +149,23 @@ func (p *page) trend(bins []report.FleetBin) {
 	if bins[len(bins)-1].To.Sub(bins[0].From) > 25*time.Hour {
 		layout = time.DateOnly
 	}
-	most := slices.MaxFunc(bins, func(a, b report.FleetBin) int { return cmp.Compare(a.GPUSeconds, b.GPUSeconds) }).GPUSeconds
-	g := &grid{columns: []column{{title: "FROM"}, {title: "GPU-H", right: true}, {title: "LOST", right: true}, {title: "SHARE", right: true}, {title: "KWH", right: true}, {title: "■ LOST  □ THE REST"}}}
+	most := slices.MaxFunc(bins, func(a, b report.FleetBin) int {
+		return cmp.Compare(a.GPUSeconds, b.GPUSeconds)
+	}).GPUSeconds
+	g := &grid{
+		columns: []column{
+			{title: "FROM"}, {title: "GPU-H", right: true}, {title: "LOST", right: true}, {title: "SHARE", right: true},
+			{title: "KWH", right: true}, {title: "■ LOST  □ THE REST"},
+		},
+	}
 	for _, bin := range bins {
 		if bin.GPUSeconds == 0 && len(bins) > 8 && !p.All {
 			continue
 		}
 		cells := func(seconds float64) int { return int(seconds/most*trendBar + 0.5) }
 		lost := cells(bin.LostGPUSeconds)
-		g.add(say(localTime(bin.From, layout)), say(text.Hours(bin.GPUSeconds)), say(text.Hours(bin.LostGPUSeconds)), lostShare(bin.FleetUsage), known(bin.EnergyKWh, text.Number),
+		g.add(say(localTime(bin.From, layout)), say(text.Hours(bin.GPUSeconds)), say(text.Hours(bin.LostGPUSeconds)),
+			lostShare(bin.FleetUsage), known(bin.EnergyKWh, text.Number),
 			cell{strings.Repeat("■", lost) + strings.Repeat("□", max(0, cells(bin.GPUSeconds)-lost)), cyan})
 	}
 	p.heading("Trend")
@@ -153,7 +184,8 @@ func (p *page) suspectCards(cards []report.FleetCard) {
 			kinds = append(kinds, string(kind))
 		}
 		p.line(cell{diagnose.Place(card.Node, card.Index, nil), yellow}, cell{shortUUID(card.UUID), dim},
-			say(fmt.Sprintf("%s in %d of %s", joined(kinds...), len(card.FlaggedRuns), text.Plural(card.RunCount, "run"))))
+			say(fmt.Sprintf("%s in %d of %s", joined(kinds...), len(card.FlaggedRuns),
+				text.Plural(card.RunCount, "run"))))
 		p.paragraph("  ", dim, card.Detail)
 	}
 	p.more(len(cards)-shown, "card")

@@ -13,9 +13,9 @@ import (
 
 const (
 	// With more GPUs than this, text shows their spread and the extremes.
-	maxGPUs            = 32
+	maxGPUs          = 32
 	minBusy, maxBusy = 8, 3
-	sparkTitle          = "OVER TIME"
+	sparkTitle       = "OVER TIME"
 )
 
 // numberOf is the GPU's index or, where a device cgroup gave several the same one, its device number.
@@ -25,7 +25,9 @@ func numberOf(gpu report.GPU, all []report.GPU) string {
 	}
 	onNode := slices.DeleteFunc(slices.Clone(all), func(other report.GPU) bool { return other.Node != gpu.Node })
 	for _, other := range onNode {
-		if gpu.Minor != nil && slices.ContainsFunc(onNode, func(third report.GPU) bool { return renumbered(other, third) }) {
+		if gpu.Minor != nil && slices.ContainsFunc(onNode, func(third report.GPU) bool {
+			return renumbered(other, third)
+		}) {
 			return strconv.Itoa(*gpu.Minor)
 		}
 	}
@@ -62,10 +64,18 @@ func (p *page) gpus(run *report.Run) {
 func busyness(gpu report.GPU) float64 { return *cmp.Or(gpu.GPUUtilPct, gpu.SMActivePct, new(-1.0)) }
 
 func (p *page) gpuGrid(shown, all []report.GPU) {
-	g := &grid{columns: []column{{title: "NODE", flexible: true}, {title: "GPU", right: true}, {title: "UUID", flexible: true, dropOrder: 1}, {title: "RANK", right: true, flexible: true},
-		{title: "UTIL", right: true}, {title: "SM", right: true, hideEmpty: true, dropOrder: 2}, {title: "MEM PEAK", right: true}, {title: "POWER", right: true}, {title: "ENERGY", right: true},
-		{title: sparkTitle, spark: true}}}
-	g.columns[len(g.columns)-1].hideEmpty = !slices.ContainsFunc(all, func(gpu report.GPU) bool { return gpu.Timeline != nil })
+	g := &grid{
+		columns: []column{
+			{title: "NODE", flexible: true}, {title: "GPU", right: true}, {title: "UUID", flexible: true, dropOrder: 1},
+			{title: "RANK", right: true, flexible: true},
+			{title: "UTIL", right: true}, {title: "SM", right: true, hideEmpty: true, dropOrder: 2},
+			{title: "MEM PEAK", right: true}, {title: "POWER", right: true}, {title: "ENERGY", right: true},
+			{title: sparkTitle, spark: true},
+		},
+	}
+	g.columns[len(g.columns)-1].hideEmpty = !slices.ContainsFunc(all, func(gpu report.GPU) bool {
+		return gpu.Timeline != nil
+	})
 	byNode := map[string][]report.GPU{}
 	for _, gpu := range all {
 		byNode[gpu.Node] = append(byNode[gpu.Node], gpu)
@@ -75,8 +85,10 @@ func (p *page) gpuGrid(shown, all []report.GPU) {
 		if gpu.PowerW == nil && gpu.ParentUUID != nil {
 			power = cell{"shared", dim}
 		}
-		g.add(say(gpu.Node), say(numberOf(gpu, byNode[gpu.Node])), cell{shortUUID(gpu.UUID), dim}, say(text.Ranges(gpu.Ranks)), utilization(gpu.GPUUtilPct),
-			known(gpu.SMActivePct, text.Percent), known(gpu.MemUsedPeakMiB, text.Memory), power, known(gpu.EnergyJ, text.Energy), cell{})
+		g.add(say(gpu.Node), say(numberOf(gpu, byNode[gpu.Node])), cell{shortUUID(gpu.UUID), dim},
+			say(text.Ranges(gpu.Ranks)), utilization(gpu.GPUUtilPct),
+			known(gpu.SMActivePct, text.Percent), known(gpu.MemUsedPeakMiB, text.Memory), power,
+			known(gpu.EnergyJ, text.Energy), cell{})
 		g.sparks = append(g.sparks, gpu.Timeline)
 	}
 	p.grid(g)
@@ -105,11 +117,13 @@ func (p *page) spread(gpus []report.GPU) {
 		means[i] = meanOf(values)
 	}
 	if len(means) > 0 {
-		p.line(cell{fmt.Sprintf("%-*s", labelWidth-len(gutter), "Over time"), dim}, cell{sparkline(means, p.Width-labelWidth), cyan})
+		p.line(cell{fmt.Sprintf("%-*s", labelWidth-len(gutter), "Over time"), dim},
+			cell{sparkline(means, p.Width-labelWidth), cyan})
 	}
 	bar := func(label string, n int) {
 		length := (n*(p.Width-labelWidth-16) + len(gpus) - 1) / len(gpus)
-		p.line(cell{fmt.Sprintf("%-*s", labelWidth-len(gutter), label), dim}, say(fmt.Sprintf("%7s GPUs", count(n).text)), cell{strings.Repeat("■", length), cyan})
+		p.line(cell{fmt.Sprintf("%-*s", labelWidth-len(gutter), label), dim},
+			say(fmt.Sprintf("%7s GPUs", count(n).text)), cell{strings.Repeat("■", length), cyan})
 	}
 	for band, n := range slices.Backward(bands[:]) {
 		bar(fmt.Sprintf("%d-%d%%", band*20, band*20+20), n)

@@ -17,8 +17,8 @@ const (
 	// TimelineBuckets is the most detail that a sparkline can show.
 	TimelineBuckets = 64
 	labelWidth      = 13
-	maxEvents      = 12
-	maxPhases      = 20
+	maxEvents       = 12
+	maxPhases       = 20
 )
 
 // Show prints one run. As CSV, that is a row for each GPU.
@@ -64,7 +64,8 @@ func (p *page) title(run *report.Run) {
 		}
 		return what + " " + *value
 	}
-	p.entry("Job", joined(where, named("partition", run.Partition), named("namespace", run.Namespace), named("account", run.Account), "user "+run.User))
+	p.entry("Job", joined(where, named("partition", run.Partition), named("namespace", run.Namespace),
+		named("account", run.Account), "user "+run.User))
 	p.entry("Command", text.Truncate(text.ShellJoin(run.Command...), p.Width-labelWidth))
 	var labels []string
 	for _, key := range slices.Sorted(maps.Keys(run.Labels)) {
@@ -78,11 +79,15 @@ func (p *page) totals(run *report.Run) {
 		return
 	}
 	p.blank()
-	p.entry("Utilization", cmp.Or(joined(when(run.GPUUtilPct, text.Percent, "%s mean"), when(run.SMActivePct, text.Percent, "SMs %s active"),
-		when(run.TensorActivePct, text.Percent, "tensor cores %s")), "unknown"))
-	p.entry("Memory", cmp.Or(when(run.MemUsedPeakMiB, text.Memory, "%s peak")+when(run.MemTotalMiB, text.Memory, " of %s"),
-		when(run.JobMemPeakMiB, text.Memory, "%s peak in the job's processes"), "unknown"))
-	p.entry("Host/rank", joined(when(run.CPUPct, func(pct float64) string { return fmt.Sprintf("%.1f", pct/100) }, "%s cores"), when(run.RSSPeakMiB, text.Memory, "%s peak"),
+	p.entry("Utilization", cmp.Or(
+		joined(when(run.GPUUtilPct, text.Percent, "%s mean"), when(run.SMActivePct, text.Percent, "SMs %s active"),
+			when(run.TensorActivePct, text.Percent, "tensor cores %s")), "unknown"))
+	p.entry("Memory",
+		cmp.Or(when(run.MemUsedPeakMiB, text.Memory, "%s peak")+when(run.MemTotalMiB, text.Memory, " of %s"),
+			when(run.JobMemPeakMiB, text.Memory, "%s peak in the job's processes"), "unknown"))
+	p.entry("Host/rank", joined(when(run.CPUPct, func(pct float64) string {
+		return fmt.Sprintf("%.1f", pct/100)
+	}, "%s cores"), when(run.RSSPeakMiB, text.Memory, "%s peak"),
 		when(run.ReadMBps, text.Number, "%s MiB/s read"), when(run.WriteMBps, text.Number, "%s written")))
 	if run.Work != nil && run.DurationS > 0 {
 		p.entry("Work", text.Number(*run.Work)+", or "+text.Number(*run.Work/run.DurationS)+" a second")
@@ -105,10 +110,13 @@ func (p *page) attempts(attempts []report.Attempt) {
 		return
 	}
 	g := &grid{columns: []column{{title: "ATTEMPT"}, {title: "STATE"}, {title: "STARTED"}, {title: "TIME", right: true},
-		{title: "GPUS", right: true}, {title: "GPU-H", right: true}, {title: "UTIL", right: true}, {title: "ENERGY", right: true}}}
+		{title: "GPUS", right: true}, {title: "GPU-H", right: true}, {title: "UTIL", right: true},
+		{title: "ENERGY", right: true}}}
 	for _, a := range attempts {
-		g.add(count(a.Attempt), outcomeOf(a.State, a.ExitCode), say(localTime(a.StartedAt, "Jan 02 15:04")), say(text.Duration(a.DurationS)),
-			knownCount(a.GPUCount), known(a.GPUSeconds, text.Hours), utilization(a.GPUUtilPct), known(a.EnergyJ, text.Energy))
+		g.add(count(a.Attempt), outcomeOf(a.State, a.ExitCode), say(localTime(a.StartedAt, "Jan 02 15:04")),
+			say(text.Duration(a.DurationS)),
+			knownCount(a.GPUCount), known(a.GPUSeconds, text.Hours), utilization(a.GPUUtilPct),
+			known(a.EnergyJ, text.Energy))
 	}
 	p.blank()
 	p.grid(g)
@@ -118,13 +126,21 @@ func (p *page) phases(phases []report.Phase) {
 	if len(phases) == 0 {
 		return
 	}
-	g := &grid{columns: []column{{title: "PHASE", flexible: true}, {title: "TIMES", right: true, dropOrder: 2}, {title: "TIME", right: true}, {title: "UTIL", right: true},
-		{title: "SM", right: true, hideEmpty: true, dropOrder: 1}, {title: "POWER", right: true}, {title: "ENERGY", right: true},
-		{title: "WORK", right: true, hideEmpty: true}, {title: "WORK/S", right: true, hideEmpty: true}}}
+	g := &grid{
+		columns: []column{
+			{title: "PHASE", flexible: true}, {title: "TIMES", right: true, dropOrder: 2}, {title: "TIME", right: true},
+			{title: "UTIL", right: true},
+			{title: "SM", right: true, hideEmpty: true, dropOrder: 1}, {title: "POWER", right: true},
+			{title: "ENERGY", right: true},
+			{title: "WORK", right: true, hideEmpty: true}, {title: "WORK/S", right: true, hideEmpty: true},
+		},
+	}
 	shown := p.limit(len(phases), maxPhases)
 	for _, phase := range phases[:shown] {
-		g.add(say(cmp.Or(orEmpty(phase.Name), "(unmarked)")), count(phase.Count), say(text.Duration(phase.DurationS)), utilization(phase.GPUUtilPct),
-			known(phase.SMActivePct, text.Percent), known(phase.PowerW, text.Watts), known(phase.EnergyJ, text.Energy), known(phase.Work, text.Number), known(phase.WorkPerS, text.Number))
+		g.add(say(cmp.Or(orEmpty(phase.Name), "(unmarked)")), count(phase.Count), say(text.Duration(phase.DurationS)),
+			utilization(phase.GPUUtilPct),
+			known(phase.SMActivePct, text.Percent), known(phase.PowerW, text.Watts), known(phase.EnergyJ, text.Energy),
+			known(phase.Work, text.Number), known(phase.WorkPerS, text.Number))
 	}
 	p.blank()
 	p.grid(g)
@@ -152,7 +168,8 @@ func (p *page) events(run *report.Run) {
 	var firsts []report.Event
 	repeats := map[string]int{}
 	for _, event := range run.Events {
-		if repeats[event.Message]++; repeats[event.Message] == 1 || p.All {
+		repeats[event.Message]++
+		if repeats[event.Message] == 1 || p.All {
 			firsts = append(firsts, event)
 		}
 	}
@@ -166,7 +183,8 @@ func (p *page) events(run *report.Run) {
 		if others := repeats[event.Message] - 1; others > 0 && !p.All {
 			where += fmt.Sprintf(" and %d more", others)
 		}
-		p.paragraph(fmt.Sprintf("%8s  %-8s ", "+"+text.Duration(max(0, event.At.Sub(run.StartedAt).Seconds())), text.Truncate(text.Printable(event.Kind), 8)), dim, where+": "+event.Message)
+		p.paragraph(fmt.Sprintf("%8s  %-8s ", "+"+text.Duration(max(0, event.At.Sub(run.StartedAt).Seconds())),
+			text.Truncate(text.Printable(event.Kind), 8)), dim, where+": "+event.Message)
 	}
 	p.more(len(firsts)-shown, "event")
 }

@@ -29,14 +29,18 @@ func (p *page) verdict(run *report.Run) {
 		p.entry("Coverage", coverage(run.Usage))
 		return
 	}
-	p.entry("GPUs", fmt.Sprintf("%s × %s on %s", knownCount(run.GPUCount).text, strings.Join(run.GPUModels, " or "), text.Plural(run.NodeCount, "node")))
+	p.entry("GPUs", fmt.Sprintf("%s × %s on %s", knownCount(run.GPUCount).text, strings.Join(run.GPUModels, " or "),
+		text.Plural(run.NodeCount, "node")))
 	p.entry("GPU-hours", text.Known(run.GPUSeconds, text.Hours)+" held"+spending(run))
 	// The scheduler gives its start in whole seconds.
 	if unmeasured := run.Verdict.UnmeasuredGPUSeconds; unmeasured != nil && *unmeasured >= 2*float64(len(run.GPUs)) {
 		p.entry("Unmeasured", text.Hours(*unmeasured)+" more GPU-hours were allocated, outside any recording")
 	}
-	method := map[string]string{"integrated": ", integrated from power", "mixed": ", partly integrated from power"}[orEmpty(run.EnergyMethod)]
-	p.entry("Energy", cmp.Or(joined(when(run.EnergyJ, text.Energy, "%s (GPUs only"+method+")"), when(run.PowerW, text.Watts, "%s mean per GPU")), "unknown"))
+	method := map[string]string{
+		"integrated": ", integrated from power", "mixed": ", partly integrated from power",
+	}[orEmpty(run.EnergyMethod)]
+	p.entry("Energy", cmp.Or(joined(when(run.EnergyJ, text.Energy, "%s (GPUs only"+method+")"),
+		when(run.PowerW, text.Watts, "%s mean per GPU")), "unknown"))
 	p.entry("Coverage", coverage(run.Usage))
 }
 
@@ -48,7 +52,8 @@ func Headline(run *report.Run) string {
 		if len(run.Findings) > 1 && run.Findings[1].LostGPUSeconds != nil {
 			cause = "the most to"
 		}
-		return fmt.Sprintf("%s of %s GPU-hours lost (%s), %s %s", text.Hours(lost), text.Hours(*run.GPUSeconds), text.Percent(100*lost / *run.GPUSeconds), cause, run.Findings[0].Kind)
+		return fmt.Sprintf("%s of %s GPU-hours lost (%s), %s %s", text.Hours(lost), text.Hours(*run.GPUSeconds),
+			text.Percent(100*lost / *run.GPUSeconds), cause, run.Findings[0].Kind)
 	case len(run.Findings) > 0:
 		return text.Plural(len(run.Findings), "finding") + ", with no cost in GPU-hours that can be told"
 	case run.Verdict.Judged:
@@ -81,27 +86,36 @@ type SpentPart struct {
 
 // SpentParts names the parts, in the order in which they usually come.
 func SpentParts(s diagnose.Spent) []SpentPart {
-	return []SpentPart{{"start-up", s.Startup}, {"work", s.Work}, {"stalls", s.Stalls}, {"hung", s.Hang}, {"idle tail", s.IdleTail}, {"unused", s.Unused}, {"unknown", s.Unknown}}
+	return []SpentPart{
+		{"start-up", s.Startup}, {"work", s.Work}, {"stalls", s.Stalls}, {"hung", s.Hang}, {"idle tail", s.IdleTail},
+		{"unused", s.Unused}, {"unknown", s.Unknown},
+	}
 }
 
 // Ending says why the run ended and what to do about that. It is empty if no reason is known.
 func Ending(run *report.Run) string {
 	reason := orEmpty(run.Verdict.EndReason)
 	ending := cmp.Or(map[string]string{record.EndTimeLimit: "at its time limit", record.EndOutOfMemory: "out of memory",
-		record.EndGuardIdle: "stopped by the guard: its GPUs were idle", record.EndGuardHang: "stopped by the guard: it hung"}[reason], reason)
+		record.EndGuardIdle: "stopped by the guard: its GPUs were idle",
+		record.EndGuardHang: "stopped by the guard: it hung"}[reason], reason)
 	if run.Verdict.EndReasonInferred {
 		ending += " (inferred)"
 	}
 	step := func(slurm, flux, kubernetes string) string {
-		if wording := map[record.Orchestrator]string{record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes}[run.Orchestrator]; wording != "" {
+		if wording := map[record.Orchestrator]string{
+			record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes,
+		}[run.Orchestrator]; wording != "" {
 			return "; " + wording
 		}
 		return ""
 	}
-	wasStuck := slices.ContainsFunc(run.Findings, func(f report.Finding) bool { return f.Kind == diagnose.Hang || f.Kind == diagnose.IdleTail })
+	wasStuck := slices.ContainsFunc(run.Findings, func(f report.Finding) bool {
+		return f.Kind == diagnose.Hang || f.Kind == diagnose.IdleTail
+	})
 	switch {
 	case reason == record.EndTimeLimit && !wasStuck:
-		return ending + step("raise #SBATCH --time, or checkpoint on #SBATCH --signal=USR1@300", "raise flux run --time-limit, or checkpoint", "raise activeDeadlineSeconds, or checkpoint")
+		return ending + step("raise #SBATCH --time, or checkpoint on #SBATCH --signal=USR1@300",
+			"raise flux run --time-limit, or checkpoint", "raise activeDeadlineSeconds, or checkpoint")
 	case reason == record.EndOutOfMemory && run.Verdict.EndReasonInferred:
 		return ending + ": it failed as a GPU's memory filled"
 	case reason == record.EndOutOfMemory:
@@ -122,11 +136,13 @@ func (p *page) findings(run *report.Run) {
 		if run.AttemptCount > 1 {
 			attempt = fmt.Sprintf("attempt %d", finding.Attempt)
 		}
-		p.line(cell{string(finding.Kind) + ":", yellow}, cell{when(finding.LostGPUSeconds, text.Hours, "%s GPU-hours lost"), bold}, cell{attempt, dim})
+		p.line(cell{string(finding.Kind) + ":", yellow},
+			cell{when(finding.LostGPUSeconds, text.Hours, "%s GPU-hours lost"), bold}, cell{attempt, dim})
 		p.paragraph("  ", dim, finding.Message)
 		if p.All {
 			for _, e := range finding.Evidence {
-				p.paragraph("  · ", dim, fmt.Sprintf("%s, from %s: %s", diagnose.Place(e.Node, e.Index, e.Ranks), localTime(*e.Since, "Jan 02 15:04:05"), e.Detail))
+				p.paragraph("  · ", dim, fmt.Sprintf("%s, from %s: %s", diagnose.Place(e.Node, e.Index, e.Ranks),
+					localTime(*e.Since, "Jan 02 15:04:05"), e.Detail))
 			}
 		}
 		p.paragraph("  → ", dim, finding.Advice)

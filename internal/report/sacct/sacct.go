@@ -71,12 +71,18 @@ type layout struct {
 }
 
 func (l *layout) readHeader(line string) error {
-	l.header, l.columns = line, strings.FieldsFunc(strings.ToLower(line), func(r rune) bool { return strings.ContainsRune("|;\t ", r) })
-	if l.separator = "|"; !strings.Contains(line, "|") && strings.ContainsAny(line, ";\t") { // sacct --delimiter
+	l.header = line
+	l.columns = strings.FieldsFunc(strings.ToLower(line), func(r rune) bool { return strings.ContainsRune("|;\t ", r) })
+	l.separator = "|"
+	if !strings.Contains(line, "|") && strings.ContainsAny(line, ";\t") { // sacct --delimiter
 		l.separator = string(line[strings.IndexAny(line, ";\t")])
 	}
-	for _, needed := range [][]string{{"JobID", "JobIDRaw"}, {"Start"}, {"End", "Elapsed", "ElapsedRaw"}, {"AllocTRES"}} {
-		if !slices.ContainsFunc(needed, func(name string) bool { return slices.Contains(l.columns, strings.ToLower(name)) }) {
+	for _, needed := range [][]string{
+		{"JobID", "JobIDRaw"}, {"Start"}, {"End", "Elapsed", "ElapsedRaw"}, {"AllocTRES"},
+	} {
+		if !slices.ContainsFunc(needed, func(name string) bool {
+			return slices.Contains(l.columns, strings.ToLower(name))
+		}) {
 			return fmt.Errorf("the header has no %s column", needed[0])
 		}
 	}
@@ -116,10 +122,12 @@ func (l *layout) allocation(line string, steps stepFilter, now time.Time) (a All
 	if steps.isStep(a) || isUnset(fields["start"]) {
 		return a, nil
 	}
-	if a.GPUs, err = countGPUs(fields["alloctres"]); err != nil || a.GPUs == 0 {
+	a.GPUs, err = countGPUs(fields["alloctres"])
+	if err != nil || a.GPUs == 0 {
 		return a, err
 	}
-	if a.From, err = parseTime(fields["start"], now); err != nil {
+	a.From, err = parseTime(fields["start"], now)
+	if err != nil {
 		return a, err
 	}
 	switch end, given := fields["end"]; {

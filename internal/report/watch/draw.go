@@ -24,7 +24,7 @@ const (
 const (
 	longestPlace, longestRanks = 24, 9
 	longestHistory             = 60
-	minRows                 = 4
+	minRows                    = 4
 )
 
 var bars = []rune("▁▂▃▄▅▆▇█")
@@ -46,7 +46,8 @@ func (c canvas) line(style, s string) string {
 	return c.paint(style, text.Truncate(strings.TrimRight(text.Printable(s), " "), c.width))
 }
 
-// draw gives exactly height lines. Notes get up to a third of them; the map appears when the table cannot show every GPU.
+// draw gives exactly height lines. Notes get up to a third of them;
+// the map appears when the table cannot show every GPU.
 func draw(v *view, width, height int, color bool) []string {
 	c := canvas{width, color}
 	lines := []string{c.line(bold, v.name), c.line(plain, v.summary())}
@@ -152,15 +153,20 @@ func (c canvas) table(gpus []gpu) []string {
 			util = text.Percent(g.util)
 		}
 		place := fmt.Sprintf("%s:%d", text.Truncate(text.Printable(g.node), longestPlace-3), g.number)
-		rows = append(rows, []string{place, text.Truncate(text.Ranges(g.ranks), longestRanks), util, figure(record.MemUsed, text.Memory),
-			figure(record.Power, text.Watts), figure(record.Temp, func(c float64) string { return fmt.Sprintf("%.0f°C", c) }), g.remark})
+		rows = append(rows, []string{
+			place, text.Truncate(text.Ranges(g.ranks), longestRanks), util, figure(record.MemUsed, text.Memory),
+			figure(record.Power, text.Watts), figure(record.Temp, func(c float64) string {
+				return fmt.Sprintf("%.0f°C", c)
+			}), g.remark,
+		})
 	}
 	lines := align(rows)
 	room := min(c.width-text.Width(lines[0]), longestHistory)
 	for i, line := range lines {
 		style, history := dim, "HISTORY"
 		if i > 0 {
-			if style, history = plain, historyOf(gpus[i-1].history, room); gpus[i-1].oddness > 0 {
+			style, history = plain, historyOf(gpus[i-1].history, room)
+			if gpus[i-1].oddness > 0 {
 				style = red
 			}
 		}

@@ -16,7 +16,10 @@ func busyView(count int, name string) *view {
 	v := &view{name: name, notes: []note{{label: "hang", text: strings.Repeat(name+" ", 20)}}, problems: []string{name}}
 	for i := range count {
 		util := float64(95 * min(1, count-1-i))
-		v.gpus = append(v.gpus, gpu{node: fmt.Sprint(name, i/8), number: i % 8, ranks: []int{i}, util: util, recentUtil: util, history: series.Values{float32(util)}})
+		v.gpus = append(v.gpus, gpu{
+			node: fmt.Sprint(name, i/8), number: i % 8, ranks: []int{i}, util: util, recentUtil: util,
+			history: series.Values{float32(util)},
+		})
 	}
 	markOutliers(v.gpus)
 	return v

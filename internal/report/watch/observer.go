@@ -42,7 +42,9 @@ func nameOf(run *runs.Run) string {
 }
 
 func newObserver(run *runs.Run, attempt runs.Attempt, limits diagnose.Thresholds) *observer {
-	options := follow.Options{Start: attempt.Members[0].StartedAt, Window: window, Interval: attempt.Members[0].Interval()}
+	options := follow.Options{
+		Start: attempt.Members[0].StartedAt, Window: window, Interval: attempt.Members[0].Interval(),
+	}
 	members, uuids, lastStart := map[string]bool{}, map[string]bool{}, record.Time(0)
 	for _, m := range attempt.Members {
 		members[m.RecordingID], lastStart = true, max(lastStart, m.StartedAt)
@@ -57,9 +59,12 @@ func newObserver(run *runs.Run, attempt runs.Attempt, limits diagnose.Thresholds
 	options.RunDirs = slices.Compact(options.RunDirs)
 	// The directory may also hold earlier attempts, and earlier jobs with this id.
 	options.Wanted = func(f *record.Facts) bool {
-		return members[f.RecordingID] || f.Attempt >= attempt.Number && f.StartedAt > options.Start.Add(-time.Minute) && (f.End == nil || f.End.At > lastStart)
+		return members[f.RecordingID] || f.Attempt >= attempt.Number && f.StartedAt > options.Start.Add(-time.Minute) &&
+			(f.End == nil || f.End.At > lastStart)
 	}
-	return &observer{name: nameOf(run), start: options.Start, limits: limits, run: follow.Follow(options, record.TimeOf(time.Now()))}
+	return &observer{
+		name: nameOf(run), start: options.Start, limits: limits, run: follow.Follow(options, record.TimeOf(time.Now())),
+	}
 }
 
 func (o *observer) look(now record.Time) *view {
@@ -69,7 +74,8 @@ func (o *observer) look(now record.Time) *view {
 	}
 	var latest runs.Attempt
 	for _, rank := range o.run.Ranks {
-		if latest.Number = max(latest.Number, rank.Attempt); rank.Problem != nil {
+		latest.Number = max(latest.Number, rank.Attempt)
+		if rank.Problem != nil {
 			v.problems = append(v.problems, rank.Problem.String())
 		}
 	}
@@ -81,7 +87,8 @@ func (o *observer) look(now record.Time) *view {
 			continue
 		}
 		recording := &store.Recording{Facts: rank.Facts, State: rank.State, Totals: record.Totals{LastAt: rank.LastAt}}
-		latest.Members, ranks = append(latest.Members, &runs.Member{Recording: recording, Stored: recording}), append(ranks, rank)
+		latest.Members = append(latest.Members, &runs.Member{Recording: recording, Stored: recording})
+		ranks = append(ranks, rank)
 		v.elapsed = max(v.elapsed, recording.EndedAt().Sub(o.start))
 		v.noteEnd(rank.End)
 		v.noteEvents(rank)
@@ -162,9 +169,14 @@ func gpusOf(s *series.Series, holdings []follow.Holding, now record.Time) (gpus 
 
 func gpuOf(s *series.Series, track *series.Track, h follow.Holding, now record.Time) gpu {
 	unknown := math.NaN()
-	g := gpu{node: h.Rank.Node, number: h.GPU.Index, ranks: []int{h.Rank.TaskRank}, util: unknown, recentUtil: unknown, recentPower: unknown}
+	g := gpu{
+		node: h.Rank.Node, number: h.GPU.Index, ranks: []int{h.Rank.TaskRank}, util: unknown, recentUtil: unknown,
+		recentPower: unknown,
+	}
 	if track != nil {
-		g.number, g.ranks, g.history = track.Number, slices.Sorted(slices.Values(track.Ranks)), track.Values[series.Util]
+		g.number = track.Number
+		g.ranks = slices.Sorted(slices.Values(track.Ranks))
+		g.history = track.Values[series.Util]
 	}
 	switch lag := h.Rank.Lag(now); {
 	case h.Rank.State != record.Running:

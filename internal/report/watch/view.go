@@ -59,14 +59,16 @@ func medianOf(gpus []gpu, get func(gpu) float64) float64 {
 			values = append(values, value)
 		}
 	}
-	if slices.Sort(values); len(values) == 0 {
+	slices.Sort(values)
+	if len(values) == 0 {
 		return math.NaN()
 	}
 	return values[len(values)/2]
 }
 
 func markOutliers(gpus []gpu) {
-	util, power := medianOf(gpus, func(g gpu) float64 { return g.recentUtil }), medianOf(gpus, func(g gpu) float64 { return g.recentPower })
+	util, power := medianOf(gpus, func(g gpu) float64 { return g.recentUtil }),
+		medianOf(gpus, func(g gpu) float64 { return g.recentPower })
 	side := func(offset float64) string { return map[bool]string{true: "low", false: "high"}[offset < 0] }
 	for i := range gpus {
 		g := &gpus[i]
@@ -85,7 +87,9 @@ func markOutliers(gpus []gpu) {
 }
 
 func (v *view) outliersFirst() []gpu {
-	return slices.SortedStableFunc(slices.Values(v.gpus), func(a, b gpu) int { return cmp.Compare(b.oddness, a.oddness) })
+	return slices.SortedStableFunc(slices.Values(v.gpus), func(a, b gpu) int {
+		return cmp.Compare(b.oddness, a.oddness)
+	})
 }
 
 func (v *view) noteEnd(end *record.End) {
@@ -150,7 +154,8 @@ func (v *view) ending() string {
 	if v.exitCode != nil && *v.exitCode != 0 {
 		line += fmt.Sprintf(" (%d)", *v.exitCode)
 	}
-	if line += " after " + text.Duration(v.elapsed.Seconds()); v.reason != "" {
+	line += " after " + text.Duration(v.elapsed.Seconds())
+	if v.reason != "" {
 		line += ", reason " + v.reason
 	}
 	return line

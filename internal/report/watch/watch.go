@@ -51,7 +51,8 @@ func Watch(ctx context.Context, run *runs.Run, options Options) error {
 			show = showScreen
 		}
 		var err error
-		if last, err = show(ctx, views, options); last == nil {
+		last, err = show(ctx, views, options)
+		if last == nil {
 			return err
 		}
 	}
@@ -59,7 +60,8 @@ func Watch(ctx context.Context, run *runs.Run, options Options) error {
 	return err
 }
 
-// refreshLoop ends with a view of the run's end. It looks twice for that, since a script's next step may be about to start.
+// refreshLoop ends with a view of the run's end.
+// It looks twice for that, since a script's next step may be about to start.
 func refreshLoop(ctx context.Context, o *observer, refresh time.Duration, views chan<- *view) {
 	for ended := false; ; {
 		v := o.look(record.TimeOf(time.Now()))
@@ -97,7 +99,8 @@ func showLines(ctx context.Context, views <-chan *view, options Options) (*view,
 		}
 		present := map[string]bool{}
 		for _, n := range v.notes {
-			if present[n.key] = true; !told[n.key] {
+			present[n.key] = true
+			if !told[n.key] {
 				lines = append(lines, n.label+": "+n.text+" "+n.advice)
 			}
 		}

@@ -31,7 +31,8 @@ func WatchEnding(root string) Ending {
 		case fields[1] == "":
 			e.oomFiles = append(e.oomFiles, filepath.Join(root, "sys/fs/cgroup", fields[2], "memory.events"))
 		case slices.Contains(strings.Split(fields[1], ","), "memory"):
-			e.oomFiles = append(e.oomFiles, filepath.Join(root, "sys/fs/cgroup/memory", fields[2], "memory.oom_control"))
+			e.oomFiles = append(e.oomFiles,
+				filepath.Join(root, "sys/fs/cgroup/memory", fields[2], "memory.oom_control"))
 		}
 	}
 	e.oomKills = e.countOOMKills()

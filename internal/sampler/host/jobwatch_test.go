@@ -13,7 +13,9 @@ import (
 )
 
 func TestAReapedChildCountsOnce(t *testing.T) {
-	tree := &Tree{members: map[int]usage{1: {cpuTicks: 10}, 2: {parent: 1, cpuTicks: 500}, 3: {parent: 99, cpuTicks: 40}}}
+	tree := &Tree{
+		members: map[int]usage{1: {cpuTicks: 10}, 2: {parent: 1, cpuTicks: 500}, 3: {parent: 99, cpuTicks: 40}},
+	}
 	// 2 used 30 more and was waited for by 1. 3 was an orphan, whose total went elsewhere. 4 is new.
 	if got := tree.gain(map[int]usage{1: {cpuTicks: 540}, 4: {parent: 1, cpuTicks: 5}}).cpuTicks; got != 35 {
 		t.Errorf("gained %g ticks, want 35", got)
@@ -50,7 +52,8 @@ func TestATreeFollowsProcessesAndNotThreads(t *testing.T) {
 	}
 	for range 20 {
 		thread := <-threads
-		if read(); thread != os.Getpid() && tree.files[thread] != nil {
+		read()
+		if thread != os.Getpid() && tree.files[thread] != nil {
 			t.Errorf("thread %d is taken for a process", thread)
 		}
 	}
@@ -59,7 +62,8 @@ func TestATreeFollowsProcessesAndNotThreads(t *testing.T) {
 			t.Errorf("child %d: %+v", child.Process.Pid, member)
 		}
 		_, _ = child.Process.Kill(), child.Wait()
-		if read(); tree.files[child.Process.Pid] != nil {
+		read()
+		if tree.files[child.Process.Pid] != nil {
 			t.Errorf("child %d is followed after its end", child.Process.Pid)
 		}
 	}
@@ -77,7 +81,8 @@ func TestWhyAJobEnded(t *testing.T) {
 	write("sys/fs/cgroup/job/memory.events", "oom 9\noom_kill 2\n")
 	ending, killed := WatchEnding(root), record.End{At: 100e6, ExitCode: new(137), Signal: 9}
 	for want, got := range map[string]string{
-		"":                  ending.Reason(record.Task{JobEndsAt: 900e6}, killed) + ending.Reason(record.Task{JobEndsAt: 90e6}, record.End{At: 100e6, ExitCode: new(0)}),
+		"": ending.Reason(record.Task{JobEndsAt: 900e6},
+			killed) + ending.Reason(record.Task{JobEndsAt: 90e6}, record.End{At: 100e6, ExitCode: new(0)}),
 		record.EndTimeLimit: ending.Reason(record.Task{JobEndsAt: 90e6}, killed),
 	} {
 		if got != want {

@@ -32,10 +32,12 @@ func (n *newProcesses) candidates(now record.Time, buffer []byte) (pids []int) {
 	load := n.loadavg.read(buffer)
 	from, to := n.older, int(leadingNumber(load[bytes.LastIndexByte(load, ' ')+1:]))
 	few := from > 0 && from <= to && to-from <= longestRange
-	if n.firstAt = cmp.Or(n.firstAt, now); !few && now.Sub(n.listedAt) < min(now.Sub(n.firstAt)/10, longestListingGap) {
+	n.firstAt = cmp.Or(n.firstAt, now)
+	if !few && now.Sub(n.listedAt) < min(now.Sub(n.firstAt)/10, longestListingGap) {
 		return nil
 	}
-	if n.older, n.last = n.last, to; few {
+	n.older, n.last = n.last, to
+	if few {
 		for pid := from + 1; pid <= to; pid++ {
 			pids = append(pids, pid)
 		}
@@ -46,7 +48,8 @@ func (n *newProcesses) candidates(now record.Time, buffer []byte) (pids []int) {
 	for _, process := range all {
 		pid := process.PID
 		givenOut := from > 0 && (from < pid && pid <= to || to < from && (pid > from || pid <= to))
-		if listed[pid] = true; givenOut || !n.listed[pid] {
+		listed[pid] = true
+		if givenOut || !n.listed[pid] {
 			pids = append(pids, pid)
 		}
 	}

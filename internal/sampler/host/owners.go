@@ -135,7 +135,8 @@ func (o *Owners) Annotate(tick *record.Tick, gpus []record.GPU) (changed bool) {
 
 func (o *Owners) absorb(l *listing, facts *record.GPU) (changed bool) {
 	g := o.gpus[l.position]
-	if g.busy, g.latest = false, l; l.err != nil {
+	g.busy, g.latest = false, l
+	if l.err != nil {
 		g.latest = nil
 		return false
 	}
@@ -195,7 +196,8 @@ func (o *Owners) useOf(g *occupancy) record.Use {
 func (o *Owners) fill(g *occupancy, values *record.Values) {
 	if used, ok := values.Get(record.MemUsed); ok && math.Abs(used-g.memoryThen) >= notableMiB {
 		// Once the job is known to be there, its own changes can wait.
-		if g.memoryThen = used; g.use != record.UsedByJob && g.askedAt != 0 {
+		g.memoryThen = used
+		if g.use != record.UsedByJob && g.askedAt != 0 {
 			g.unlisted, g.due = true, min(g.due, g.askedAt.Add(shortestListing))
 		}
 	}

@@ -86,9 +86,13 @@ func (c classifier) descendsFromJob(pid int) bool {
 
 // sameJob goes by the first variable that identifies this job.
 func (c classifier) sameJob(env envdetect.Env) bool {
-	for _, name := range []string{"FLUX_JOB_ID", "SLURM_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "TORCHELASTIC_RUN_ID", "GPUWRAP_RUN"} {
+	for _, name := range []string{
+		"FLUX_JOB_ID", "SLURM_JOB_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid",
+		"TORCHELASTIC_RUN_ID", "GPUWRAP_RUN",
+	} {
 		if value := c.job.Env[name]; value != "" {
-			return env[name] == value && (name != "TORCHELASTIC_RUN_ID" || env["MASTER_PORT"] == c.job.Env["MASTER_PORT"])
+			return env[name] == value &&
+				(name != "TORCHELASTIC_RUN_ID" || env["MASTER_PORT"] == c.job.Env["MASTER_PORT"])
 		}
 	}
 	return false
@@ -97,7 +101,9 @@ func (c classifier) sameJob(env envdetect.Env) bool {
 // workerRank is the rank that a launcher inside the job, such as torchrun, gave the process.
 // A value that the wrapper has too was only inherited, unless torchrun started the wrapper itself.
 func (c classifier) workerRank(env envdetect.Env) *int {
-	for _, names := range [][2]string{{"RANK", "LOCAL_RANK"}, {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"}, {"PMI_RANK", "MPI_LOCALRANKID"}} {
+	for _, names := range [][2]string{
+		{"RANK", "LOCAL_RANK"}, {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"}, {"PMI_RANK", "MPI_LOCALRANKID"},
+	} {
 		rank, err := strconv.Atoi(env[names[0]])
 		inherited := env[names[0]] == c.job.Env[names[0]] && env[names[1]] == c.job.Env[names[1]]
 		if err == nil && rank >= 0 && (!inherited || c.job.Env["TORCHELASTIC_RUN_ID"] != "") {

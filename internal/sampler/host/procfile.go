@@ -55,7 +55,8 @@ func parseStat(line []byte) (fields stat, ok bool) {
 	at := statState
 	// The program's name comes before, in brackets, and may hold anything.
 	for field := range bytes.SplitSeq(line[min(bytes.LastIndexByte(line, ')')+2, len(line)):], []byte(" ")) {
-		if fields[at] = leadingNumber(field); at == statExitSignal {
+		fields[at] = leadingNumber(field)
+		if at == statExitSignal {
 			return fields, true
 		}
 		at++

@@ -21,14 +21,14 @@ const (
 
 // Tree measures the CPU, memory and I/O of a process and its descendants.
 type Tree struct {
-	root      int
-	members   map[int]usage
-	spare     map[int]usage
-	files     map[int]*memberFiles
+	root         int
+	members      map[int]usage
+	spare        map[int]usage
+	files        map[int]*memberFiles
 	newProcesses newProcesses
-	buffer    [1024]byte
-	readAt    record.Time
-	values    record.Values
+	buffer       [1024]byte
+	readAt       record.Time
+	values       record.Values
 }
 
 type memberFiles struct{ stat, io procFile }
@@ -48,7 +48,10 @@ type usage struct {
 
 // NewTree follows the job with the given PID.
 func NewTree(root int) *Tree {
-	t := &Tree{root: root, members: map[int]usage{}, spare: map[int]usage{}, files: map[int]*memberFiles{}, newProcesses: newProcesses{loadavg: procFile{path: "/proc/loadavg"}}}
+	t := &Tree{
+		root: root, members: map[int]usage{}, spare: map[int]usage{}, files: map[int]*memberFiles{},
+		newProcesses: newProcesses{loadavg: procFile{path: "/proc/loadavg"}},
+	}
 	t.follow(root)
 	return t
 }
@@ -82,7 +85,9 @@ func (t *Tree) Values(now record.Time) *record.Values {
 // the child's whole total moves into the member's, so the part that was counted already is taken off.
 func (t *Tree) gain(current map[int]usage) (gained usage) {
 	add := func(u usage, sign float64) {
-		gained.cpuTicks, gained.read, gained.wrote = gained.cpuTicks+sign*u.cpuTicks, gained.read+sign*u.read, gained.wrote+sign*u.wrote
+		gained.cpuTicks = gained.cpuTicks + sign*u.cpuTicks
+		gained.read = gained.read + sign*u.read
+		gained.wrote = gained.wrote + sign*u.wrote
 	}
 	for _, u := range current {
 		add(u, 1)
@@ -101,7 +106,8 @@ func (t *Tree) hasLivingAncestor(u usage, current map[int]usage) bool {
 			return true
 		}
 		var member bool
-		if u, member = t.members[u.parent]; !member {
+		u, member = t.members[u.parent]
+		if !member {
 			break
 		}
 	}
@@ -129,10 +135,12 @@ func (t *Tree) readMembers() (current map[int]usage, residentBytes uint64) {
 		for _, ticks := range fields[statFirstCPUTime : statLastCPUTime+1] {
 			u.cpuTicks += float64(ticks)
 		}
-		if u.read, u.wrote, u.ioKnown = parseIO(files.io.read(t.buffer[:])); !u.ioKnown {
+		u.read, u.wrote, u.ioKnown = parseIO(files.io.read(t.buffer[:]))
+		if !u.ioKnown {
 			u.read, u.wrote = before.read, before.wrote // a zombie's is unreadable
 		}
-		if held++; held > maxHeldOpen {
+		held++
+		if held > maxHeldOpen {
 			files.close()
 		}
 		current[pid] = u

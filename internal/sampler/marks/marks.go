@@ -77,7 +77,8 @@ func parseLine(line string) (mark record.Phase, stampUS int64, err error) {
 		}
 	}
 	if at := strings.IndexAny(line, leadingSplitter); at > 0 {
-		switch rest := strings.TrimLeft(line[at:], leadingSplitter); strings.ToLower(strings.TrimPrefix(line[:at], "--")) {
+		switch rest := strings.TrimLeft(line[at:],
+			leadingSplitter); strings.ToLower(strings.TrimPrefix(line[:at], "--")) {
 		case workWord:
 			work, err := ParseWork(rest)
 			if err != nil {

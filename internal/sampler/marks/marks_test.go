@@ -19,17 +19,21 @@ func TestReadingAsTheJobWrites(t *testing.T) {
 	}
 	reader, written := NewReader(file, anchor), ""
 	var phases []record.Phase
-	for _, more := range []string{"\uFEFFload data\r\n\nwork 2\ntra", "in\n" + strings.Repeat("work=1\n", 20_000), "phase work\nWORK: 0.5"} {
+	for _, more := range []string{
+		"\uFEFFload data\r\n\nwork 2\ntra", "in\n" + strings.Repeat("work=1\n", 20_000), "phase work\nWORK: 0.5",
+	} {
 		written += more
 		if err := os.WriteFile(path, []byte(written), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		marks, ignored := reader.Read(anchor.Now(), strings.HasSuffix(more, "5"))
-		if phases = record.AppendPhases(phases, marks...); ignored != "" {
+		phases = record.AppendPhases(phases, marks...)
+		if ignored != "" {
 			t.Error(ignored)
 		}
 	}
-	if len(phases) != 3 || phases[0].Name != "load data" || *phases[0].Work != 2 || phases[1].Name != "train" || *phases[1].Work != 20_000 || phases[2].Name != "work" || *phases[2].Work != 0.5 {
+	if len(phases) != 3 || phases[0].Name != "load data" || *phases[0].Work != 2 || phases[1].Name != "train" ||
+		*phases[1].Work != 20_000 || phases[2].Name != "work" || *phases[2].Work != 0.5 {
 		t.Errorf("%+v", phases)
 	}
 }
@@ -54,7 +58,8 @@ func FuzzLine(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, line string) {
 		mark, stamp, _ := parseLine(line)
-		if stamp < 0 || !utf8.ValidString(mark.Name) || mark.Work != nil && !(*mark.Work >= 0 && *mark.Work <= largestWork) {
+		if stamp < 0 || !utf8.ValidString(mark.Name) ||
+			mark.Work != nil && !(*mark.Work >= 0 && *mark.Work <= largestWork) {
 			t.Errorf("%q gives %+v", line, mark)
 		}
 	})

@@ -49,7 +49,10 @@ type Feed struct {
 
 // New makes a feed that samples once in each interval.
 func New(interval time.Duration) *Feed {
-	return &Feed{Updates: make(chan Update, 64), orders: make(chan func()), plan: plan{Interval: interval}, start: time.NewTimer(0), retry: firstRetry}
+	return &Feed{
+		Updates: make(chan Update, 64), orders: make(chan func()), plan: plan{Interval: interval},
+		start: time.NewTimer(0), retry: firstRetry,
+	}
 }
 
 // Run returns when ctx has ended and the driver has been let go of.
@@ -82,7 +85,8 @@ func (f *Feed) Release(ctx context.Context, length time.Duration) error {
 	return f.order(ctx, func() error {
 		f.setReleased(true)
 		err := f.stop()
-		if f.start.Stop(); length > 0 {
+		f.start.Stop()
+		if length > 0 {
 			f.start.Reset(length)
 		}
 		return err
@@ -153,7 +157,8 @@ func (f *Feed) launch() {
 	}
 	f.setReleased(false)
 	reader, err := startReader(f.plan)
-	if f.reader = reader; err != nil {
+	f.reader = reader
+	if err != nil {
 		f.tell(Update{Fault: fmt.Errorf("cannot start the reader: %w", err)})
 		f.retryLater()
 	}
@@ -183,7 +188,8 @@ func (f *Feed) relay(m message) {
 // onReaderExit follows the end of a reader.
 func (f *Feed) onReaderExit() {
 	reader := f.reader
-	if f.reader = nil; reader.dismissed {
+	f.reader = nil
+	if reader.dismissed {
 		return
 	}
 	if reader.exit != nil {
@@ -216,7 +222,8 @@ func (f *Feed) stop() error {
 		case <-kill:
 			_ = reader.command.Process.Kill()
 		case <-giveUp:
-			return fmt.Errorf("process %d is stuck in the GPU driver, and holds it until the driver returns", reader.command.Process.Pid)
+			return fmt.Errorf("process %d is stuck in the GPU driver, and holds it until the driver returns",
+				reader.command.Process.Pid)
 		}
 	}
 }
@@ -241,7 +248,8 @@ func startReader(plan plan) (*process, error) {
 	if err == nil {
 		err = command.Start()
 	}
-	if _ = to.Close(); err != nil {
+	_ = to.Close()
+	if err != nil {
 		_ = from.Close()
 		return nil, err
 	}

@@ -24,8 +24,8 @@ func Now() record.Time { return record.Time(clock.MonotonicUS()) }
 // plan is the first line that the reader is told.
 // Each later line on its stdin asks for a listing, and it ends when its stdin does.
 type plan struct {
-	Interval time.Duration
-	Quarantined  map[int]suspects.Quarantine // not nil once a reader has crashed
+	Interval    time.Duration
+	Quarantined map[int]suspects.Quarantine // not nil once a reader has crashed
 }
 
 // message comes from the reader, with one field set.

@@ -90,7 +90,8 @@ func (r *reader) send(m message) {
 }
 
 func (r *reader) run(stop <-chan struct{}) (err error) {
-	if r.driver, err = vendors.OpenWith(r.around); err != nil {
+	r.driver, err = vendors.OpenWith(r.around)
+	if err != nil {
 		return err
 	}
 	defer r.driver.Close()
@@ -160,7 +161,9 @@ func (r *reader) adopt(cards []gpu.Device, askedAt record.Time) {
 			_, sampled := gone[device.UUID]
 			delete(gone, device.UUID)
 			if device.Err == nil && !sampled {
-				t := &tap{uuid: device.UUID, card: device.Card(), index: device.Index, bySensor: map[string]gpu.Extras{}}
+				t := &tap{
+					uuid: device.UUID, card: device.Card(), index: device.Index, bySensor: map[string]gpu.Extras{},
+				}
 				r.sampler.Add(r.added, r.tapped(device, t))
 				r.taps[r.added] = t
 				r.added++
@@ -178,7 +181,10 @@ func (r *reader) sample() *Sample {
 	sample := &Sample{At: taken.Tick.At}
 	for _, row := range taken.Tick.Rows {
 		t := r.taps[row.GPU]
-		reading := Reading{UUID: t.uuid, Card: t.card, Duration: row.Duration, EnergyMethod: row.EnergyMethod, Values: map[record.Metric]float64{}, Extras: t.extras()}
+		reading := Reading{
+			UUID: t.uuid, Card: t.card, Duration: row.Duration, EnergyMethod: row.EnergyMethod,
+			Values: map[record.Metric]float64{}, Extras: t.extras(),
+		}
 		if row.EnergyMethod == record.EnergyIntegrated { // the sampler does not believe the counter
 			delete(reading.Extras, gpu.EnergyTotalMJ)
 		}
@@ -241,15 +247,16 @@ func (r *reader) tapped(device gpu.Device, t *tap) gpu.Device {
 	}
 	const name = "extras"
 	read := source.ExtraReader(device)
-	device.Sensors = append(device.Sensors, gpu.Sensor{Name: name, Period: gpu.DetailPeriod, Delicate: true, Read: func(*gpu.Reading) error {
-		var extras gpu.Extras
-		if r.around == nil {
-			extras = read()
-		} else {
-			_ = r.around(device.Index, func() error { extras = read(); return nil }) // a quarantined card has none
-		}
-		t.set(name, extras)
-		return nil
-	}})
+	device.Sensors = append(device.Sensors,
+		gpu.Sensor{Name: name, Period: gpu.DetailPeriod, Delicate: true, Read: func(*gpu.Reading) error {
+			var extras gpu.Extras
+			if r.around == nil {
+				extras = read()
+			} else {
+				_ = r.around(device.Index, func() error { extras = read(); return nil }) // a quarantined card has none
+			}
+			t.set(name, extras)
+			return nil
+		}})
 	return device
 }

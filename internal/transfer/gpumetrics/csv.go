@@ -18,7 +18,8 @@ const (
 	// HPCLayout is the one in gpu-metrics' HPC guide, with the time added.
 	HPCLayout Layout = "orchestrator,node,job_id,task_rank," + deviceColumns + ",collected_at"
 	// MIGLayout is the 22 columns of gpu-metrics' newer releases.
-	MIGLayout Layout = "orchestrator,node,job_id,task_rank,driver_version," + deviceColumns + ",is_mig_instance,parent_index,mig_profile"
+	MIGLayout Layout = "orchestrator,node,job_id,task_rank,driver_version," + deviceColumns +
+		",is_mig_instance,parent_index,mig_profile"
 )
 
 // CSVWriter writes one snapshot after another, under one header.
@@ -60,11 +61,15 @@ func (w *CSVWriter) Write(s *Snapshot, out io.Writer) error {
 
 func (s *Snapshot) cells(d Device) map[string]table.Cell {
 	e := s.Environment
-	cells := map[string]table.Cell{"orchestrator": string(e.Orchestrator), "node": e.Node, "job_id": e.JobID, "driver_version": s.DriverVersion,
-		"index": int64(d.Index), "uuid": d.UUID, "name": d.Name, "is_mig_instance": d.IsMIGInstance, "collected_at": record.TimeOf(s.CollectedAt)}
+	cells := map[string]table.Cell{
+		"orchestrator": string(e.Orchestrator), "node": e.Node, "job_id": e.JobID, "driver_version": s.DriverVersion,
+		"index": int64(d.Index), "uuid": d.UUID, "name": d.Name, "is_mig_instance": d.IsMIGInstance,
+		"collected_at": record.TimeOf(s.CollectedAt),
+	}
 	for name, value := range map[string]*int64{"gpu_util_pct": d.GPUUtilization, "mem_util_pct": d.MemoryUtilization,
 		"mem_used_mib": d.MemoryUsedMiB, "mem_total_mib": d.MemoryTotalMiB, "temp_c": d.TemperatureCelsius,
-		"power_w": d.PowerDrawWatts, "power_limit_w": d.PowerLimitWatts, "pcie_tx_kbps": d.PCIeTxKBps, "pcie_rx_kbps": d.PCIeRxKBps,
+		"power_w": d.PowerDrawWatts, "power_limit_w": d.PowerLimitWatts, "pcie_tx_kbps": d.PCIeTxKBps,
+		"pcie_rx_kbps":   d.PCIeRxKBps,
 		"nvlink_tx_mbps": d.NVLinkTxMBps, "nvlink_rx_mbps": d.NVLinkRxMBps} {
 		if value != nil {
 			cells[name] = *value

@@ -1,4 +1,5 @@
-// Package gpumetrics speaks the output formats of the tool gpu-metrics. Where that prints 0 for unknown, this prints null.
+// Package gpumetrics speaks the output formats of the tool gpu-metrics.
+// Where that prints 0 for unknown, this prints null.
 package gpumetrics
 
 import (
@@ -58,8 +59,11 @@ type Device struct {
 // NewSnapshot starts one with no devices.
 func NewSnapshot(task record.Task, at record.Time) *Snapshot {
 	return &Snapshot{CollectedAt: at.UTC(), Devices: []Device{},
-		Environment: Environment{task.Orchestrator, task.Node, task.JobID, task.TaskRank, task.PodName, task.Namespace, task.Partition, task.FluxURI,
-			task.JobID != "" || task.Launcher != "" || task.TaskRank != 0}}
+		Environment: Environment{
+			task.Orchestrator, task.Node, task.JobID, task.TaskRank, task.PodName, task.Namespace,
+			task.Partition, task.FluxURI,
+			task.JobID != "" || task.Launcher != "" || task.TaskRank != 0,
+		}}
 }
 
 // Add appends a GPU's readings. A card's slices are numbered as they are added.
@@ -71,9 +75,12 @@ func (s *Snapshot) Add(gpu record.GPU, values *record.Values) {
 		return nil
 	}
 	device := Device{Index: gpu.Index, UUID: gpu.UUID, Name: gpu.Name,
-		GPUUtilization: whole(record.GPUUtil), MemoryUtilization: whole(record.MemUtil), MemoryUsedMiB: whole(record.MemUsed), MemoryTotalMiB: whole(record.MemTotal),
-		TemperatureCelsius: whole(record.Temp), PowerDrawWatts: whole(record.Power), PowerLimitWatts: whole(record.PowerLimit),
-		PCIeTxKBps: whole(record.PCIeTx), PCIeRxKBps: whole(record.PCIeRx), NVLinkTxMBps: whole(record.NVLinkTx), NVLinkRxMBps: whole(record.NVLinkRx)}
+		GPUUtilization: whole(record.GPUUtil), MemoryUtilization: whole(record.MemUtil),
+		MemoryUsedMiB: whole(record.MemUsed), MemoryTotalMiB: whole(record.MemTotal),
+		TemperatureCelsius: whole(record.Temp), PowerDrawWatts: whole(record.Power),
+		PowerLimitWatts: whole(record.PowerLimit),
+		PCIeTxKBps:      whole(record.PCIeTx), PCIeRxKBps: whole(record.PCIeRx), NVLinkTxMBps: whole(record.NVLinkTx),
+		NVLinkRxMBps: whole(record.NVLinkRx)}
 	if gpu.Sharing == record.SharedMIG {
 		device.IsMIGInstance, device.ParentIndex, device.Index = true, gpu.Index, 0
 		for _, other := range s.Devices {

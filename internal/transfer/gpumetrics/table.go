@@ -30,7 +30,9 @@ func (s *Snapshot) Banner() string {
 
 // WriteTable keeps gpu-metrics' columns, and widens one where a value would push the rest out of line.
 func (s *Snapshot) WriteTable(out io.Writer) error {
-	rows := [][]string{{"GPU", "Name", "Util%", "Mem%", "MemUsed", "MemTotal", "Temp", "Power", "PCIeTx", "PCIeRx", "NVLTx", "NVLRx"}}
+	rows := [][]string{
+		{"GPU", "Name", "Util%", "Mem%", "MemUsed", "MemTotal", "Temp", "Power", "PCIeTx", "PCIeRx", "NVLTx", "NVLRx"},
+	}
 	rule := []string{"---"}
 	widths := []int{4, nameWidth, 5, 5, 9, 9, 5, 5, 9, 9, 9, 9}
 	for _, device := range s.Devices {
@@ -77,7 +79,12 @@ func (d Device) tableRow() []string {
 	} else if name == "" {
 		name = "-"
 	}
-	return []string{label, text.Truncate(text.Printable(name), nameWidth), with(d.GPUUtilization, "%"), with(d.MemoryUtilization, "%"),
-		with(d.MemoryUsedMiB, "MiB"), with(d.MemoryTotalMiB, "MiB"), with(d.TemperatureCelsius, "°C"), with(d.PowerDrawWatts, "W"),
-		with(d.PCIeTxKBps, "KB/s"), with(d.PCIeRxKBps, "KB/s"), with(d.NVLinkTxMBps, "MB/s"), with(d.NVLinkRxMBps, "MB/s")}
+	return []string{
+		label, text.Truncate(text.Printable(name), nameWidth), with(d.GPUUtilization, "%"),
+		with(d.MemoryUtilization, "%"),
+		with(d.MemoryUsedMiB, "MiB"), with(d.MemoryTotalMiB, "MiB"), with(d.TemperatureCelsius,
+			"°C"), with(d.PowerDrawWatts, "W"),
+		with(d.PCIeTxKBps, "KB/s"), with(d.PCIeRxKBps, "KB/s"), with(d.NVLinkTxMBps,
+			"MB/s"), with(d.NVLinkRxMBps, "MB/s"),
+	}
 }

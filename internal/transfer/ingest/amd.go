@@ -17,13 +17,16 @@ var (
 				y.arrange()
 			}
 		},
-		names: vocabulary{}.measure(record.GPUUtil, "gfx gfx_util").measure(record.EncoderUtil, "encoder").measure(record.DecoderUtil, "decoder").
+		names: vocabulary{}.measure(record.GPUUtil, "gfx gfx_util").measure(record.EncoderUtil, "encoder").measure(
+			record.DecoderUtil, "decoder").
 			measure(record.PowerLimit, "max_power").measure(energyCounter, "total_energy_consumption").
-			measure(correctedCounter, "total_correctable_count single_bit_ecc").measure(uncorrectedCounter, "total_uncorrectable_count double_bit_ecc").
+			measure(correctedCounter, "total_correctable_count single_bit_ecc").measure(uncorrectedCounter,
+			"total_uncorrectable_count double_bit_ecc").
 			measure(replayCounter, "replay_count pcie_replay"),
 	}
 	rocmSMIDialect = dialect{format: "rocm-smi CSV", vendor: "amd", wrote: func(has func(string) bool) bool {
-		return has("device") && (has("GPU use") || has("Temperature (Sensor") || has("VRAM Total") || has("Average Graphics") || has("Current Socket"))
+		return has("device") && (has("GPU use") || has("Temperature (Sensor") || has("VRAM Total") ||
+			has("Average Graphics") || has("Current Socket"))
 	}}
 )
 
@@ -37,7 +40,8 @@ func addAMDNames(v vocabulary) {
 	v.measure(record.MemTotal, "vram_total_memory:b")
 	v.measure(record.Temp, "edge temperature_sensor_edge hotspot hotspot_temperature temperature_sensor_junction")
 	v.measure(record.MemTemp, "temperature_sensor_memory")
-	v.measure(record.Power, "socket_power current_socket_power average_socket_power current_socket_graphics_package_power average_graphics_package_power")
+	v.measure(record.Power, "socket_power current_socket_power average_socket_power "+
+		"current_socket_graphics_package_power average_graphics_package_power")
 	v.measure(record.PowerLimit, "max_graphics_package_power")
 	v.measure(energyCounter, "accumulated_energy:uj")
 	v.measure(record.SMClock, "gfx_0_clk gfx_clk gfx_clock")

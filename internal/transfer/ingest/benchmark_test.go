@@ -18,24 +18,34 @@ var shapes = []struct {
 	name, header string
 	poll         func(out io.Writer, at time.Time, noise *rand.Rand)
 }{
-	{"smi", "timestamp, index, name, utilization.gpu [%], utilization.memory [%], memory.used [MiB], memory.total [MiB], temperature.gpu, power.draw [W]\n",
+	{
+		"smi",
+		"timestamp, index, name, utilization.gpu [%], utilization.memory [%], memory.used [MiB], memory.total [MiB], " +
+			"temperature.gpu, power.draw [W]\n",
 		func(out io.Writer, at time.Time, noise *rand.Rand) {
 			for gpu := range 8 {
-				_, _ = fmt.Fprintf(out, "%s, %d, NVIDIA H100 80GB HBM3, %d %%, %d %%, %d MiB, 81559 MiB, %d, %.2f W\n", at.Add(time.Duration(gpu)*time.Millisecond).Format("2006/01/02 15:04:05.000"),
-					gpu, noise.IntN(101), noise.IntN(60), 70000+2*noise.IntN(50), 50+noise.IntN(20), 300+400*noise.Float64())
+				_, _ = fmt.Fprintf(out, "%s, %d, NVIDIA H100 80GB HBM3, %d %%, %d %%, %d MiB, 81559 MiB, %d, %.2f W\n",
+					at.Add(time.Duration(gpu)*time.Millisecond).Format("2006/01/02 15:04:05.000"),
+					gpu, noise.IntN(101), noise.IntN(60), 70000+2*noise.IntN(50), 50+noise.IntN(20),
+					300+400*noise.Float64())
 			}
-		}},
+		},
+	},
 	{"narrow", "timestamp, index, utilization.gpu [%], memory.used [MiB], power.draw [W]\n",
 		func(out io.Writer, at time.Time, noise *rand.Rand) {
 			for gpu := range 8 {
-				_, _ = fmt.Fprintf(out, "%s, %d, %d, %d, %.2f\n", at.Format("2006/01/02 15:04:05.000"), gpu, noise.IntN(101), 70000+2*noise.IntN(50), 300+400*noise.Float64())
+				_, _ = fmt.Fprintf(out, "%s, %d, %d, %d, %.2f\n", at.Format("2006/01/02 15:04:05.000"), gpu,
+					noise.IntN(101), 70000+2*noise.IntN(50), 300+400*noise.Float64())
 			}
 		}},
 	{"json", "", func(out io.Writer, at time.Time, noise *rand.Rand) {
-		_, _ = fmt.Fprintf(out, `{"environment":{"orchestrator":"slurm","node":"n1","job_id":"7","task_rank":0},"collected_at":%q,"devices":[`, at.Format(time.RFC3339Nano))
+		_, _ = fmt.Fprintf(out, `{"environment":{"orchestrator":"slurm","node":"n1","job_id":"7","task_rank":0},`+
+			`"collected_at":%q,"devices":[`, at.Format(time.RFC3339Nano))
 		for gpu := range 8 {
-			_, _ = fmt.Fprintf(out, `%s{"Index":%d,"UUID":"GPU-00000000-aaaa-bbbb-cccc-00000000000%[2]d","Name":"NVIDIA H100 80GB HBM3","GPUUtilization":%d,"MemoryUtilization":%d,`+
-				`"MemoryUsedMiB":70000,"MemoryTotalMiB":81559,"TemperatureCelsius":60,"PowerDrawWatts":%d,"PowerLimitWatts":700}`, ","[:min(gpu, 1)], gpu, noise.IntN(101), noise.IntN(60), 300+noise.IntN(400))
+			_, _ = fmt.Fprintf(out, `%s{"Index":%d,"UUID":"GPU-00000000-aaaa-bbbb-cccc-00000000000%[2]d",`+
+				`"Name":"NVIDIA H100 80GB HBM3","GPUUtilization":%d,"MemoryUtilization":%d,`+
+				`"MemoryUsedMiB":70000,"MemoryTotalMiB":81559,"TemperatureCelsius":60,"PowerDrawWatts":%d,`+
+				`"PowerLimitWatts":700}`, ","[:min(gpu, 1)], gpu, noise.IntN(101), noise.IntN(60), 300+noise.IntN(400))
 		}
 		_, _ = io.WriteString(out, "]}\n")
 	}},
@@ -54,7 +64,8 @@ func BenchmarkImport(b *testing.B) {
 			must(b, err)
 			out, noise, size := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 2)), int64(0)
 			_, _ = out.WriteString(shape.header)
-			for at := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC); size < megabytes*1e6; size, _ = file.Seek(0, io.SeekCurrent) {
+			for at := time.Date(2026, 3, 1, 0, 0, 0, 0,
+				time.UTC); size < megabytes*1e6; size, _ = file.Seek(0, io.SeekCurrent) {
 				for range 100 {
 					at = at.Add(time.Second + time.Duration(noise.IntN(20))*time.Millisecond)
 					shape.poll(out, at, noise)

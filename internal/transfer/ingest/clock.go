@@ -68,9 +68,11 @@ func (l *log) timeOf(cell []byte, scale float64) (moment, bool) {
 const serialDays = 86400
 
 func (l *log) parseTime(cell []byte, scale float64) (moment, bool) {
-	compact := len(cell) == len("20060102150405") && cell[0] == '2' && !bytes.ContainsAny(cell, ".,") || len(cell) == len("20060102_150405") && (cell[8] == '_' || cell[8] == ' ')
+	compact := len(cell) == len("20060102150405") && cell[0] == '2' && !bytes.ContainsAny(cell, ".,") ||
+		len(cell) == len("20060102_150405") && (cell[8] == '_' || cell[8] == ' ')
 	if !compact && (len(cell) < 5 || cell[4] != '/' && cell[4] != '-') && bytes.IndexByte(cell, ':') < 0 {
-		if value, unit, ok := parseNumber(cell, unknownMark, false); ok && (len(unit) == 0 || elapsed.units[string(unit)] != 0) {
+		if value, unit, ok := parseNumber(cell, unknownMark, false); ok &&
+			(len(unit) == 0 || elapsed.units[string(unit)] != 0) {
 			return l.timeOfNumber(value, cmp.Or(elapsed.units[string(unit)], scale))
 		}
 	}
@@ -91,10 +93,12 @@ func (l *log) parseTime(cell []byte, scale float64) (moment, bool) {
 func (l *log) timeOfNumber(value, scale float64) (moment, bool) {
 	if scale == serialDays {
 		const daysTo1970 = 25569
-		return moment{l.inZone(record.Time(math.Round((value-daysTo1970)*serialDays*1e3)) * 1e3), absolute}, value > daysTo1970 && value < 1e5
+		return moment{l.inZone(record.Time(math.Round((value-daysTo1970)*serialDays*1e3)) * 1e3), absolute},
+			value > daysTo1970 && value < 1e5
 	}
 	for _, perSecond := range []float64{1, 1e3, 1e6, 1e9} {
-		if seconds := value / perSecond; seconds >= 1e9 && seconds < 4e9 && (scale == 1 || math.Round(scale*perSecond*1e3) == 1e3) {
+		if seconds := value / perSecond; seconds >= 1e9 && seconds < 4e9 &&
+			(scale == 1 || math.Round(scale*perSecond*1e3) == 1e3) {
 			return moment{record.Time(math.Round(seconds * 1e6)), absolute}, true
 		}
 	}
@@ -104,7 +108,8 @@ func (l *log) timeOfNumber(value, scale float64) (moment, bool) {
 func (l *log) dateOf(p *stamp) (time.Time, bool) {
 	c := &l.clock
 	if p.count == 0 && p.month == 0 {
-		if c.usedDate && p.timeOfDay() < c.timeOfDay-time.Hour-time.Minute { // more than the end of summer time takes back
+		// more than the end of summer time takes back
+		if c.usedDate && p.timeOfDay() < c.timeOfDay-time.Hour-time.Minute {
 			c.midnights++
 		}
 		c.usedDate, c.timeOfDay = true, p.timeOfDay()
@@ -162,7 +167,8 @@ func (l *log) inZone(wall record.Time) record.Time {
 		c.usedZone, c.hour, c.offsetsS = true, hour, [2]int{offsetAt(wall.Add(-day)), offsetAt(wall.Add(day))}
 	}
 	before, after := wall-record.Time(c.offsetsS[0])*1e6, wall-record.Time(c.offsetsS[1])*1e6
-	if before != after && offsetAt(after) == c.offsetsS[1] && (offsetAt(before) != c.offsetsS[0] || before < c.last.at.Add(-time.Minute)) {
+	if before != after && offsetAt(after) == c.offsetsS[1] &&
+		(offsetAt(before) != c.offsetsS[0] || before < c.last.at.Add(-time.Minute)) {
 		return after
 	}
 	return before

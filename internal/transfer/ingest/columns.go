@@ -81,7 +81,9 @@ func squash(name string) string {
 // commonNames has the names that mean the same wherever they appear.
 var commonNames = sync.OnceValue(func() vocabulary {
 	v := vocabulary{}
-	for _, add := range []func(vocabulary){addOwnNames, addSMINames, addGPUMetricsNames, addDCGMNames, addAMDNames, addPlainNames} {
+	for _, add := range []func(vocabulary){
+		addOwnNames, addSMINames, addGPUMetricsNames, addDCGMNames, addAMDNames, addPlainNames,
+	} {
 		add(v)
 	}
 	return v
@@ -89,16 +91,20 @@ var commonNames = sync.OnceValue(func() vocabulary {
 
 // addPlainNames has what people call their columns. A unit at the end and the word GPU are tried without.
 func addPlainNames(v vocabulary) {
-	v.add(column{role: timeRole}, `datetime time ts time_utc timestamp_utc utc unix_time timestamp_unix unix_timestamp iso_time wall_time sample_time epoch_time
+	v.add(column{role: timeRole},
+		`datetime time ts time_utc timestamp_utc utc unix_time timestamp_unix unix_timestamp iso_time wall_time sample_time epoch_time
 		elapsed elapsed_time time_elapsed relative_time t seconds secs`)
 	v.add(column{role: dateRole}, "date day")
 	v.label(indexLabel, "gpu_index gpu_id gpu_idx gpu_num gpu_number gpu device_id device_index device card idx id")
 	v.label(nameLabel, "model model_name device_name product product_name")
 	v.label(nodeLabel, "hostname host node_name machine server")
 	v.label(jobLabel, "slurm_job_id")
-	v.measure(record.GPUUtil, "util utilization utilisation gpu_usage gpu_use gpu_load gpu_busy usage load sm_util sm_utilization compute_util")
-	v.measure(record.MemUtil, "mem_util memory_util mem_utilization memory_utilization memory_utilisation util_mem util_memory utilization_mem")
-	v.measure(record.MemUsed, "mem_used used_mem used_memory mem_usage memory_usage vram_used used_vram vram_usage fb_used vram memory mem")
+	v.measure(record.GPUUtil, "util utilization utilisation gpu_usage gpu_use gpu_load gpu_busy usage load sm_util "+
+		"sm_utilization compute_util")
+	v.measure(record.MemUtil, "mem_util memory_util mem_utilization memory_utilization memory_utilisation util_mem "+
+		"util_memory utilization_mem")
+	v.measure(record.MemUsed,
+		"mem_used used_mem used_memory mem_usage memory_usage vram_used used_vram vram_usage fb_used vram memory mem")
 	v.measure(record.MemTotal, "mem_total total_mem total_memory vram_total total_vram")
 	v.measure(memFree, "mem_free free_mem free_memory vram_free free_vram")
 	v.measure(record.Temp, "temp temperature")
@@ -118,7 +124,8 @@ var (
 
 // lookUp finds what a column's name means, first in a format's own vocabulary.
 func lookUp(name string, own vocabulary) column {
-	if name = strings.TrimSpace(name); len(name) > 100 {
+	name = strings.TrimSpace(name)
+	if len(name) > 100 {
 		return column{}
 	}
 	unit := ""
@@ -184,7 +191,8 @@ func ParseColumns(list string) (Columns, error) {
 		name := strings.TrimSpace(item)
 		if at := strings.LastIndexByte(name, '='); at >= 0 {
 			old := strings.TrimSpace(name[:at])
-			if name = strings.TrimSpace(name[at+1:]); lookUp(name, nil).role == ignored && !isSkip(name) && lookUp(old, nil).role != ignored {
+			name = strings.TrimSpace(name[at+1:])
+			if lookUp(name, nil).role == ignored && !isSkip(name) && lookUp(old, nil).role != ignored {
 				old, name = name, old // written the other way round
 			}
 			columns.renamed[renameKey(old)] = name
@@ -208,14 +216,18 @@ func isSkip(name string) bool {
 }
 
 func unknownColumn(name string) error {
-	known := []string{"timestamp", "index", "uuid", "name", "node", "utilization.gpu", "utilization.memory", "memory.used", "memory.total", "temperature.gpu", "power.draw"}
+	known := []string{
+		"timestamp", "index", "uuid", "name", "node", "utilization.gpu", "utilization.memory", "memory.used",
+		"memory.total", "temperature.gpu", "power.draw",
+	}
 	for _, metric := range record.Metrics {
 		known = append(known, metric.Name)
 	}
 	if near := cmdline.Nearest(name, known); near != "" {
 		return fmt.Errorf("unknown column %q; did you mean %s?", name, near)
 	}
-	return fmt.Errorf("unknown column %q; use nvidia-smi's field names, or ours (timestamp, index, gpu_util_pct, mem_used_mib, power_w, …), or - for a column to leave out", name)
+	return fmt.Errorf("unknown column %q; use nvidia-smi's field names, or ours (timestamp, index, gpu_util_pct, "+
+		"mem_used_mib, power_w, …), or - for a column to leave out", name)
 }
 
 // meaningOf applies the OLD=NEW pairs. OLD is a name, with or without its unit, or a position from 1.

@@ -43,7 +43,8 @@ func (l *log) beginsWithHeader() bool {
 	for line := range linesOf(l.sample) {
 		if y := l.csvHeader(line); y != nil && y.width == len(l.Columns.inOrder) {
 			return true
-		} else if cells, _ := likelyCells(line); len(cells) == len(l.Columns.inOrder) && numbersIn(cells)*2 >= len(cells) {
+		} else if cells, _ := likelyCells(line); len(cells) == len(l.Columns.inOrder) &&
+			numbersIn(cells)*2 >= len(cells) {
 			return false
 		}
 	}
@@ -61,11 +62,13 @@ func numbersIn(cells [][]byte) (count int) {
 
 // csvHeader tries each separator, and keeps the one that gives the most known names.
 func (l *log) csvHeader(line []byte) (best *layout) {
-	if line = bytes.TrimLeft(line, "# "); len(line) == 0 || line[0] == '{' || bytes.Contains(line, []byte(`":`)) {
+	line = bytes.TrimLeft(line, "# ")
+	if len(line) == 0 || line[0] == '{' || bytes.Contains(line, []byte(`":`)) {
 		return nil
 	}
 	for _, separator := range separators {
-		if separator != ',' && bytes.IndexByte(line, separator) < 0 || separator == blanks && best != nil && best.width > 1 {
+		if separator != ',' && bytes.IndexByte(line, separator) < 0 ||
+			separator == blanks && best != nil && best.width > 1 {
 			continue
 		}
 		cells := split(nil, line, separator)
@@ -86,7 +89,8 @@ func (l *log) csvHeader(line []byte) (best *layout) {
 		if y != nil && y.width == 1 && line[0] == '"' && bytes.HasSuffix(line, []byte(",")) {
 			continue // an element of a JSON array
 		}
-		if y != nil && (separator != blanks || y.recognised()*3 >= y.width*2 && (y.width > 2 || y.time >= 0)) && (best == nil || y.recognised() > best.recognised()) {
+		if y != nil && (separator != blanks || y.recognised()*3 >= y.width*2 && (y.width > 2 || y.time >= 0)) &&
+			(best == nil || y.recognised() > best.recognised()) {
 			best = y
 		}
 	}
@@ -97,14 +101,18 @@ func (l *log) csvHeader(line []byte) (best *layout) {
 func (l *log) mayBeHeader(line []byte) bool {
 	lower := bytes.ToLower(line)
 	return len(l.Columns.renamed) > 0 || slices.ContainsFunc(
-		[]string{"util", "gpu", "mem", "pow", "pwr", "watt", "temp", "usage", "load", "vram", "clock", "clk", "energy", "dcgm", "gfx", "pci", "ecc", "active"},
+		[]string{
+			"util", "gpu", "mem", "pow", "pwr", "watt", "temp", "usage", "load", "vram", "clock", "clk", "energy",
+			"dcgm", "gfx", "pci", "ecc", "active",
+		},
 		func(part string) bool { return bytes.Contains(lower, []byte(part)) })
 }
 
 func (l *log) layoutOf(names []string, separator byte) *layout {
 	has := func(wanted string) bool {
 		return slices.ContainsFunc(names, func(name string) bool {
-			return hasPrefixFold([]byte(name), wanted) || strings.Contains(wanted, "_") && squash(name) == squash(wanted)
+			return hasPrefixFold([]byte(name), wanted) ||
+				strings.Contains(wanted, "_") && squash(name) == squash(wanted)
 		})
 	}
 	d := dialect{format: handMadeFormat}
@@ -146,17 +154,23 @@ func (t *table) doubtColumns(y *layout, rows []sampleRow) {
 		switch all := numbers(at); {
 		case c.role == labelRole && c.label == indexLabel && len(all) == len(rows) && len(rows) > maxPerPoll:
 			y.meanings[at] = column{} // it numbers the rows
-		case c.role == ignored && y.time < 0 && len(t.Columns.inOrder)+len(t.Columns.renamed) == 0 && isStamp(rows[0].cells[at]):
+		case c.role == ignored && y.time < 0 && len(t.Columns.inOrder)+len(t.Columns.renamed) == 0 &&
+			isStamp(rows[0].cells[at]):
 			y.meanings[at], y.time = column{role: timeRole, scale: 1}, at
 			t.assume("%q was read as the time.", y.names[at])
-		case c.role == timeRole && c.scale == 1 && len(all) > 1 && all[0] > 36526 && all[len(all)-1] < 73000 && all[1]-all[0] < 0.005:
+		case c.role == timeRole && c.scale == 1 && len(all) > 1 && all[0] > 36526 && all[len(all)-1] < 73000 &&
+			all[1]-all[0] < 0.005:
 			y.meanings[at].scale = serialDays
 			t.assume("%q was read as a spreadsheet's date numbers.", y.names[at])
-		case c.role == measureRole && c.slot == record.GPUUtil && c.scale == 1 && len(all) > 0 && all[len(all)-1] <= 1 &&
+		case c.role == measureRole && c.slot == record.GPUUtil && c.scale == 1 && len(all) > 0 &&
+			all[len(all)-1] <= 1 &&
 			slices.ContainsFunc(all, func(v float64) bool { return v > 0 && v < 1 }):
-			t.assume("%q is never above 1, and was read as a percentage. If it is a ratio, use --columns %s.", y.names[at], text.ShellJoin(y.names[at]+"=gpu_util_pct[ratio]"))
+			t.assume("%q is never above 1, and was read as a percentage. If it is a ratio, use --columns %s.",
+				y.names[at], text.ShellJoin(y.names[at]+"=gpu_util_pct[ratio]"))
 		}
-		if c = y.meanings[at]; c.role == measureRole && c.slot < record.MetricCount && c.gpu <= 1 && y.names[at] != record.Metrics[c.slot].Name {
+		c = y.meanings[at]
+		if c.role == measureRole && c.slot < record.MetricCount && c.gpu <= 1 &&
+			y.names[at] != record.Metrics[c.slot].Name {
 			read = append(read, fmt.Sprintf("%q as %s", y.names[at], record.Metrics[c.slot].Name))
 		} else if c.role == ignored && !isSkip(y.names[at]) {
 			unread = append(unread, excerpt([]byte(y.names[at])))
@@ -170,7 +184,8 @@ func (t *table) doubtColumns(y *layout, rows []sampleRow) {
 		t.assume("Not read: %s. Name a column with --columns OLD=NEW.", text.Truncate(strings.Join(unread, ", "), 300))
 	}
 	for _, old := range t.Columns.oldNames() {
-		if _, isPosition := parseIndex(old); !isPosition && !slices.ContainsFunc(y.names, func(name string) bool { return strings.HasPrefix(renameKey(name), old) }) {
+		if _, isPosition := parseIndex(old); !isPosition &&
+			!slices.ContainsFunc(y.names, func(name string) bool { return strings.HasPrefix(renameKey(name), old) }) {
 			t.assume("--columns names %q, which the header does not have.", old)
 		}
 	}
@@ -179,7 +194,8 @@ func (t *table) doubtColumns(y *layout, rows []sampleRow) {
 // likelyCells splits a line of a file with no header.
 func likelyCells(line []byte) (cells [][]byte, separator byte) {
 	for _, separator = range []byte{';', '\t', '|', ',', blanks} {
-		if cells = split(nil, line, separator); len(cells) > 1 {
+		cells = split(nil, line, separator)
+		if len(cells) > 1 {
 			break
 		}
 	}
@@ -193,29 +209,36 @@ func likelyCells(line []byte) (cells [][]byte, separator byte) {
 func (l *log) explainHeaderless() error {
 	for line := range linesOf(l.sample) {
 		cells, separator := likelyCells(line)
-		if count := numbersIn(cells); count == 0 || count*3 < len(cells) || separator == blanks && count*2 < len(cells) {
+		if count := numbersIn(cells); count == 0 || count*3 < len(cells) ||
+			separator == blanks && count*2 < len(cells) {
 			continue
 		} else if isStamp(line) && len(cells) > 2 && separator == blanks {
 			continue
 		}
 		if given := len(l.Columns.inOrder); given > 0 {
-			return fmt.Errorf("--columns names %s, but no row fits them. This one has %d: %s", text.Plural(given, "column"), len(cells), excerpt(line))
+			return fmt.Errorf("--columns names %s, but no row fits them. This one has %d: %s",
+				text.Plural(given, "column"), len(cells), excerpt(line))
 		}
 		names := guessNames(cells)
 		more := ""
 		if !slices.Contains(names, "timestamp") {
-			more = "\nThe rows seem to have no time, so give --interval too (such as --interval 1s), and --gpus N if several GPUs take turns."
+			more = "\nThe rows seem to have no time, so give --interval too (such as --interval 1s), " +
+				"and --gpus N if several GPUs take turns."
 		}
 		return fmt.Errorf("it has no header with names that are known, so its %s cannot be told apart: %s\n"+
-			"Name them in order, as you did for --query-gpu, with - for one to leave out. Only a guess, so check it: --columns %s%s",
+			"Name them in order, as you did for --query-gpu, with - for one to leave out. Only a guess, so check it: "+
+			"--columns %s%s",
 			text.Plural(len(cells), "column"), excerpt(line), strings.Join(names, ","), more)
 	}
 	return nil
 }
 
 func guessNames(cells [][]byte) (names []string) {
-	byUnit := map[string][]string{"%": {"utilization.gpu", "utilization.memory"}, "MiB": {"memory.used", "memory.total"}, "W": {"power.draw", "power.limit"},
-		"MHz": {"clocks.sm", "clocks.mem"}, "text": {"name"}, "time": {"timestamp"}, "uuid": {"uuid"}}
+	byUnit := map[string][]string{
+		"%": {"utilization.gpu", "utilization.memory"}, "MiB": {"memory.used", "memory.total"},
+		"W":   {"power.draw", "power.limit"},
+		"MHz": {"clocks.sm", "clocks.mem"}, "text": {"name"}, "time": {"timestamp"}, "uuid": {"uuid"},
+	}
 	for _, cell := range cells[:min(len(cells), 40)] {
 		value, unit, isNumber := parseNumber(cell, unknownMark, false)
 		kind := string(unit)

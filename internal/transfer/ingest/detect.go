@@ -33,7 +33,8 @@ var formats = []format{
 	{handMadeFormat, "", isCSVHeader, readCSV},
 }
 
-// read takes in a whole log. Decompressing and decoding run ahead of it, where a pipe that blocks cannot hold up Ctrl-C.
+// read takes in a whole log. Decompressing and decoding run ahead of it,
+// where a pipe that blocks cannot hold up Ctrl-C.
 func (l *log) read(ctx context.Context, raw io.Reader) error {
 	digest := xxh3.New()
 	text, feed := io.Pipe()
@@ -43,7 +44,8 @@ func (l *log) read(ctx context.Context, raw io.Reader) error {
 
 	l.in = bufio.NewReaderSize(text, longestLine+1)
 	sample, err := l.in.Peek(longestLine)
-	if l.sample = bytes.Clone(sample); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+	l.sample = bytes.Clone(sample)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
 	if bytes.HasPrefix(sample, parquetMagic) {
@@ -55,7 +57,8 @@ func (l *log) read(ctx context.Context, raw io.Reader) error {
 	if l.err == nil && l.readings == 0 {
 		l.err = l.explainEmpty()
 	}
-	if l.spool.flush(); cmp.Or(l.err, l.spool.err) != nil {
+	l.spool.flush()
+	if cmp.Or(l.err, l.spool.err) != nil {
 		return cmp.Or(l.err, l.spool.err)
 	}
 	l.digest = fmt.Sprintf("%x", digest.Sum128().Bytes())
@@ -115,7 +118,9 @@ func (l *log) detect() (chosen *format) {
 	}
 	most := -1
 	for _, f := range candidates {
-		trial := &log{Options: l.Options, sample: l.sample, in: bufio.NewReaderSize(bytes.NewReader(l.sample), longestLine+1)}
+		trial := &log{
+			Options: l.Options, sample: l.sample, in: bufio.NewReaderSize(bytes.NewReader(l.sample), longestLine+1),
+		}
 		trial.GPUs, trial.Interval, trial.clock.order = 1, time.Second, dayFirst
 		f.read(trial)
 		if trial.format == handMadeFormat && trial.readings*2 < trial.line { // a title can pass for such a header
@@ -140,19 +145,23 @@ func (l *log) explainEmpty() error {
 	case !ended && len(l.sample) == longestLine && l.format == "":
 		return errors.New("line 1 is longer than the limit of 1 MiB; this does not look like a GPU log")
 	case bytes.Contains(l.sample, []byte("NVSMI LOG")) || bytes.Contains(l.sample, []byte("<nvidia_smi_log")):
-		return errors.New("it is from nvidia-smi -q, which cannot be imported. Log with: nvidia-smi --query-gpu=timestamp,index,utilization.gpu,memory.used,power.draw --format=csv -l 1")
+		return errors.New("it is from nvidia-smi -q, which cannot be imported. Log with: " +
+			"nvidia-smi --query-gpu=timestamp,index,utilization.gpu,memory.used,power.draw --format=csv -l 1")
 	}
-	if l.format == "" || l.format == handMadeFormat && len(l.skipped) > 0 && !slices.ContainsFunc(l.skipped, func(t *tally) bool { return t.what != notReading }) {
+	if l.format == "" || l.format == handMadeFormat && len(l.skipped) > 0 &&
+		!slices.ContainsFunc(l.skipped, func(t *tally) bool { return t.what != notReading }) {
 		if err := l.explainHeaderless(); err != nil {
 			return err
 		}
 	}
 	if l.format == "" {
-		return fmt.Errorf("it is not a GPU log in a format that is known (see gpureport import --help). It begins: %s", excerpt(first))
+		return fmt.Errorf("it is not a GPU log in a format that is known (see gpureport import --help). It begins: %s",
+			excerpt(first))
 	}
 	message := "it has no readings, though it looks like " + l.format + "."
 	if l.unfilled > 0 {
-		message = fmt.Sprintf("it has no readings: no row with as many columns follows the header on line %d.", l.unfilled)
+		message = fmt.Sprintf("it has no readings: no row with as many columns follows the header on line %d.",
+			l.unfilled)
 	}
 	if len(l.skipped) > 0 {
 		message += " " + l.skips()
@@ -187,12 +196,14 @@ func (l *log) anchor() {
 		l.assume("The log has no dates, so it was taken to end when %s; --start says when it began.", ends)
 	case l.clock.usedDate && start == 0:
 		l.shift = l.shift.Add(-time.Duration(l.clock.midnights) * day)
-		l.assume("The log has times but no dates, so it was taken to end on %s; --start gives the day it began.", l.modified.In(l.zone()).Format(time.DateOnly))
+		l.assume("The log has times but no dates, so it was taken to end on %s; --start gives the day it began.",
+			l.modified.In(l.zone()).Format(time.DateOnly))
 	case !l.clock.usedDate && start != 0 && l.clock.order == unsettled:
 		l.assume("The log has its own dates, so --start was not used.")
 	}
 	if l.clock.usedZone && l.kind == absolute && l.Zone == nil {
-		l.assume("Times have no zone, and were read as this machine's (%s); --tz says otherwise.", l.first.UTC().Local().Format("MST"))
+		l.assume("Times have no zone, and were read as this machine's (%s); --tz says otherwise.",
+			l.first.UTC().Local().Format("MST"))
 	}
 	if l.first == l.last {
 		l.assume("It has one poll, which spans no time, so there are no means; gpureport export shows its values.")
@@ -204,7 +215,8 @@ func (l *log) anchor() {
 
 // open gives a log's bytes. Its name - is stdin.
 func (l *log) open() (io.ReadCloser, error) {
-	if l.modified = time.Now(); l.name == "-" {
+	l.modified = time.Now()
+	if l.name == "-" {
 		return io.NopCloser(os.Stdin), nil
 	}
 	file, err := os.Open(l.name)

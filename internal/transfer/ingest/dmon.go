@@ -9,17 +9,21 @@ import (
 )
 
 var dmonNames = vocabulary{}.measure(record.GPUUtil, "sm").measure(record.MemUtil, "mem").measure(record.MemUsed, "fb").
-	measure(record.Temp, "gtemp").measure(record.MemTemp, "mtemp").measure(record.EncoderUtil, "enc").measure(record.DecoderUtil, "dec").
-	measure(record.MemClock, "mclk").measure(record.SMClock, "pclk").measure(record.PCIeRx, "rxpci:mb/s").measure(record.PCIeTx, "txpci:mb/s").
+	measure(record.Temp, "gtemp").measure(record.MemTemp, "mtemp").measure(record.EncoderUtil, "enc").measure(
+	record.DecoderUtil, "dec").
+	measure(record.MemClock, "mclk").measure(record.SMClock, "pclk").measure(record.PCIeRx, "rxpci:mb/s").measure(
+	record.PCIeTx, "txpci:mb/s").
 	measure(correctedCounter, "sbecc").measure(uncorrectedCounter, "dbecc").measure(replayCounter, "pci").
-	measure(record.SMActive, "smutil").measure(record.SMOccupancy, "smocc").measure(record.TensorActive, "mmaact").measure(record.DRAMActive, "dram")
+	measure(record.SMActive, "smutil").measure(record.SMOccupancy, "smocc").measure(record.TensorActive,
+	"mmaact").measure(record.DRAMActive, "dram")
 
 func isDmonHeader(l *log, line []byte) bool { return l.dmonHeader(line) != nil }
 
 // readDmon reads nvidia-smi dmon, with or without -o DT and --format csv.
 func readDmon(l *log) {
 	(&table{log: l, headerOf: l.dmonHeader, prepare: func(cells [][]byte) [][]byte {
-		if len(cells) > 1 && bytes.HasPrefix(cells[0], []byte("#")) && slices.ContainsFunc(cells, func(cell []byte) bool { return strings.EqualFold(string(bytes.TrimLeft(cell, "# ")), "idx") }) {
+		if len(cells) > 1 && bytes.HasPrefix(cells[0], []byte("#")) && slices.ContainsFunc(cells,
+			func(cell []byte) bool { return strings.EqualFold(string(bytes.TrimLeft(cell, "# ")), "idx") }) {
 			return nil // the units
 		}
 		return cells

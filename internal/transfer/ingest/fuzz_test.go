@@ -33,17 +33,19 @@ func fuzzImport(f *testing.F, seeds ...string) {
 		makers := rowMakers{}
 		for _, piece := range p.pieces {
 			last := record.Time(math.MinInt64)
-			must(t, piece.produce(t.Context(), makers.of(piece, readings), &record.Facts{End: &record.End{}}, func(tick *record.Tick) error {
-				for _, row := range tick.Rows {
-					util, _ := row.Values.Get(record.GPUUtil)
-					joules, _ := row.Values.Get(record.Energy)
-					if tick.At < last || row.Duration < 0 || util < 0 || util > record.Metrics[record.GPUUtil].Most || joules < 0 {
-						return fmt.Errorf("at %s, after %s: %+v", tick.At, last, row)
+			must(t, piece.produce(t.Context(), makers.of(piece, readings), &record.Facts{End: &record.End{}},
+				func(tick *record.Tick) error {
+					for _, row := range tick.Rows {
+						util, _ := row.Values.Get(record.GPUUtil)
+						joules, _ := row.Values.Get(record.Energy)
+						if tick.At < last || row.Duration < 0 || util < 0 ||
+							util > record.Metrics[record.GPUUtil].Most || joules < 0 {
+							return fmt.Errorf("at %s, after %s: %+v", tick.At, last, row)
+						}
 					}
-				}
-				last = tick.At
-				return nil
-			}))
+					last = tick.At
+					return nil
+				}))
 		}
 		for s, m := range makers {
 			if !m.cursor.done() {
@@ -77,19 +79,24 @@ func FuzzOwnExport(f *testing.F) {
 	must(f, err)
 	sealed, err := os.ReadFile(runsIn(f, dir)[0].First().Files[0].Path)
 	must(f, err)
-	fuzzImport(f, string(sealed), gzipped("collected_at,duration_s,recording_id,uuid,energy_j\n2026-03-14T09:30:00Z,1,r,GPU-a,5\n"),
-		`[{"collected_at":"2026-03-14T09:30:00Z","duration_s":1,"recording_id":"r","uuid":"GPU-a","energy_j":5,"energy_method":"integrated"}]`)
+	fuzzImport(f, string(sealed),
+		gzipped("collected_at,duration_s,recording_id,uuid,energy_j\n2026-03-14T09:30:00Z,1,r,GPU-a,5\n"),
+		`[{"collected_at":"2026-03-14T09:30:00Z","duration_s":1,"recording_id":"r","uuid":"GPU-a","energy_j":5,`+
+			`"energy_method":"integrated"}]`)
 }
 
 func FuzzCell(f *testing.F) {
-	for _, seed := range []string{"1.234,5 W", "24,576", "1e3", "Sat 14 Mar 2026 03:30:05 PM CET", "2026-03-14T20:00:05+05:30"} {
+	for _, seed := range []string{
+		"1.234,5 W", "24,576", "1e3", "Sat 14 Mar 2026 03:30:05 PM CET", "2026-03-14T20:00:05+05:30",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, cell string) {
 		for _, mark := range []decimalMark{unknownMark, pointMark, commaMark} {
 			var v values
 			m := newMeasure(record.Power, 1)
-			if known := m.read([]byte(cell), mark, &v) == isValue; known != v.has(record.Power) || !(v.of[record.Power] >= 0 && v.of[record.Power] <= record.Metrics[record.Power].Most) {
+			if known := m.read([]byte(cell), mark, &v) == isValue; known != v.has(record.Power) ||
+				!(v.of[record.Power] >= 0 && v.of[record.Power] <= record.Metrics[record.Power].Most) {
 				t.Fatalf("%q gave %v", cell, v.of[record.Power])
 			}
 		}

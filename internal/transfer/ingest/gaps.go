@@ -12,7 +12,7 @@ const (
 	// neighbours is how many steps on each side give the pace at which a log was being written.
 	neighbours  = 5
 	pacedSteps  = 1001
-	maxGaps    = 100_000
+	maxGaps     = 100_000
 	shortestGap = time.Second // as for the sampler
 	// shortestBreak is the least gap that parts two jobs.
 	shortestBreak = 30 * time.Second
@@ -67,14 +67,16 @@ func (s *stream) findGaps(c *cursor, room int) {
 		at = at.Add(step)
 		pace := calm
 		if isGap(step, calm) {
-			if pace = paceAround(window[:middle], window[middle+1:]); len(window) == 1 {
+			pace = paceAround(window[:middle], window[middle+1:])
+			if len(window) == 1 {
 				pace = cmp.Or(s.origin.log.Interval, pace)
 			}
 		}
 		if s.origin.log.kind == untimed {
 			pace = s.origin.log.Interval
 		}
-		if calm = min(step, max(pace, shortestGap)); isGap(step, pace) {
+		calm = min(step, max(pace, shortestGap))
+		if isGap(step, pace) {
 			s.gaps, calm = append(s.gaps, at), 0
 		} else if len(paced) < pacedSteps {
 			paced = append(paced, step)
@@ -83,7 +85,8 @@ func (s *stream) findGaps(c *cursor, room int) {
 			current.interval, paced = median(paced), paced[:0]
 			s.stretches, current.From = append(s.stretches, current), at
 		}
-		if current.To = at; middle < neighbours {
+		current.To = at
+		if middle < neighbours {
 			middle++
 		} else {
 			window = window[:copy(window, window[1:])]

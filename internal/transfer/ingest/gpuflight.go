@@ -8,9 +8,12 @@ import (
 )
 
 var gpuFlightNames = vocabulary{}.label(indexLabel, "id device_id").add(column{role: ignored, scale: 1}, "pci_bus").
-	measure(record.GPUUtil, "util_gpu gpu_util").measure(record.MemUtil, "util_mem mem_util").measure(record.MemUsed, "used_mib").
-	measure(record.MemTotal, "total_mib").measure(record.Power, "power_mw:mw").measure(record.SMClock, "clk_sm clock_sm").
-	measure(record.MemClock, "clk_mem clock_mem").measure(record.MemTemp, "temp_mem_c").measure(energyCounter, "energy_uj:uj").
+	measure(record.GPUUtil, "util_gpu gpu_util").measure(record.MemUtil, "util_mem mem_util").measure(record.MemUsed,
+	"used_mib").
+	measure(record.MemTotal, "total_mib").measure(record.Power, "power_mw:mw").measure(record.SMClock,
+	"clk_sm clock_sm").
+	measure(record.MemClock, "clk_mem clock_mem").measure(record.MemTemp, "temp_mem_c").measure(energyCounter,
+	"energy_uj:uj").
 	measure(record.PCIeRx, "pcie_rx_bw:b/s").measure(record.PCIeTx, "pcie_tx_bw:b/s").
 	measure(correctedCounter, "ecc_corrected").measure(uncorrectedCounter, "ecc_uncorrected")
 
@@ -20,10 +23,12 @@ type session struct {
 	devices map[string]labels
 }
 
-// takeGPUFlight reads its early system_sample records and its later device_metric_batch ones. The rest are about kernels.
+// takeGPUFlight reads its early system_sample records and its later device_metric_batch ones.
+// The rest are about kernels.
 func (r *jsonReader) takeGPUFlight(object node) bool {
 	kind := strings.ToLower(string(r.text(r.child(object, "type"))))
-	if kind == "" || !slices.ContainsFunc([]string{"ts_ns", "session_id", "base_time_ns", "pid"}, func(key string) bool { return r.child(object, key) != none }) {
+	if kind == "" || !slices.ContainsFunc([]string{"ts_ns", "session_id", "base_time_ns", "pid"},
+		func(key string) bool { return r.child(object, key) != none }) {
 		return false
 	}
 	r.format = "GPUFlight"
@@ -39,7 +44,8 @@ func (r *jsonReader) takeGPUFlight(object node) bool {
 	case "init", "job_start":
 		s.host = labels{}.with(nodeLabel, r.text(r.child(object, "hostname")))
 		for device := range r.children(r.child(object, "devices")) {
-			s.devices[string(r.text(r.child(device, "id")))] = labels{}.with(uuidLabel, r.text(r.child(device, "uuid"))).with(nameLabel, r.text(r.child(device, "name")))
+			s.devices[string(r.text(r.child(device, "id")))] = labels{}.with(uuidLabel,
+				r.text(r.child(device, "uuid"))).with(nameLabel, r.text(r.child(device, "name")))
 		}
 	case "system_sample", "system_start", "system_stop", "scope_sample":
 		at, _, ok := parseNumber(r.text(r.child(object, "ts_ns")), pointMark, true)
@@ -72,7 +78,8 @@ func (r *jsonReader) takeBatch(batch node, s *session) {
 		r.labels, r.values.known = append(r.labels[:0], s.host...), slotSet{}
 		for i, f := range fields {
 			text := r.text(row + 1 + node(i))
-			if r.gatherValue(f, text, &reading{}); f.role == labelRole && f.label == indexLabel {
+			r.gatherValue(f, text, &reading{})
+			if f.role == labelRole && f.label == indexLabel {
 				r.labels = append(r.labels, s.devices[string(text)]...)
 			}
 		}
@@ -87,6 +94,7 @@ func (r *jsonReader) addFlight(nanoseconds float64, timed bool) {
 		r.skip("no readable time")
 		return
 	}
-	r.values.clearZeros(record.MemTotal, record.Temp, record.MemTemp, record.Power, record.SMClock, record.MemClock, energyCounter)
+	r.values.clearZeros(record.MemTotal, record.Temp, record.MemTemp, record.Power, record.SMClock,
+		record.MemClock, energyCounter)
 	r.add(r.stream(r.labels), when, slotSet{}, &r.values)
 }

@@ -51,7 +51,8 @@ func (r *jsonReader) takeSnapshot(object node) bool {
 	for device := range r.children(devices) {
 		found := shared
 		r.labels, r.values.known = r.labels[:environment], slotSet{}
-		if r.gather(device, &noNames, &found); found.present.empty() {
+		r.gather(device, &noNames, &found)
+		if found.present.empty() {
 			continue
 		}
 		s := r.stream(r.labels)

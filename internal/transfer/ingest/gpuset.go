@@ -60,7 +60,9 @@ func (k labels) withIndex(index int) labels {
 func (k labels) texts() (texts [labelCount]string) {
 	for len(k) > 0 {
 		l, value := k[0], trim(tidy(k[2:2+int(k[1])]))
-		if k = k[2+int(k[1]):]; texts[l] == "" && (!isNull(value) || label(l) >= nodeLabel && len(value) > 0 && isLetter(value[0]) && string(value) != "N/A") {
+		k = k[2+int(k[1]):]
+		if texts[l] == "" && (!isNull(value) ||
+			label(l) >= nodeLabel && len(value) > 0 && isLetter(value[0]) && string(value) != "N/A") {
 			texts[l] = string(value)
 		}
 	}
@@ -149,7 +151,8 @@ func (l *log) stream(key labels) *stream {
 	texts[orchestratorLabel] = squash(texts[orchestratorLabel])
 	s := l.streamOf(l.originOf(texts), texts)
 	if l.gpus > maxGPUs {
-		l.refuse("line %d: the log has more than the limit of %d GPUs. If a column was mistaken for the GPU's index, leave it out with --columns NAME=-", l.line, maxGPUs)
+		l.refuse("line %d: the log has more than the limit of %d GPUs. If a column was mistaken for the GPU's index, "+
+			"leave it out with --columns NAME=-", l.line, maxGPUs)
 		return nil
 	}
 	l.byLabels[string(key)] = s
@@ -165,14 +168,20 @@ func (l *log) originOf(texts [labelCount]string) *origin {
 	if o.exported {
 		unguardFormulas(texts[:])
 	}
-	o.Task = record.Task{RunID: texts[runIDLabel], RunName: texts[runNameLabel], Orchestrator: record.Orchestrator(texts[orchestratorLabel]),
-		Cluster: texts[clusterLabel], Node: texts[nodeLabel], JobID: texts[jobLabel], StepID: texts[stepLabel], Partition: texts[partitionLabel],
-		FluxURI: texts[fluxURILabel], PodName: texts[podLabel], Namespace: texts[namespaceLabel]}
+	o.Task = record.Task{
+		RunID: texts[runIDLabel], RunName: texts[runNameLabel],
+		Orchestrator: record.Orchestrator(texts[orchestratorLabel]),
+		Cluster:      texts[clusterLabel], Node: texts[nodeLabel], JobID: texts[jobLabel], StepID: texts[stepLabel],
+		Partition: texts[partitionLabel],
+		FluxURI:   texts[fluxURILabel], PodName: texts[podLabel], Namespace: texts[namespaceLabel],
+	}
 	o.Attempt, _ = parseIndex(texts[attemptLabel])
 	o.TaskRank, o.hasRank = parseIndex(texts[rankLabel])
 	o.hasRank = o.hasRank && (o.TaskRank > 0 || o.JobID != "") // gpu-metrics prints 0 where there are no ranks
-	if !slices.Contains([]record.Orchestrator{record.Slurm, record.Flux, record.Kubernetes, record.Standalone}, o.Orchestrator) {
-		if o.Orchestrator = record.Standalone; o.PodName != "" {
+	if !slices.Contains([]record.Orchestrator{record.Slurm, record.Flux, record.Kubernetes, record.Standalone},
+		o.Orchestrator) {
+		o.Orchestrator = record.Standalone
+		if o.PodName != "" {
 			o.Orchestrator = record.Kubernetes
 		}
 	}
@@ -199,7 +208,13 @@ func (l *log) streamOf(o *origin, texts [labelCount]string) *stream {
 	}
 	s := o.byID[id]
 	if s == nil {
-		s = &stream{origin: o, sliceID: slice, GPU: record.GPU{UUID: uuid, Index: index, Allocated: true, ParentUUID: texts[parentUUIDLabel], Sharing: texts[sharingLabel]}}
+		s = &stream{
+			origin: o, sliceID: slice,
+			GPU: record.GPU{
+				UUID: uuid, Index: index, Allocated: true, ParentUUID: texts[parentUUIDLabel],
+				Sharing: texts[sharingLabel],
+			},
+		}
 		if isSlice || slice != "" {
 			s.Sharing, s.parentIndex = record.SharedMIG, cmp.Or(texts[parentIndexLabel], texts[indexLabel], "-1")
 		}
@@ -207,7 +222,8 @@ func (l *log) streamOf(o *origin, texts [labelCount]string) *stream {
 	}
 	o.byID[id], o.byID[place] = s, s
 	if s.Name == "" {
-		if s.Name = texts[nameLabel]; slice != "" {
+		s.Name = texts[nameLabel]
+		if slice != "" {
 			s.Name = strings.TrimSpace(s.Name + " MIG " + texts[profileLabel])
 		}
 	}
@@ -267,7 +283,8 @@ func (o *origin) identify() {
 	}
 	o.streams = slices.DeleteFunc(o.streams, func(s *stream) bool {
 		if cards[s.ParentUUID] {
-			o.log.assume("The log has both whole cards and their MIG slices. The slices were left out, so that each card counts once.")
+			o.log.assume("The log has both whole cards and their MIG slices. The slices were left out, " +
+				"so that each card counts once.")
 		}
 		return s.rows == 0 || cards[s.ParentUUID]
 	})

@@ -202,7 +202,8 @@ func (r *Request) finishNotes(l *log, makers rowMakers, facts *record.Facts) {
 		l.assume("Left out %s with the time and values of another.", text.Plural(repeats, "reading"))
 	}
 	if ties > 0 {
-		l.assume("Kept %s with the time of another of the same GPU. Such rows count towards peaks, but stand for no time; if the stamps are too coarse, give --interval.", text.Plural(ties, "reading"))
+		l.assume("Kept %s with the time of another of the same GPU. Such rows count towards peaks, "+
+			"but stand for no time; if the stamps are too coarse, give --interval.", text.Plural(ties, "reading"))
 	}
 	for _, note := range l.all() {
 		if !r.Temporary {
@@ -215,10 +216,15 @@ func (r *Request) finishNotes(l *log, makers rowMakers, facts *record.Facts) {
 func (r *Request) factsOf(p *plan, piece *piece, number int) *record.Facts {
 	o := piece.origin
 	l, start := o.log, piece.From+o.log.shift
-	facts := &record.Facts{FormatVersion: record.FormatVersion, ToolVersion: version.String(), Source: record.SourceImport, Task: o.Task,
+	facts := &record.Facts{
+		FormatVersion: record.FormatVersion, ToolVersion: version.String(), Source: record.SourceImport, Task: o.Task,
 		RecordingID: digestOf(r.User, p.id, l.digest, l.node) + digestOf(strconv.Itoa(number)), Command: []string{},
 		IntervalS: cmp.Or(piece.interval, l.Interval).Seconds(), StartedAt: start, End: &record.End{At: start},
-		Choice: record.Choice{Reason: "every GPU in " + filepath.Base(l.name) + " (" + l.format + ")", Settled: true, Variables: map[string]string{digestKey: l.digest}}}
+		Choice: record.Choice{
+			Reason: "every GPU in " + filepath.Base(l.name) + " (" + l.format + ")", Settled: true,
+			Variables: map[string]string{digestKey: l.digest},
+		},
+	}
 	facts.RunID, facts.RunName, facts.User, facts.Attempt = p.id, p.name, r.User, piece.attempt
 	for _, s := range piece.streams {
 		facts.GPUs = append(facts.GPUs, s.GPU)

@@ -60,7 +60,8 @@ func figures(run *runs.Run) string {
 		parts = append(parts, attempt.Span.Duration().String())
 		for _, m := range attempt.Members {
 			for _, gpu := range m.Totals.GPUs {
-				parts = append(parts, fmt.Sprintf("%d rows, %s %%s, %s J, %s MiB", gpu.Samples, known(&gpu.UtilPctS), known(gpu.EnergyJ), known(gpu.MemUsedPeakMiB)))
+				parts = append(parts, fmt.Sprintf("%d rows, %s %%s, %s J, %s MiB", gpu.Samples, known(&gpu.UtilPctS),
+					known(gpu.EnergyJ), known(gpu.MemUsedPeakMiB)))
 			}
 		}
 	}
@@ -69,7 +70,10 @@ func figures(run *runs.Run) string {
 
 func importText(t *testing.T, contents string, options Options) (run *runs.Run, notes string, err error) {
 	dir := t.TempDir()
-	request := &Request{Options: options, Files: []string{save(t, dir, "log", contents)}, Dir: filepath.Join(dir, "store"), User: "ada", Temporary: true}
+	request := &Request{
+		Options: options, Files: []string{save(t, dir, "log", contents)}, Dir: filepath.Join(dir, "store"),
+		User: "ada", Temporary: true,
+	}
 	result, err := Import(t.Context(), request)
 	if err != nil {
 		if _, statErr := os.Stat(request.Dir); statErr == nil {
@@ -124,9 +128,11 @@ func TestEveryFormatHoweverItIsSaved(t *testing.T) {
 	}
 	ways := map[string]func(string) string{
 		"clean": func(s string) string { return s }, "gzip": gzipped, "upper case": strings.ToUpper,
-		"UTF-16": utf16(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE, no mark": utf16(unicode.BigEndian, unicode.IgnoreBOM),
-		"Windows": func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") }, "CR": strings.NewReplacer("\n", "\r").Replace,
-		"no last line end": strings.TrimSpace,
+		"UTF-16":            utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE, no mark": utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"Windows":           func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") },
+		"CR":                strings.NewReplacer("\n", "\r").Replace,
+		"no last line end":  strings.TrimSpace,
 		"in a job's output": func(s string) string {
 			return "GPU usage\n$ ./monitor.sh\nJos\xe9's job\n" + s + "slurmstepd: error: *** JOB 7 CANCELLED ***\n"
 		},
@@ -135,7 +141,9 @@ func TestEveryFormatHoweverItIsSaved(t *testing.T) {
 	must(t, err)
 	for _, entry := range slices.DeleteFunc(entries, os.DirEntry.IsDir) {
 		for way, change := range ways {
-			t.Run(entry.Name()+"/"+way, func(t *testing.T) { check(t, change(fixture(t, entry.Name())), everyTwoSeconds, theJob) })
+			t.Run(entry.Name()+"/"+way, func(t *testing.T) {
+				check(t, change(fixture(t, entry.Name())), everyTwoSeconds, theJob)
+			})
 		}
 	}
 }
@@ -148,20 +156,24 @@ func TestCSVAsPeopleKeepIt(t *testing.T) {
 	slices.Reverse(reversed)
 	dated := func(date string) string { return strings.ReplaceAll(clean, "2026/03/14", date) }
 	for name, contents := range map[string]string{
-		"semicolons and decimal commas": strings.NewReplacer(", ", ";", ".00 W", ",00 W", "0720 MiB", "0.720 MiB").Replace(clean),
-		"decimal commas among commas":   strings.ReplaceAll(clean, ".00 W", ",00 W"),
-		"tabs and thousands":            strings.NewReplacer(", ", "\t", "30720", "30,720").Replace(clean),
-		"other units":                   strings.NewReplacer("30720 MiB", "30 GiB", "320.00 W", "320000 mW").Replace(clean),
-		"a header before each row":      header + strings.Join(rows, header),
-		"shell output between rows":     header + strings.Join(rows, "epoch 1, loss 0.3, GPU memory ok\n"),
-		"newest first":                  header + strings.Join(reversed, ""),
-		"written twice":                 clean + clean,
-		"a repeated column":             regexp.MustCompile(`(?m)(, [^,\n]+)$`).ReplaceAllString(clean, "$1$1"),
-		"a line break in a name":        strings.Replace(clean, "NVIDIA Example 40GB", "\"NVIDIA\nExample 40GB\"", 1),
-		"day first":                     dated("14/03/2026"), "month first": dated("3/14/26"), "a month's name": dated("14-Mar-2026"), "dots": dated("14.03.2026"),
+		"semicolons and decimal commas": strings.NewReplacer(", ", ";", ".00 W", ",00 W", "0720 MiB",
+			"0.720 MiB").Replace(clean),
+		"decimal commas among commas": strings.ReplaceAll(clean, ".00 W", ",00 W"),
+		"tabs and thousands":          strings.NewReplacer(", ", "\t", "30720", "30,720").Replace(clean),
+		"other units": strings.NewReplacer("30720 MiB", "30 GiB", "320.00 W", "320000 mW").Replace(
+			clean),
+		"a header before each row":  header + strings.Join(rows, header),
+		"shell output between rows": header + strings.Join(rows, "epoch 1, loss 0.3, GPU memory ok\n"),
+		"newest first":              header + strings.Join(reversed, ""),
+		"written twice":             clean + clean,
+		"a repeated column":         regexp.MustCompile(`(?m)(, [^,\n]+)$`).ReplaceAllString(clean, "$1$1"),
+		"a line break in a name":    strings.Replace(clean, "NVIDIA Example 40GB", "\"NVIDIA\nExample 40GB\"", 1),
+		"day first":                 dated("14/03/2026"), "month first": dated("3/14/26"),
+		"a month's name": dated("14-Mar-2026"), "dots": dated("14.03.2026"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			if start := check(t, contents, Options{Zone: time.UTC}, theJob).Span().From.String(); start != "2026-03-14T09:30:00.000000Z" {
+			if start := check(t, contents, Options{Zone: time.UTC}, theJob).Span().From.String(); start !=
+				"2026-03-14T09:30:00.000000Z" {
 				t.Errorf("began at %s", start)
 			}
 		})
@@ -184,12 +196,16 @@ func TestALineCutAnywhereIsSkipped(t *testing.T) {
 func TestAppendedJobsAreAttempts(t *testing.T) {
 	for _, name := range []string{"smi.csv", "smi-no-index.csv", "gpu-metrics.json", "smi-table.log"} {
 		first := fixture(t, name)
-		for _, later := range []*strings.Replacer{strings.NewReplacer("09:30:", "09:40:"), strings.NewReplacer("/14 ", "/28 ", "-14T", "-28T", "Mar 14", "Mar 28")} {
+		for _, later := range []*strings.Replacer{
+			strings.NewReplacer("09:30:", "09:40:"),
+			strings.NewReplacer("/14 ", "/28 ", "-14T", "-28T", "Mar 14", "Mar 28"),
+		} {
 			check(t, first+first[:12]+"\n"+later.Replace(first), Options{}, theJob+" | "+theJob, "several jobs")
 		}
 	}
 	glued := fixture(t, "smi.csv")
-	check(t, glued+"2026/03/14 09:3"+strings.ReplaceAll(glued, "09:30:", "11:30:"), Options{}, theJob+" | "+theJob, "line 10 (cut short)")
+	check(t, glued+"2026/03/14 09:3"+strings.ReplaceAll(glued, "09:30:", "11:30:"), Options{}, theJob+" | "+theJob,
+		"line 10 (cut short)")
 	check(t, fixture(t, "wide.csv")+fixture(t, "wide.csv"), Options{}, theJob+" | "+theJob, "starts again")
 }
 
@@ -203,36 +219,45 @@ func rowsAt(seconds ...int) string {
 
 func TestGaps(t *testing.T) {
 	check(t, rowsAt(0, 1, 2, 3, 13, 14, 15, 16), Options{}, "16s | 8 rows, 6 %s, 6 J, no MiB")
-	run := check(t, rowsAt(0, 1, 2, 3, 4, 5, 9000, 9060, 9120, 9180, 9240), Options{}, "5s | 6 rows, 5 %s, 5 J, no MiB | 4m0s | 5 rows, 240 %s, 240 J, no MiB")
+	run := check(t, rowsAt(0, 1, 2, 3, 4, 5, 9000, 9060, 9120, 9180, 9240), Options{},
+		"5s | 6 rows, 5 %s, 5 J, no MiB | 4m0s | 5 rows, 240 %s, 240 J, no MiB")
 	if fast, slow := run.Members[0].IntervalS, run.Members[1].IntervalS; fast != 1 || slow != 60 {
 		t.Errorf("intervals of %g and %g s", fast, slow)
 	}
 }
 
 func TestCoarseStampsAreSpreadByTheInterval(t *testing.T) {
-	check(t, regexp.MustCompile(`:\d\d\.\d+,`).ReplaceAllString(fixture(t, "smi.csv"), ","), everyTwoSeconds, theJob, "share a stamp")
+	check(t, regexp.MustCompile(`:\d\d\.\d+,`).ReplaceAllString(fixture(t, "smi.csv"), ","), everyTwoSeconds,
+		theJob, "share a stamp")
 }
 
 func TestColumnsOfOtherNames(t *testing.T) {
-	check(t, strings.Replace(fixture(t, "hand-made.csv"), "Time", "Zeit", 1), Options{}, theJob, `"Zeit" was read as the time`)
-	check(t, regexp.MustCompile(`#.*\n`).ReplaceAllString(fixture(t, "dmon.log"), ""), columns(t, "date,time,gpu,pwr,gtemp,mtemp,sm,mem,fb,rxpci"), theJob)
+	check(t, strings.Replace(fixture(t, "hand-made.csv"), "Time", "Zeit", 1), Options{}, theJob,
+		`"Zeit" was read as the time`)
+	check(t, regexp.MustCompile(`#.*\n`).ReplaceAllString(fixture(t, "dmon.log"), ""),
+		columns(t, "date,time,gpu,pwr,gtemp,mtemp,sm,mem,fb,rxpci"), theJob)
 }
 
 func TestUnknownIsNotZero(t *testing.T) {
-	for _, null := range []string{"[N/A]", "N/A", "[Not Supported]", "[Unknown Error]", "", "nan", "-", "2147483634", "9223372036854775794", "140737488355330.0", "ERR!"} {
+	for _, null := range []string{
+		"[N/A]", "N/A", "[Not Supported]", "[Unknown Error]", "", "nan", "-", "2147483634", "9223372036854775794",
+		"140737488355330.0", "ERR!",
+	} {
 		log := "timestamp, utilization.gpu [%], power.draw [W], index\n"
 		for second := range 3 {
 			log += fmt.Sprintf("2026/03/14 09:30:0%d.000, 50, %s, 0\n", second, null)
 		}
 		check(t, log, Options{}, "2s | 3 rows, 100 %s, no J, no MiB")
 	}
-	check(t, strings.Replace(rowsAt(0, 1, 2), "1,0,1,1", "1,0,250,1", 1), Options{}, "2s | 3 rows, 1 %s, 2 J, no MiB", `"250"`, "line 3")
+	check(t, strings.Replace(rowsAt(0, 1, 2), "1,0,1,1", "1,0,250,1", 1), Options{}, "2s | 3 rows, 1 %s, 2 J, no MiB",
+		`"250"`, "line 3")
 }
 
 func TestEnergyFollowsACounterExceptOverAReset(t *testing.T) {
 	log := ""
 	for _, millijoules := range []int{5e9, 5e9 + 150e3, 20e3, 270e3} {
-		log += fmt.Sprintf("DCGM_FI_DEV_POWER_USAGE{gpu=\"0\"} 100\nDCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu=\"0\"} %d\n", millijoules)
+		log += fmt.Sprintf(
+			"DCGM_FI_DEV_POWER_USAGE{gpu=\"0\"} 100\nDCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION{gpu=\"0\"} %d\n", millijoules)
 	}
 	check(t, log, everyTwoSeconds, "6s | 4 rows, 0 %s, 600 J, no MiB")
 }
@@ -242,7 +267,8 @@ func TestACardsPowerCountsOnceAmongItsSlices(t *testing.T) {
 DCGM_FI_DEV_POWER_USAGE{gpu="0",UUID="GPU-a",GPU_I_ID="2"} 100
 DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="0",UUID="GPU-a",GPU_I_ID="2"} 0.25
 `, 2)
-	gpu := check(t, log, everyTwoSeconds, "2s | 2 rows, 0 %s, 200 J, no MiB | 2 rows, 50 %s, no J, no MiB").First().GPUs[1]
+	gpu := check(t, log, everyTwoSeconds,
+		"2s | 2 rows, 0 %s, 200 J, no MiB | 2 rows, 50 %s, no J, no MiB").First().GPUs[1]
 	if gpu.ParentUUID != "GPU-a" || gpu.Sharing != record.SharedMIG {
 		t.Errorf("%+v", gpu)
 	}
@@ -251,7 +277,8 @@ DCGM_FI_PROF_GR_ENGINE_ACTIVE{gpu="0",UUID="GPU-a",GPU_I_ID="2"} 0.25
 func TestTheEnvironmentIsKept(t *testing.T) {
 	for _, name := range []string{"gpu-metrics.json", "gpu-metrics.csv", "gpu-metrics-short.csv"} {
 		m := check(t, fixture(t, name), everyTwoSeconds, theJob).First()
-		if m.Orchestrator != record.Slurm || m.Node != "n7" || m.JobID != "4711" || m.TaskRank != 3 || m.State != record.Imported || !m.GPUs[0].Allocated {
+		if m.Orchestrator != record.Slurm || m.Node != "n7" || m.JobID != "4711" || m.TaskRank != 3 ||
+			m.State != record.Imported || !m.GPUs[0].Allocated {
 			t.Errorf("%s: %+v", name, m.Facts)
 		}
 	}
@@ -265,14 +292,23 @@ func TestARefusalNamesTheFlagThatSettlesIt(t *testing.T) {
 		contents, names string
 		without, with   Options
 	}{
-		"no header":     {headerless, "--columns", Options{}, columns(t, "timestamp,power.draw,memory.used,utilization.gpu")},
-		"unknown names": {"Zeit,Leistung,Speicher,Last\n" + headerless, "--columns", Options{}, columns(t, "Zeit=timestamp,Leistung=power_w,Speicher=mem_used_mib,4=gpu_util_pct")},
-		"no time":       {fixture(t, "dcgmi.txt"), "--interval", Options{}, everyTwoSeconds},
-		"day or month":  {strings.ReplaceAll(unevenly, "2026/03/14", "03/04/2026"), "--start 2026-04-03 or --start 2026-03-04", Options{}, Options{Start: time.Date(2026, 4, 3, 0, 0, 0, 0, time.UTC)}},
-		"which GPU":     {untimed, "--gpus", everyTwoSeconds, Options{Interval: 2 * time.Second, GPUs: 2}},
+		"no header": {
+			headerless, "--columns", Options{}, columns(t, "timestamp,power.draw,memory.used,utilization.gpu"),
+		},
+		"unknown names": {
+			"Zeit,Leistung,Speicher,Last\n" + headerless, "--columns", Options{},
+			columns(t, "Zeit=timestamp,Leistung=power_w,Speicher=mem_used_mib,4=gpu_util_pct"),
+		},
+		"no time": {fixture(t, "dcgmi.txt"), "--interval", Options{}, everyTwoSeconds},
+		"day or month": {
+			strings.ReplaceAll(unevenly, "2026/03/14", "03/04/2026"), "--start 2026-04-03 or --start 2026-03-04",
+			Options{}, Options{Start: time.Date(2026, 4, 3, 0, 0, 0, 0, time.UTC)},
+		},
+		"which GPU": {untimed, "--gpus", everyTwoSeconds, Options{Interval: 2 * time.Second, GPUs: 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if _, _, err := importText(t, c.contents, c.without); err == nil || !strings.Contains(err.Error(), c.names) {
+			if _, _, err := importText(t, c.contents, c.without); err == nil ||
+				!strings.Contains(err.Error(), c.names) {
 				t.Errorf("want a refusal that names %s, got %v", c.names, err)
 			}
 			check(t, c.contents, c.with, theJob)
@@ -300,17 +336,24 @@ func TestLimits(t *testing.T) {
 func TestStamps(t *testing.T) {
 	berlin, err := ParseZone("Europe/Berlin")
 	must(t, err)
-	for _, written := range []string{"2026/03/14 15:30:05.000", "2026-03-14T14:30:05Z", "2026-03-14 09:30:05-05:00", "2026-03-14T20:00:05+0530", "Sat Mar 14 15:30:05 2026",
-		"Sat 14 Mar 2026 03:30:05 PM CET", "Sat Mar 14 07:30:05 AM PDT 2026", "March 14, 2026 3:30:05 pm", "14.03.2026 15:30:05,0", "20260314_153005", "20260314153005",
-		"2026-03-14_15-30-05", "1773498605", "1773498605000", "1773498605000000000", "1.773498605e9", "Sat, 14 Mar 2026 10:30:05 -0400"} {
+	for _, written := range []string{
+		"2026/03/14 15:30:05.000", "2026-03-14T14:30:05Z", "2026-03-14 09:30:05-05:00", "2026-03-14T20:00:05+0530",
+		"Sat Mar 14 15:30:05 2026",
+		"Sat 14 Mar 2026 03:30:05 PM CET", "Sat Mar 14 07:30:05 AM PDT 2026", "March 14, 2026 3:30:05 pm",
+		"14.03.2026 15:30:05,0", "20260314_153005", "20260314153005",
+		"2026-03-14_15-30-05", "1773498605", "1773498605000", "1773498605000000000", "1.773498605e9",
+		"Sat, 14 Mar 2026 10:30:05 -0400",
+	} {
 		l := &log{Options: Options{Zone: berlin}}
 		if when, ok := l.timeOf([]byte(written), 1); !ok || when.at.String() != "2026-03-14T14:30:05.000000Z" {
 			t.Errorf("%s gave %s, %t", written, when.at, ok)
 		}
 	}
-	summerEnds := "time,gpu,util\n2026-10-25 02:59:58,0,1\n2026-10-25 02:59:59,0,1\n2026-10-25 02:00:00,0,1\n2026-10-25 02:00:01,0,1\n"
+	summerEnds := "time,gpu,util\n2026-10-25 02:59:58,0,1\n2026-10-25 02:59:59,0,1\n2026-10-25 02:00:00,0,1\n" +
+		"2026-10-25 02:00:01,0,1\n"
 	check(t, summerEnds, Options{Zone: berlin}, "3s | 4 rows, 3 %s, no J, no MiB")
-	check(t, "time,gpu,util\n23:59:59,0,1\n00:00:00,0,1\n00:00:01,0,1\n", Options{Zone: time.UTC}, "2s | 3 rows, 2 %s, no J, no MiB", "no dates")
+	check(t, "time,gpu,util\n23:59:59,0,1\n00:00:00,0,1\n00:00:01,0,1\n", Options{Zone: time.UTC},
+		"2s | 3 rows, 2 %s, no J, no MiB", "no dates")
 }
 
 func TestImportingAgain(t *testing.T) {
@@ -325,7 +368,8 @@ func TestImportingAgain(t *testing.T) {
 		for _, run := range all {
 			got = append(got, figures(run))
 		}
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 		return all
@@ -345,7 +389,8 @@ func TestImportingAgain(t *testing.T) {
 			t.Errorf("%d nodes hold %d GPUs", len(run.Members), count)
 		}
 	}
-	if err := do("", save(t, dir, "good.csv", fixture(t, "hand-made.csv")), save(t, dir, "bad.csv", "1,2\n")); err == nil {
+	if err := do("", save(t, dir, "good.csv", fixture(t, "hand-made.csv")),
+		save(t, dir, "bad.csv", "1,2\n")); err == nil {
 		t.Error("imported a log with no header")
 	}
 	if err := do("pair", save(t, dir, "early.csv", strings.ReplaceAll(whole, "/14", "/01"))); err == nil {
@@ -368,7 +413,8 @@ func TestTheSpoolSortsAcrossChunks(t *testing.T) {
 	readings.flush()
 	next := 0
 	for c := readings.read(&s); !c.done(); c.advance() {
-		if c.decode(&v); c.at() != record.Time(next) || v.of[record.Power] != float64(next) {
+		c.decode(&v)
+		if c.at() != record.Time(next) || v.of[record.Power] != float64(next) {
 			t.Fatalf("entry %d is at %d", next, c.at())
 		}
 		next++

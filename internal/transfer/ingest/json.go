@@ -29,7 +29,9 @@ func isJSON(_ *log, line []byte) bool {
 }
 
 func readJSON(l *log) {
-	r := &jsonReader{jsonScanner: jsonScanner{log: l}, fields: map[*vocabulary]map[string]*field{}, sessions: map[string]*session{}}
+	r := &jsonReader{
+		jsonScanner: jsonScanner{log: l}, fields: map[*vocabulary]map[string]*field{}, sessions: map[string]*session{},
+	}
 	r.emit, r.line = r.take, 1
 	for broken := false; r.err == nil; {
 		r.nodes, r.bytes = r.nodes[:0], r.bytes[:0]
@@ -38,7 +40,8 @@ func readJSON(l *log) {
 		case c == 0:
 			return
 		case c == '{' || c == '[' && !broken:
-			if broken = !r.scan(0, 0); broken {
+			broken = !r.scan(0, 0)
+			if broken {
 				r.skipLine(line, "JSON that is broken or cut short")
 				r.resume(r.line > line)
 			} else if c == '{' {
@@ -57,7 +60,8 @@ func readJSON(l *log) {
 
 // resume passes over the rest of a broken line, unless the next object has begun.
 func (r *jsonReader) resume(onNewLine bool) {
-	if r.bytes = r.bytes[:0]; r.peek() != '{' && !onNewLine {
+	r.bytes = r.bytes[:0]
+	if r.peek() != '{' && !onNewLine {
 		r.copyUntil(endsLine)
 	}
 }
@@ -118,7 +122,8 @@ func (r *jsonReader) gatherValue(f *field, text []byte, into *reading) {
 	case timeRole:
 		if into.when.kind == untimed || f.rank < into.timeRank {
 			when, ok := r.timeOf(text, f.scale)
-			if into.badTime = !ok; ok {
+			into.badTime = !ok
+			if ok {
 				into.when, into.timeRank = when, f.rank
 			}
 		}

@@ -9,7 +9,7 @@ import (
 const (
 	deepestNesting = 32
 	largestValue   = 16 << 20
-	maxNodes      = 1 << 20
+	maxNodes       = 1 << 20
 )
 
 // node is a position in a scanner's nodes. A value's members follow it.
@@ -108,7 +108,8 @@ func (s *jsonScanner) scanString() bool {
 		if s.peek() != '\\' {
 			break
 		}
-		if s.window = s.window[1:]; s.peek() == 0 {
+		s.window = s.window[1:]
+		if s.peek() == 0 {
 			return false
 		}
 		s.bytes, s.window, escaped = append(s.bytes, '\\', s.window[0]), s.window[1:], true
@@ -137,13 +138,15 @@ func (s *jsonScanner) scan(key, depth int) bool {
 	case !ok:
 	case c == '{' || c == '[':
 		s.nodes[at].kind = c
-		ok = s.scanMembers(c, depth, c == '[' && (depth == 0 || depth <= 2 && strings.EqualFold(string(s.bytes[key:]), "result")))
+		ok = s.scanMembers(c, depth,
+			c == '[' && (depth == 0 || depth <= 2 && strings.EqualFold(string(s.bytes[key:]), "result")))
 	case c == '"':
 		ok = s.scanString()
 		s.nodes[at].limit = int32(len(s.bytes))
 	default:
 		s.copyUntil(endsWord)
-		if ok = len(s.bytes) > start; string(s.bytes[start:]) != "null" {
+		ok = len(s.bytes) > start
+		if string(s.bytes[start:]) != "null" {
 			s.nodes[at].limit = int32(len(s.bytes))
 		}
 	}

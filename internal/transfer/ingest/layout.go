@@ -54,7 +54,8 @@ type group struct {
 // newLayout gives nil if no column is a measurement.
 func newLayout(names []string, meanings []column, separator byte) *layout {
 	y := &layout{names: names, meanings: meanings, separator: separator, width: len(names)}
-	if y.arrange(); len(y.groups) == 0 {
+	y.arrange()
+	if len(y.groups) == 0 {
 		return nil
 	}
 	return y
@@ -92,7 +93,9 @@ func (y *layout) arrange() {
 		y.groups = slices.DeleteFunc(y.groups, func(g *group) bool { return g.gpu == 0 })
 		slices.SortFunc(y.groups, func(a, b *group) int { return cmp.Compare(a.gpu, b.gpu) })
 	}
-	if naming := slices.DeleteFunc(slices.Clone(y.labels), func(c labelCell) bool { return c.label > serialLabel }); len(naming) == 1 {
+	if naming := slices.DeleteFunc(slices.Clone(y.labels), func(c labelCell) bool {
+		return c.label > serialLabel
+	}); len(naming) == 1 {
 		y.gpuCell = naming[0].at
 	}
 }
@@ -119,7 +122,9 @@ func (y *layout) looksLikeRow(cells [][]byte) bool {
 			counts[g.measures[i].read(cells[g.measures[i].at], y.mark, &scratch)]++
 		}
 	}
-	if len(cells[0]) >= 3 && slices.ContainsFunc([]string{"total", "sum", "mean", "average"}, func(word string) bool { return strings.EqualFold(string(cells[0]), word) }) {
+	if len(cells[0]) >= 3 && slices.ContainsFunc([]string{"total", "sum", "mean", "average"}, func(word string) bool {
+		return strings.EqualFold(string(cells[0]), word)
+	}) {
 		return false
 	}
 	return counts[isBad] == 0 || counts[isValue] >= counts[isBad]

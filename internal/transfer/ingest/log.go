@@ -15,9 +15,9 @@ import (
 // The limits that docs/import.md states.
 const (
 	longestLine = 1 << 20
-	maxColumns = 4096
-	maxHeaders = 1000
-	maxGPUs    = 20_000
+	maxColumns  = 4096
+	maxHeaders  = 1000
+	maxGPUs     = 20_000
 )
 
 // Options settle what a log leaves open. The zero value settles nothing.
@@ -69,7 +69,8 @@ func (l *log) lines() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for l.err == nil && !l.unended {
 			line, err := l.in.ReadSlice('\n')
-			if l.line++; errors.Is(err, bufio.ErrBufferFull) {
+			l.line++
+			if errors.Is(err, bufio.ErrBufferFull) {
 				l.refuse("line %d is longer than the limit of 1 MiB; this does not look like a GPU log", l.line)
 				return
 			} else if l.unended = err != nil; l.unended {
@@ -137,7 +138,8 @@ func (l *log) add(s *stream, when moment, present slotSet, v *values) {
 	l.readings++
 	l.first, l.last = min(l.first, when.at), max(l.last, when.at)
 	s.observe(v, when.at)
-	if l.spool.add(&s.series, when.at, v); l.spool.err != nil {
+	l.spool.add(&s.series, when.at, v)
+	if l.spool.err != nil {
 		l.err = l.spool.err
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	listedLines     = 20
+	listedLines    = 20
 	maxAssumptions = 30
 )
 
@@ -31,7 +31,8 @@ func (t *tally) add(line int) {
 	if t.count > 0 && line == t.last {
 		return
 	}
-	if t.count, t.last = t.count+1, line; len(t.lines) < listedLines {
+	t.count, t.last = t.count+1, line
+	if len(t.lines) < listedLines {
 		t.lines = append(t.lines, line)
 	}
 }
@@ -49,7 +50,8 @@ func (t *tally) where() string {
 }
 
 func (n *notes) assume(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); len(n.assumptions) < maxAssumptions && !slices.Contains(n.assumptions, note) {
+	if note := fmt.Sprintf(format, args...); len(n.assumptions) < maxAssumptions &&
+		!slices.Contains(n.assumptions, note) {
 		n.assumptions = append(n.assumptions, note)
 	}
 }
@@ -89,7 +91,8 @@ func (n *notes) all() []string {
 		all = append(all, n.skips())
 	}
 	if t := n.badCells; t.count > 0 {
-		all = append(all, fmt.Sprintf("Values that are not possible readings, such as %s, were left unknown on %s: %s.", t.what, text.Plural(t.count, "line"), t.where()))
+		all = append(all, fmt.Sprintf("Values that are not possible readings, such as %s, were left unknown on %s: %s.",
+			t.what, text.Plural(t.count, "line"), t.where()))
 	}
 	return all
 }

@@ -33,7 +33,8 @@ func leadingNumber(cell []byte) (value float64, rest []byte, ok bool) {
 	if at == 0 || at > 19 || point == 0 {
 		return 0, nil, false
 	}
-	if value = float64(digits); point > 0 {
+	value = float64(digits)
+	if point > 0 {
 		value /= math.Pow10(at - point - 1)
 	}
 	if at == len(cell) {
@@ -52,7 +53,8 @@ var (
 // parseNumber reads a number as people write it, and returns the unit after it.
 // whole says that the quantity has no use for three decimals, so that 24,576 is in the thousands.
 func parseNumber(cell []byte, mark decimalMark, whole bool) (value float64, unit []byte, ok bool) {
-	if value, unit, ok = leadingNumber(cell); ok && (mark != commaMark || bytes.IndexByte(cell, '.') < 0) {
+	value, unit, ok = leadingNumber(cell)
+	if ok && (mark != commaMark || bytes.IndexByte(cell, '.') < 0) {
 		return value, unit, true
 	}
 	if len(cell) == 0 || len(cell) > 64 || isLetter(cell[0]) || cell[0] == '[' || len(cell) == 1 {
@@ -66,7 +68,8 @@ func parseNumber(cell []byte, mark decimalMark, whole bool) (value float64, unit
 	if last := strings.LastIndexAny(digits, ".,"); last >= 0 {
 		found, integer, fraction := digits[last], digits[:last], digits[last+1:]
 		several := strings.IndexByte(integer, found) >= 0
-		if (several || !strings.ContainsAny(integer, ".,") && isGrouping(found, mark, whole)) && groupedDigits.MatchString(digits) {
+		if (several || !strings.ContainsAny(integer, ".,") && isGrouping(found, mark, whole)) &&
+			groupedDigits.MatchString(digits) {
 			integer, fraction = digits, ""
 		} else if several || strings.ContainsAny(integer, ".,") && !groupedDigits.MatchString(integer) {
 			return 0, nil, false
@@ -110,8 +113,10 @@ func isNull(cell []byte) bool {
 		return false
 	}
 	switch strings.ToLower(string(cell)) {
-	case "--", "---", "?", "n/a", "n.a.", "na", "<na>", "nan", "-nan", "null", "nil", "none", "inf", "+inf", "-inf", "infinity", "-infinity",
-		"err!", "error", "unknown", "unknown error", "not supported", "unsupported", "not available", "not found", "no permission",
+	case "--", "---", "?", "n/a", "n.a.", "na", "<na>", "nan", "-nan", "null", "nil", "none", "inf", "+inf", "-inf",
+		"infinity", "-infinity",
+		"err!", "error", "unknown", "unknown error", "not supported", "unsupported", "not available",
+		"not found", "no permission",
 		"insufficient permissions", "gpu is lost", "gpu requires reset":
 		return true
 	}

@@ -51,11 +51,15 @@ func (t *table) takeRowGroup(group *file.RowGroupReader) error {
 		}
 		switch chunk := chunk.(type) {
 		case *file.Float64ColumnChunkReader:
-			columns[i] = cellsOf(chunk.ReadBatch, func(b []byte, v float64) []byte { return strconv.AppendFloat(b, v, 'f', -1, 64) })
+			columns[i] = cellsOf(chunk.ReadBatch, func(b []byte, v float64) []byte {
+				return strconv.AppendFloat(b, v, 'f', -1, 64)
+			})
 		case *file.Int64ColumnChunkReader:
 			columns[i] = cellsOf(chunk.ReadBatch, func(b []byte, v int64) []byte { return strconv.AppendInt(b, v, 10) })
 		case *file.Int32ColumnChunkReader:
-			columns[i] = cellsOf(chunk.ReadBatch, func(b []byte, v int32) []byte { return strconv.AppendInt(b, int64(v), 10) })
+			columns[i] = cellsOf(chunk.ReadBatch, func(b []byte, v int32) []byte {
+				return strconv.AppendInt(b, int64(v), 10)
+			})
 		case *file.ByteArrayColumnChunkReader:
 			columns[i] = cellsOf(chunk.ReadBatch, func(b []byte, v parquet.ByteArray) []byte { return append(b, v...) })
 		}
@@ -68,7 +72,8 @@ func (t *table) takeRowGroup(group *file.RowGroupReader) error {
 				cells[i], err = next()
 			}
 		}
-		if t.line++; err != nil {
+		t.line++
+		if err != nil {
 			return err
 		} else if problem := t.take(cells); problem != "" {
 			t.skip(problem)
@@ -78,7 +83,9 @@ func (t *table) takeRowGroup(group *file.RowGroupReader) error {
 }
 
 // cellsOf gives a column's values one by one. NULL is empty.
-func cellsOf[T any](read func(int64, []T, []int16, []int16) (int64, int, error), spell func([]byte, T) []byte) func() ([]byte, error) {
+func cellsOf[T any](
+	read func(int64, []T, []int16, []int16) (int64, int, error), spell func([]byte, T) []byte,
+) func() ([]byte, error) {
 	batch, allLevels := make([]T, parquetBatch), make([]int16, parquetBatch)
 	var values []T
 	var levels []int16
@@ -91,7 +98,8 @@ func cellsOf[T any](read func(int64, []T, []int16, []int16) (int64, int, error),
 			}
 			values, levels = batch[:known], allLevels[:rows]
 		}
-		if cell = cell[:0]; levels[0] > 0 || len(values) == len(levels) {
+		cell = cell[:0]
+		if levels[0] > 0 || len(values) == len(levels) {
 			cell, values = spell(cell, values[0]), values[1:]
 		}
 		levels = levels[1:]

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	runPrefix      = "import-"
+	runPrefix     = "import-"
 	maxRecordings = 20_000
 )
 
@@ -56,13 +56,16 @@ func storedImports(dir, user string) []*store.Recording {
 			runDirs = append(runDirs, filepath.Join(userDir, name))
 		}
 	}
-	return slices.DeleteFunc(store.Scan(runDirs, time.Now()).Recordings, func(r *store.Recording) bool { return r.Source != record.SourceImport })
+	return slices.DeleteFunc(store.Scan(runDirs, time.Now()).Recordings, func(r *store.Recording) bool {
+		return r.Source != record.SourceImport
+	})
 }
 
 // wrote reports whether a recording came from this log: the same text, or the same file before it grew.
 func (l *log) wrote(r *store.Recording) bool {
 	v := r.Choice.Variables
-	return v[digestKey] == l.digest || l.path != "" && v[fileKey] == record.MaskText(l.path) && v[firstKey] == l.firstReading() && (v[firstKey] != "" || v[namedKey] != "")
+	return v[digestKey] == l.digest || l.path != "" && v[fileKey] == record.MaskText(l.path) &&
+		v[firstKey] == l.firstReading() && (v[firstKey] != "" || v[namedKey] != "")
 }
 
 func (l *log) firstReading() string {
@@ -92,12 +95,15 @@ func (r *Request) plans(logs []*log, stored []*store.Recording) (plans []*plan) 
 	}
 	for _, p := range plans {
 		fromOurLogs := func(old *store.Recording) bool {
-			return slices.ContainsFunc(p.origins, func(o *origin) bool { return o.log.wrote(old) && (r.Name != "" || o.JobID == old.JobID) })
+			return slices.ContainsFunc(p.origins, func(o *origin) bool {
+				return o.log.wrote(old) && (r.Name != "" || o.JobID == old.JobID)
+			})
 		}
 		if r.Name != "" {
 			p.id = runPrefix + digestOf(r.Name)
 		} else if at := slices.IndexFunc(stored, func(old *store.Recording) bool {
-			return old.Choice.Variables[namedKey] == "" && fromOurLogs(old) && !slices.ContainsFunc(plans, func(other *plan) bool { return other != p && other.id == old.RunID })
+			return old.Choice.Variables[namedKey] == "" && fromOurLogs(old) &&
+				!slices.ContainsFunc(plans, func(other *plan) bool { return other != p && other.id == old.RunID })
 		}); at >= 0 {
 			p.id = stored[at].RunID
 		}
@@ -134,7 +140,8 @@ func (p *plan) nameNodes() {
 	}
 	for _, l := range logs {
 		for _, old := range p.kept {
-			taken[old.Node] = taken[old.Node] || old.Choice.Variables[fileKey] != record.MaskText(l.path) || l.path == ""
+			taken[old.Node] = taken[old.Node] ||
+				old.Choice.Variables[fileKey] != record.MaskText(l.path) || l.path == ""
 		}
 		name := l.title()
 		if l.path != "" && (titles[name] > 1 || taken[name]) {
@@ -196,17 +203,22 @@ func (p *plan) arrange(readings *spool) error {
 				return readings.err
 			}
 			s.findGaps(c, room)
-			if room -= len(s.gaps); room < 0 {
-				return fmt.Errorf("%s: its readings have more than the limit of %s", o.log.name, text.Plural(maxGaps, "gap"))
+			room -= len(s.gaps)
+			if room < 0 {
+				return fmt.Errorf("%s: its readings have more than the limit of %s", o.log.name,
+					text.Plural(maxGaps, "gap"))
 			}
 			s.explain()
 		}
 		pieces := o.pieces()
 		if len(pieces) > 1 {
-			o.log.assume("The readings stop for long, so the log was taken to hold several jobs. Each is an attempt, and the time between them does not count.")
+			o.log.assume("The readings stop for long, so the log was taken to hold several jobs. Each is an attempt, " +
+				"and the time between them does not count.")
 		}
-		if p.pieces = append(p.pieces, pieces...); len(p.pieces) > maxRecordings {
-			return fmt.Errorf("%s: the run would have more than the limit of %s", o.log.name, text.Plural(maxRecordings, "recording"))
+		p.pieces = append(p.pieces, pieces...)
+		if len(p.pieces) > maxRecordings {
+			return fmt.Errorf("%s: the run would have more than the limit of %s", o.log.name,
+				text.Plural(maxRecordings, "recording"))
 		}
 	}
 	return p.numberAttempts()
@@ -222,23 +234,32 @@ func (p *plan) numberAttempts() error {
 	}
 	var parts []part
 	for _, old := range p.kept {
-		parts = append(parts, part{stretch: stretch{record.Span{From: old.StartedAt, To: old.EndedAt()}, old.Interval()}, task: &old.Task, stored: true})
+		parts = append(parts, part{
+			stretch: stretch{record.Span{From: old.StartedAt, To: old.EndedAt()}, old.Interval()},
+			task:    &old.Task, stored: true,
+		})
 	}
 	for _, piece := range p.pieces {
 		shift := piece.origin.log.shift
-		parts = append(parts, part{stretch: stretch{record.Span{From: piece.From + shift, To: piece.To + shift}, piece.interval}, task: &piece.origin.Task, piece: piece})
+		parts = append(parts, part{
+			stretch: stretch{record.Span{From: piece.From + shift, To: piece.To + shift}, piece.interval},
+			task:    &piece.origin.Task, piece: piece,
+		})
 	}
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.From, b.From) })
 	attempt := -1
 	var latest part
 	for i, next := range parts {
 		gap := next.From.Sub(latest.To)
-		if i == 0 || isBreak(gap, min(latest.interval, next.interval)) || gap > 0 && next.task.JobID != latest.task.JobID {
+		if i == 0 || isBreak(gap, min(latest.interval, next.interval)) ||
+			gap > 0 && next.task.JobID != latest.task.JobID {
 			attempt++
 		}
 		attempt = max(attempt, min(next.task.Attempt, maxRecordings))
 		if next.stored && next.task.Attempt != attempt {
-			return fmt.Errorf("run %s has later logs already. Import all its logs in one command, or give another name with --run", text.ShellJoin(p.name))
+			return fmt.Errorf(
+				"run %s has later logs already. Import all its logs in one command, or give another name with --run",
+				text.ShellJoin(p.name))
 		} else if !next.stored {
 			next.piece.attempt = attempt
 		}
@@ -251,7 +272,10 @@ func (p *plan) numberAttempts() error {
 
 // stem is a file's name without the suffixes of logs.
 func stem(name string) string {
-	for _, suffix := range []string{".gz", ".zst", ".bz2", ".csv", ".tsv", ".log", ".txt", ".out", ".json", ".jsonl", ".ndjson", ".prom", ".dmon", ".parquet"} {
+	for _, suffix := range []string{
+		".gz", ".zst", ".bz2", ".csv", ".tsv", ".log", ".txt", ".out", ".json", ".jsonl", ".ndjson", ".prom",
+		".dmon", ".parquet",
+	} {
 		if cut := len(name) - len(suffix); cut > 0 && strings.EqualFold(name[cut:], suffix) && name[cut-1] != '/' {
 			name = name[:cut]
 		}

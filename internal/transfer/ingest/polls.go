@@ -36,11 +36,13 @@ func (l *log) takeDate(line []byte) bool {
 		return false
 	}
 	line = bytes.Trim(line, " \t#=-*")
-	if name, rest, found := bytes.Cut(line, []byte(": ")); found && (hasPrefixFold(name, "time") || hasPrefixFold(name, "date")) {
+	if name, rest, found := bytes.Cut(line, []byte(": ")); found &&
+		(hasPrefixFold(name, "time") || hasPrefixFold(name, "date")) {
 		line = trim(rest)
 	}
 	when, ok := l.timeOf(line, 1)
-	if ok = ok && when.kind == absolute; ok {
+	ok = ok && when.kind == absolute
+	if ok {
 		l.dateLine = when
 		l.dateLines++
 	}
@@ -62,7 +64,8 @@ func (l *log) pollTime(s *stream, present slotSet) moment {
 	s.present.addAll(present)
 	o.poll, l.lastPoll, l.lastJob = max(o.poll, s.poll), max(l.lastPoll, s.poll), o.JobID
 	if s.poll > 0 && l.Interval == 0 {
-		l.refuse("the readings have no time. Give the time between polls, such as --interval 1s, and when the log began with --start if that matters")
+		l.refuse("the readings have no time. Give the time between polls, such as --interval 1s, " +
+			"and when the log began with --start if that matters")
 	}
 	return moment{l.dateLine.at + record.Time(s.poll)*record.Time(l.Interval.Microseconds()), l.dateLine.kind}
 }
@@ -75,7 +78,8 @@ func (l *log) spread(s *stream, at record.Time, present slotSet) record.Time {
 		s.sameStamp, s.present = s.sameStamp+1, slotSet{}
 	}
 	s.present.addAll(present)
-	if offset := time.Duration(s.sameStamp) * l.Interval; offset > 0 && (at%60e6 == 0 && offset < time.Minute || at%1e6 == 0 && offset < time.Second) {
+	if offset := time.Duration(s.sameStamp) * l.Interval; offset > 0 &&
+		(at%60e6 == 0 && offset < time.Minute || at%1e6 == 0 && offset < time.Second) {
 		if s.sameStamp == 1 {
 			l.assume("Polls that share a stamp were put --interval apart.")
 		}
@@ -87,7 +91,8 @@ func (l *log) spread(s *stream, at record.Time, present slotSet) record.Time {
 // unwind puts a job whose elapsed time starts again after the job before it.
 func (l *log) unwind(s *stream, at record.Time) record.Time {
 	if s.rows > 1 && s.rose && at < s.elapsed && at <= s.firstElapsed+(s.elapsed-s.firstElapsed)/2 {
-		if s.lap++; s.lap > len(l.laps) {
+		s.lap++
+		if s.lap > len(l.laps) {
 			l.laps = append(l.laps, l.last.Add(day)-at)
 			l.assume("The elapsed time starts again, so the log holds several jobs. They were put a day apart.")
 		}
@@ -97,7 +102,8 @@ func (l *log) unwind(s *stream, at record.Time) record.Time {
 	} else if at != s.elapsed {
 		s.rose = at > s.elapsed
 	}
-	if s.elapsed = at; s.lap > 0 {
+	s.elapsed = at
+	if s.lap > 0 {
 		return at + l.laps[s.lap-1]
 	}
 	return at

@@ -5,9 +5,12 @@ import (
 	"strings"
 )
 
-var prometheusLabels = vocabulary{}.label(indexLabel, "gpu").label(uuidLabel, "uuid").label(busLabel, "pci_bus_id").label(nameLabel, "modelName").
-	label(driverLabel, "DCGM_FI_DRIVER_VERSION").label(sliceIDLabel, "GPU_I_ID").label(profileLabel, "GPU_I_PROFILE").label(nodeLabel, "hostname").
-	label(jobLabel, "hpc_job").label(podLabel, "exported_pod pod pod_name").label(namespaceLabel, "exported_namespace namespace pod_namespace")
+var prometheusLabels = vocabulary{}.label(indexLabel, "gpu").label(uuidLabel, "uuid").label(busLabel,
+	"pci_bus_id").label(nameLabel, "modelName").
+	label(driverLabel, "DCGM_FI_DRIVER_VERSION").label(sliceIDLabel, "GPU_I_ID").label(profileLabel,
+	"GPU_I_PROFILE").label(nodeLabel, "hostname").
+	label(jobLabel, "hpc_job").label(podLabel, "exported_pod pod pod_name").label(namespaceLabel,
+	"exported_namespace namespace pod_namespace")
 
 // seriesLabels gathers the labels of one series.
 type seriesLabels struct {
@@ -20,7 +23,8 @@ func (s *seriesLabels) add(name string, value []byte) {
 	case name == "instance":
 		host, _, _ := bytes.Cut(value, []byte(":"))
 		s.weak = s.weak.with(nodeLabel, host)
-	case c.role == labelRole && (c.label == podLabel || c.label == namespaceLabel) && !strings.HasPrefix(name, "exported_"):
+	case c.role == labelRole && (c.label == podLabel || c.label == namespaceLabel) &&
+		!strings.HasPrefix(name, "exported_"):
 		s.weak = s.weak.with(c.label, value)
 	case c.role == labelRole:
 		s.key = s.key.with(c.label, value)
@@ -74,10 +78,12 @@ func readExporter(l *log) {
 			streams[string(text)] = s
 		}
 		when, ok := moment{}, true
-		if words = split(words[:0], line[closing+1:], blanks); len(words) > 1 {
+		words = split(words[:0], line[closing+1:], blanks)
+		if len(words) > 1 {
 			when, ok = l.timeOf(words[1], 1)
 		}
-		if len(words) == 0 || len(words) > 2 || !ok || when.kind == relative || bytes.IndexByte(text, '{') >= 0 && bytes.Contains(text, []byte("DCGM_FI_DEV")) {
+		if len(words) == 0 || len(words) > 2 || !ok || when.kind == relative ||
+			bytes.IndexByte(text, '{') >= 0 && bytes.Contains(text, []byte("DCGM_FI_DEV")) {
 			l.skip(cutShort)
 			continue
 		} else if l.unended {
@@ -138,7 +144,8 @@ func (r *jsonReader) takeSeries(series node) bool {
 	if names := r.Columns.inOrder; len(name) == 0 && len(names) == 1 && lookUp(names[0], nil).role == measureRole {
 		m = new(newMeasure(lookUp(names[0], nil).slot, lookUp(names[0], nil).scale))
 	} else if len(name) == 0 {
-		r.refuse("a series has no __name__, which a function in the query drops. Say what it is, such as --columns gpu_util_pct")
+		r.refuse("a series has no __name__, which a function in the query drops. Say what it is, " +
+			"such as --columns gpu_util_pct")
 	}
 	if m == nil {
 		return true

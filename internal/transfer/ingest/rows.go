@@ -91,7 +91,8 @@ func (m *rowMaker) fill(row *record.Row, at record.Time) {
 		follows = false
 	}
 	if now.has(givenDurationMS) {
-		if row.Duration = now.givenDuration(); m.lastAt != 0 {
+		row.Duration = now.givenDuration()
+		if m.lastAt != 0 {
 			row.Duration = min(row.Duration, at.Sub(m.lastAt))
 		}
 	} else if follows {
@@ -129,8 +130,11 @@ func (m *rowMaker) noteImpossible(at record.Time, facts *record.Facts) {
 	m.screen.Found = m.screen.Found[:0]
 }
 
-var countersOfMetrics = [...][2]slot{{correctedCounter, record.ECCCorrected}, {uncorrectedCounter, record.ECCUncorrected}, {replayCounter, record.PCIeReplays},
-	{remapCorrectedCounter, record.RowsRemapped}, {remapUncorrectedCounter, record.RowsRemapped}}
+var countersOfMetrics = [...][2]slot{
+	{correctedCounter, record.ECCCorrected}, {uncorrectedCounter, record.ECCUncorrected},
+	{replayCounter, record.PCIeReplays},
+	{remapCorrectedCounter, record.RowsRemapped}, {remapUncorrectedCounter, record.RowsRemapped},
+}
 
 func (m *rowMaker) derive(into *record.Values) {
 	now, before := m.now, m.before
@@ -159,7 +163,8 @@ func (m *rowMaker) derive(into *record.Values) {
 		}
 	}
 	if now.has(lastXid) && before.has(lastXid) {
-		if into.Set(record.XidErrors, 0); now.of[lastXid] != before.of[lastXid] && now.of[lastXid] != 0 {
+		into.Set(record.XidErrors, 0)
+		if now.of[lastXid] != before.of[lastXid] && now.of[lastXid] != 0 {
 			into.Set(record.XidErrors, 1)
 		}
 	}
@@ -183,7 +188,9 @@ func (s *stream) explain() {
 }
 
 // produce hands over a piece's ticks. The rows of one poll share a tick, at the first of their stamps.
-func (p *piece) produce(ctx context.Context, makers []*rowMaker, facts *record.Facts, add func(*record.Tick) error) error {
+func (p *piece) produce(
+	ctx context.Context, makers []*rowMaker, facts *record.Facts, add func(*record.Tick) error,
+) error {
 	window := min(cmp.Or(p.interval, 2*time.Second)/2, time.Second) - time.Microsecond
 	if p.origin.exported {
 		window = 0

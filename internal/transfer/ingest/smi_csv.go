@@ -43,8 +43,10 @@ func addSMINames(v vocabulary) {
 // isOtherSMIField knows the fields that are not stored, so that a --query-gpu list works as --columns.
 func isOtherSMIField(name string) bool {
 	family, _, _ := strings.Cut(strings.ToLower(name), ".")
-	return slices.Contains(strings.Fields(`pstate count fan pci pcie ecc clocks clocks_event_reasons clocks_throttle_reasons clocks_event_reasons_counters
+	return slices.Contains(strings.Fields(
+		`pstate count fan pci pcie ecc clocks clocks_event_reasons clocks_throttle_reasons clocks_event_reasons_counters
 		compute_mode compute_cap persistence_mode display_mode display_active accounting driver_model vbios_version inforom gom
 		encoder mig gsp retired_pages remapped_rows reset_status fabric module c2c protected_memory jpg ofa bar1 ccpm pviol tviol`), family) ||
-		slices.Contains(strings.Fields(`utilization.jpeg utilization.ofa temperature.gpu.tlimit power.management power.default_limit power.min_limit power.max_limit`), name)
+		slices.Contains(strings.Fields(`utilization.jpeg utilization.ofa temperature.gpu.tlimit power.management `+
+			`power.default_limit power.min_limit power.max_limit`), name)
 }

@@ -17,7 +17,9 @@ func isSMITable(_ *log, line []byte) bool {
 //	| N/A   34C    P0     55W / 400W    |  512MiB / 40960MiB   | 97% Default |
 func readSMITable(l *log) {
 	var measures [slotCount]measure
-	for _, s := range []slot{record.Temp, record.Power, record.PowerLimit, record.MemUsed, record.MemTotal, record.GPUUtil} {
+	for _, s := range []slot{
+		record.Temp, record.Power, record.PowerLimit, record.MemUsed, record.MemTotal, record.GPUUtil,
+	} {
 		measures[s] = newMeasure(s, 1)
 	}
 	var driver []byte
@@ -26,7 +28,8 @@ func readSMITable(l *log) {
 	var v values
 	read := func(s slot, cell []byte) { l.measure(&measures[s], cell, &v) }
 	for line := range l.lines() {
-		if line = trim(line); len(line) == 0 || line[0] == '+' {
+		line = trim(line)
+		if len(line) == 0 || line[0] == '+' {
 			continue
 		} else if line[0] != '|' {
 			l.other(line)
@@ -35,7 +38,8 @@ func readSMITable(l *log) {
 		if isSMITable(l, line) {
 			driver, key = driverIn(line), key[:0]
 		}
-		if parts = split(parts[:0], line, '|'); len(parts) != 5 {
+		parts = split(parts[:0], line, '|')
+		if len(parts) != 5 {
 			if line[len(line)-1] != '|' || len(key) > 0 {
 				l.skip(cutShort)
 			}

@@ -75,7 +75,8 @@ func (p *spool) add(s *series, at record.Time, v *values) {
 	}
 	binary.LittleEndian.PutUint16(b[start+8:], uint16(len(b)-start))
 	p.buffered += cap(b) - cap(s.buffer)
-	if s.buffer = b; p.buffered > bufferedBytes {
+	s.buffer = b
+	if p.buffered > bufferedBytes {
 		p.flush()
 	} else if len(b) > chunkBytes {
 		p.write(s)
@@ -169,7 +170,10 @@ func (c *cursor) openDue() {
 	for len(c.closed) > 0 && (c.done() || c.closed[0].first <= c.at()) {
 		next := c.closed[0]
 		c.closed = c.closed[1:]
-		opened := &openChunk{in: bufio.NewReaderSize(io.NewSectionReader(c.spool.file, next.offset, next.size), int(min(next.size, 16<<10))), offset: next.offset}
+		opened := &openChunk{
+			in: bufio.NewReaderSize(io.NewSectionReader(c.spool.file, next.offset, next.size),
+				int(min(next.size, 16<<10))), offset: next.offset,
+		}
 		if c.load(opened) {
 			heap.Push(&c.open, opened)
 		}

@@ -20,8 +20,11 @@ type stamp struct {
 }
 
 // offsetsOfZones has, in minutes, the names that date prints and that mean only one thing.
-var offsetsOfZones = map[string]int{"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 60, "cet": 60, "cest": 120, "eet": 120, "eest": 180, "msk": 180,
-	"est": -300, "edt": -240, "cdt": -300, "mst": -420, "mdt": -360, "pst": -480, "pdt": -420, "hkt": 480, "jst": 540, "kst": 540, "aest": 600, "aedt": 660}
+var offsetsOfZones = map[string]int{
+	"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 60, "cet": 60, "cest": 120, "eet": 120, "eest": 180, "msk": 180,
+	"est": -300, "edt": -240, "cdt": -300, "mst": -420, "mdt": -360, "pst": -480, "pdt": -420, "hkt": 480, "jst": 540,
+	"kst": 540, "aest": 600, "aedt": 660,
+}
 
 func digitsAt(s []byte, at int) (value, end int) {
 	for end = at; end < len(s) && isDigit(s[end]) && end-at < 18; end++ {
@@ -58,7 +61,8 @@ func (p *stamp) scan(s []byte) bool {
 				at++
 			}
 			ok = p.scanWord(s[start:at])
-		case (c == '+' || c == '-') && p.hasTime && at+1 < len(s) && isDigit(s[at+1]) && (c == '+' || p.count != 1 || p.widths[0] != 4 && !isDigit(s[at-1]) || p.widths[0] == 8):
+		case (c == '+' || c == '-') && p.hasTime && at+1 < len(s) && isDigit(s[at+1]) &&
+			(c == '+' || p.count != 1 || p.widths[0] != 4 && !isDigit(s[at-1]) || p.widths[0] == 8):
 			at, ok = p.scanOffset(s, at)
 		default:
 			p.dotted = p.dotted || c == '.'
@@ -102,7 +106,8 @@ func (p *stamp) scanOffset(s []byte, sign int) (end int, ok bool) {
 	} else if end < len(s) && s[end] == ':' {
 		minutes, end = digitsAt(s, end+1)
 	}
-	if p.hasOffset, p.offsetS = true, hours*3600+minutes*60; s[sign] == '-' {
+	p.hasOffset, p.offsetS = true, hours*3600+minutes*60
+	if s[sign] == '-' {
 		p.offsetS = -p.offsetS
 	}
 	return end, hours <= 14 && minutes < 60
@@ -122,7 +127,8 @@ func (p *stamp) scanWord(written []byte) bool {
 	}
 	switch word {
 	case "am", "pm":
-		if p.hour %= 12; word == "pm" {
+		p.hour %= 12
+		if word == "pm" {
 			p.hour += 12
 		}
 		return p.hasTime
@@ -146,7 +152,8 @@ func (p *stamp) expandCompact() {
 	if p.count == 1 && p.widths[0] == 14 {
 		p.numbers[0], p.numbers[1], p.widths[0], p.widths[1], p.count = p.numbers[0]/1e6, p.numbers[0]%1e6, 8, 6, 2
 	}
-	if date, clock := p.numbers[0], p.numbers[1]; p.widths[0] == 8 && (p.count == 1 || p.count == 2 && p.widths[1] == 6) {
+	if date, clock := p.numbers[0],
+		p.numbers[1]; p.widths[0] == 8 && (p.count == 1 || p.count == 2 && p.widths[1] == 6) {
 		p.numbers = [6]int{date / 1e4, date / 100 % 100, date % 100, clock / 1e4, clock / 100 % 100, clock % 100}
 		p.widths[0], p.count = 4, p.count*3
 	}
@@ -178,7 +185,8 @@ func (p *stamp) midnight(dayFirst bool) (time.Time, bool) {
 		year += 2000
 	}
 	date := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
-	return date, year >= 1970 && year < 2200 && month >= 1 && month <= 12 && day >= 1 && (day <= 28 || date.Day() == day && day <= 31)
+	return date, year >= 1970 && year < 2200 && month >= 1 && month <= 12 && day >= 1 &&
+		(day <= 28 || date.Day() == day && day <= 31)
 }
 
 func (p *stamp) timeOfDay() time.Duration { return time.Duration(p.hour)*time.Hour + p.pastHour }

@@ -76,12 +76,15 @@ func (t *table) study(y *layout) bool {
 		t.doubtColumns(y, rows)
 	}
 	for at, name := range y.names {
-		if parts := bracketedUnit.FindStringSubmatch(name); !y.handMade && parts != nil && y.meanings[at].role == ignored && lookUp(parts[1], nil).role == measureRole {
+		if parts := bracketedUnit.FindStringSubmatch(name); !y.handMade && parts != nil &&
+			y.meanings[at].role == ignored && lookUp(parts[1], nil).role == measureRole {
 			t.assume("%q was not read, as its unit is not known.", name)
 		}
 	}
 	if y.gpuCell >= 0 && y.meanings[y.gpuCell].label == indexLabel {
-		y.numbered = numbersIn([][]byte{rows[0].cells[y.gpuCell], rows[len(rows)/2].cells[y.gpuCell], rows[len(rows)-1].cells[y.gpuCell]}) > 1
+		y.numbered = numbersIn([][]byte{
+			rows[0].cells[y.gpuCell], rows[len(rows)/2].cells[y.gpuCell], rows[len(rows)-1].cells[y.gpuCell],
+		}) > 1
 	}
 	for _, row := range rows[:len(rows)-1] {
 		y.ending.include(row.cells[y.width-1])
@@ -119,7 +122,8 @@ func (t *table) sampleRows(y *layout) (rows []sampleRow) {
 			y.arrange()
 		case bytes.Equal(trim(line), y.header), isStamp(bytes.Trim(line, " #=-*")):
 			newBlock = true
-		case len(rows) > 0 && others < 100 && t.headerOf(line) != nil, len(rows) == 0 && len(y.header) > 0 && others < 100 && t.isRival(line, y):
+		case len(rows) > 0 && others < 100 && t.headerOf(line) != nil, len(rows) == 0 && len(y.header) > 0 &&
+			others < 100 && t.isRival(line, y):
 			return rows
 		default:
 			others++
@@ -160,7 +164,9 @@ func (t *table) findMark(y *layout, rows []sampleRow) {
 		for _, m := range y.groups[0].measures {
 			cell := row.cells[m.at]
 			mark := markOf(cell)
-			if votes[mark]++; mark == unknownMark && grouped == nil && bytes.ContainsAny(cell, ".,") && isDigit(cell[0]) && m.quantity.whole && m.scale <= 1 {
+			votes[mark]++
+			if mark == unknownMark && grouped == nil && bytes.ContainsAny(cell, ".,") && isDigit(cell[0]) &&
+				m.quantity.whole && m.scale <= 1 {
 				grouped = cell
 			}
 		}

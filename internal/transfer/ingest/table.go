@@ -38,7 +38,8 @@ func (t *table) read() {
 	for line := range t.lines() {
 		problem := notReading
 		if t.layout != nil {
-			if problem = t.row(line); problem == "" {
+			problem = t.row(line)
+			if problem == "" {
 				t.dropOpenRow()
 				continue
 			} else if t.continuesRow(line) {
@@ -48,7 +49,8 @@ func (t *table) read() {
 		switch {
 		case isRule(line):
 		case t.layout != nil && bytes.HasSuffix(line, t.layout.header) && len(t.layout.header) > 0:
-			if t.position = 0; len(trim(line)) > len(t.layout.header) {
+			t.position = 0
+			if len(trim(line)) > len(t.layout.header) {
 				t.skip(cutShort) // and the next job's header follows on the same line
 			}
 		case t.needsDates() && t.takeDate(line):
@@ -110,7 +112,8 @@ func (t *table) needsDates() bool {
 func (t *table) takeHeader(line []byte) (taken, mayBe bool) {
 	y, known := t.headers[string(line)]
 	if !known {
-		if y = t.headerOf(line); y == nil {
+		y = t.headerOf(line)
+		if y == nil {
 			return false, false
 		}
 		if t.layout != nil && y.handMade && y.recognised()*2 < y.width {
@@ -120,7 +123,8 @@ func (t *table) takeHeader(line []byte) (taken, mayBe bool) {
 			t.refuse("line %d: the log has more than the limit of %d different headers", t.line, maxHeaders)
 		}
 		header := string(line)
-		if y.header = trim([]byte(header)); !t.study(y) {
+		y.header = trim([]byte(header))
+		if !t.study(y) {
 			t.unfilled = cmp.Or(t.unfilled, t.line)
 			y = nil
 		}

@@ -106,7 +106,8 @@ func tidy(line []byte) []byte {
 	if bits < utf8.RuneSelf {
 		return line
 	}
-	if line = bytes.TrimPrefix(line, []byte("\xff\xfe")); !utf8.Valid(line) {
+	line = bytes.TrimPrefix(line, []byte("\xff\xfe"))
+	if !utf8.Valid(line) {
 		line, _ = charmap.Windows1252.NewDecoder().Bytes(line)
 	}
 	return []byte(typography.Replace(norm.NFKC.String(string(line))))
@@ -195,7 +196,8 @@ func unquote(cell []byte) []byte {
 	if len(cell) < 2 || cell[0] != '"' || cell[len(cell)-1] != '"' {
 		return cell
 	}
-	if cell = trim(cell[1 : len(cell)-1]); bytes.IndexByte(cell, '"') >= 0 {
+	cell = trim(cell[1 : len(cell)-1])
+	if bytes.IndexByte(cell, '"') >= 0 {
 		return bytes.ReplaceAll(cell, []byte(`""`), []byte(`"`))
 	}
 	return cell

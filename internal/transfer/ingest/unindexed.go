@@ -23,25 +23,31 @@ func (t *table) countGPUs(y *layout, rows []sampleRow) {
 	if y.time >= 0 {
 		count, y.pollGap, doubt = pollsByTime(rows)
 	}
-	if byBlock, regular := usualSize(rows, func(i int) bool { return rows[i].newBlock }); count == 1 && regular && y.time < 0 && byBlock <= 16 {
+	if byBlock, regular := usualSize(rows, func(i int) bool { return rows[i].newBlock }); count == 1 && regular &&
+		y.time < 0 && byBlock <= 16 {
 		count = byBlock
 	} else if count == 1 && takeTurns(y, rows) {
 		doubt = true
 	}
 	switch {
 	case t.GPUs > 0:
-		if y.perPoll = t.GPUs; count != t.GPUs {
+		y.perPoll = t.GPUs
+		if count != t.GPUs {
 			y.pollGap = 0
 		}
 	case doubt && y.time < 0 && t.Interval == 0:
-		t.refuse("the rows have no time, and do not say which GPU they are of. Give the time between polls and the number of GPUs in each, such as --interval 1s --gpus 2")
+		t.refuse("the rows have no time, and do not say which GPU they are of. " +
+			"Give the time between polls and the number of GPUs in each, such as --interval 1s --gpus 2")
 	case doubt:
-		t.refuse("the rows do not say which GPU they are of, and seem to be of several. Give the number of GPUs in each poll, such as --gpus 2 (or --gpus 1)")
+		t.refuse("the rows do not say which GPU they are of, and seem to be of several. " +
+			"Give the number of GPUs in each poll, such as --gpus 2 (or --gpus 1)")
 	case count > 1:
 		y.perPoll = count
-		t.assume("The rows do not name their GPU, and come %d to a poll, so they were read as %s in turn; --gpus says otherwise.", count, text.Plural(count, "GPU"))
+		t.assume("The rows do not name their GPU, and come %d to a poll, so they were read as %s in turn; "+
+			"--gpus says otherwise.", count, text.Plural(count, "GPU"))
 	default:
-		if y.perPoll = 1; len(rows) > 1 {
+		y.perPoll = 1
+		if len(rows) > 1 {
 			t.assume("The rows do not name their GPU, and were read as one; --gpus says otherwise.")
 		}
 	}
@@ -51,7 +57,9 @@ func (t *table) countGPUs(y *layout, rows []sampleRow) {
 func ofOneOrigin(y *layout, rows []sampleRow) []sampleRow {
 	first := rows[0].cells
 	return slices.DeleteFunc(slices.Clone(rows), func(row sampleRow) bool {
-		return slices.ContainsFunc(y.labels, func(c labelCell) bool { return c.label >= nodeLabel && string(row.cells[c.at]) != string(first[c.at]) })
+		return slices.ContainsFunc(y.labels, func(c labelCell) bool {
+			return c.label >= nodeLabel && string(row.cells[c.at]) != string(first[c.at])
+		})
 	})
 }
 
@@ -62,7 +70,8 @@ func pollsByTime(rows []sampleRow) (count int, gap time.Duration, doubt bool) {
 	for i := 1; i < len(rows); i++ {
 		steps = append(steps, step(i))
 	}
-	if slices.Sort(steps); len(steps) == 0 {
+	slices.Sort(steps)
+	if len(steps) == 0 {
 		return 1, 0, false
 	} else if steps[len(steps)-1] == 0 && len(rows) <= 16 {
 		return len(rows), 0, false
@@ -110,7 +119,8 @@ func takeTurns(y *layout, rows []sampleRow) bool {
 		for _, m := range y.groups[0].measures {
 			m.read(row.cells[m.at], y.mark, &read[i])
 		}
-		if i > 0 && (read[i].of[record.MemTotal] != read[i-1].of[record.MemTotal] && read[i].has(record.MemTotal) == read[i-1].has(record.MemTotal) ||
+		if i > 0 && (read[i].of[record.MemTotal] != read[i-1].of[record.MemTotal] &&
+			read[i].has(record.MemTotal) == read[i-1].has(record.MemTotal) ||
 			slices.ContainsFunc(y.labels, func(c labelCell) bool {
 				return c.label == nameLabel && squash(string(row.cells[c.at])) != squash(string(rows[i-1].cells[c.at]))
 			})) {

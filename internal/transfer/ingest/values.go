@@ -59,17 +59,42 @@ const mebi = 1 << 20
 
 // The tools print MB and GB for MiB and GiB.
 var (
-	percent     = &quantity{false, map[string]float64{"%": 1, "pct": 1, "percent": 1, "percentage": 1, "perc": 1, "ratio": 100, "fraction": 100}}
-	memory      = &quantity{true, map[string]float64{"mib": 1, "mb": 1, "gib": 1024, "gb": 1024, "kib": 1.0 / 1024, "kb": 1.0 / 1024, "b": 1.0 / mebi, "bytes": 1.0 / mebi}}
+	percent = &quantity{
+		false,
+		map[string]float64{"%": 1, "pct": 1, "percent": 1, "percentage": 1, "perc": 1, "ratio": 100, "fraction": 100},
+	}
+	memory = &quantity{
+		true,
+		map[string]float64{
+			"mib": 1, "mb": 1, "gib": 1024, "gb": 1024, "kib": 1.0 / 1024, "kb": 1.0 / 1024, "b": 1.0 / mebi,
+			"bytes": 1.0 / mebi,
+		},
+	}
 	temperature = &quantity{false, map[string]float64{"c": 1, "°c": 1, "degc": 1, "celsius": 1}}
 	power       = &quantity{false, map[string]float64{"w": 1, "watt": 1, "watts": 1, "mw": 1e-3, "uw": 1e-6, "kw": 1e3}}
-	energy      = &quantity{false, map[string]float64{"j": 1, "joules": 1, "mj": 1e-3, "uj": 1e-6, "kj": 1e3, "wh": 3600, "kwh": 3.6e6}}
-	frequency   = &quantity{true, map[string]float64{"mhz": 1, "ghz": 1e3, "hz": 1e-6}}
-	kibRate     = &quantity{true, map[string]float64{"kib/s": 1, "kb/s": 1, "kbps": 1, "mib/s": 1024, "mb/s": 1024, "mbps": 1024, "gb/s": mebi, "b/s": 1.0 / 1024}}
-	mibRate     = &quantity{true, map[string]float64{"mib/s": 1, "mb/s": 1, "mbps": 1, "gb/s": 1024, "kb/s": 1.0 / 1024, "b/s": 1.0 / mebi}}
-	plain       = &quantity{true, map[string]float64{"errs": 1}}
-	elapsed     = &quantity{false, map[string]float64{"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "minutes": 60, "h": 3600, "hours": 3600}}
-	quantities  = []*quantity{percent, memory, temperature, power, energy, frequency, kibRate, mibRate, elapsed}
+	energy      = &quantity{
+		false, map[string]float64{"j": 1, "joules": 1, "mj": 1e-3, "uj": 1e-6, "kj": 1e3, "wh": 3600, "kwh": 3.6e6},
+	}
+	frequency = &quantity{true, map[string]float64{"mhz": 1, "ghz": 1e3, "hz": 1e-6}}
+	kibRate   = &quantity{
+		true,
+		map[string]float64{
+			"kib/s": 1, "kb/s": 1, "kbps": 1, "mib/s": 1024, "mb/s": 1024, "mbps": 1024, "gb/s": mebi,
+			"b/s": 1.0 / 1024,
+		},
+	}
+	mibRate = &quantity{
+		true, map[string]float64{"mib/s": 1, "mb/s": 1, "mbps": 1, "gb/s": 1024, "kb/s": 1.0 / 1024, "b/s": 1.0 / mebi},
+	}
+	plain   = &quantity{true, map[string]float64{"errs": 1}}
+	elapsed = &quantity{
+		false,
+		map[string]float64{
+			"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "minutes": 60,
+			"h": 3600, "hours": 3600,
+		},
+	}
+	quantities = []*quantity{percent, memory, temperature, power, energy, frequency, kibRate, mibRate, elapsed}
 )
 
 // metricLike is the stored metric with a slot's unit and range. A running count has no upper bound.
@@ -111,7 +136,8 @@ func isUnit(word string) bool {
 // isSentinel knows DCGM's blank values, which stand for "not found", "not supported" and the like.
 func isSentinel(value float64) bool {
 	const int32Blank, floatBlank = 0x7ffffff0, 1 << 47
-	return value >= int32Blank && value < int32Blank+16 || value >= floatBlank && value < floatBlank+16 || value >= 1<<62
+	return value >= int32Blank && value < int32Blank+16 ||
+		value >= floatBlank && value < floatBlank+16 || value >= 1<<62
 }
 
 // measure reads one column's cells into a slot.

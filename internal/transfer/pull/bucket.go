@@ -25,7 +25,9 @@ type bucketSource struct {
 }
 
 func (a bucketAddress) Connect(ctx context.Context, options ConnectOptions) (Source, error) {
-	bucket, err := a.Open(remote.BucketOptions{InstanceCredentials: options.InstanceCredentials, Timeout: options.Timeout, Attempts: bucketAttempts})
+	bucket, err := a.Open(remote.BucketOptions{
+		InstanceCredentials: options.InstanceCredentials, Timeout: options.Timeout, Attempts: bucketAttempts,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +38,9 @@ func (a bucketAddress) Connect(ctx context.Context, options ConnectOptions) (Sou
 	if err := checkDepth(objects); err != nil {
 		return nil, err
 	}
-	s := &bucketSource{ctx: ctx, bucket: bucket, objects: map[string]remote.Stored{}, dirs: map[string][]fs.FileInfo{".": nil}}
+	s := &bucketSource{
+		ctx: ctx, bucket: bucket, objects: map[string]remote.Stored{}, dirs: map[string][]fs.FileInfo{".": nil},
+	}
 	for _, object := range objects {
 		if fs.ValidPath(object.Key) && object.Key != "." {
 			s.objects[object.Key] = object
@@ -51,13 +55,15 @@ func checkDepth(objects []remote.Stored) error {
 	var misplaced string
 	for _, object := range objects {
 		if store.IsDataFile(object.Key) || isPiece(object.Key) {
-			if misplaced = object.Key; strings.Count(object.Key, "/") == fileDepth {
+			misplaced = object.Key
+			if strings.Count(object.Key, "/") == fileDepth {
 				return nil
 			}
 		}
 	}
 	if misplaced != "" {
-		return fmt.Errorf("it holds %s, but a store holds USER/RUN/FILE; give the address that gpuagent push was given", misplaced)
+		return fmt.Errorf("it holds %s, but a store holds USER/RUN/FILE; give the address that gpuagent push was given",
+			misplaced)
 	}
 	return nil
 }
@@ -80,7 +86,8 @@ func (s *bucketSource) Open(name string) (File, error) {
 	object, listed := s.objects[name]
 	if !listed || !isPiece(name) { // a listing lacks the file's own time, by which readers tell killed from running
 		var err error
-		if object, err = s.bucket.Stat(s.ctx, name); err != nil {
+		object, err = s.bucket.Stat(s.ctx, name)
+		if err != nil {
 			return nil, s.classify(err)
 		}
 	}

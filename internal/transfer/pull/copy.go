@@ -74,14 +74,17 @@ func (p *puller) copyFrom(ctx context.Context, file entry, theirs File) (_ outco
 	defer func() { _ = theirs.Close() }()
 	user, run, name := file.place()
 	t := &transfer{puller: p, path: file.path, name: name, theirs: theirs}
-	if t.info, err = theirs.Stat(); err != nil {
+	t.info, err = theirs.Stat()
+	if err != nil {
 		return gone, err
 	}
-	if t.inbox, err = store.OpenInbox(p.options.Dir, user, run); err != nil {
+	t.inbox, err = store.OpenInbox(p.options.Dir, user, run)
+	if err != nil {
 		return gone, err
 	}
 	defer t.inbox.Close()
-	if t.partial, err = t.inbox.Begin(ctx, name); err != nil {
+	t.partial, err = t.inbox.Begin(ctx, name)
+	if err != nil {
 		return gone, err
 	}
 	defer t.partial.Leave()
@@ -164,7 +167,8 @@ func (t *transfer) prepare(left int64) (needed bool, err error) {
 		return false, err
 	}
 	if left < held.Size() {
-		if err = t.partial.Truncate(0); err == nil {
+		err = t.partial.Truncate(0)
+		if err == nil {
 			_, err = io.Copy(t.partial, ours)
 		}
 	}

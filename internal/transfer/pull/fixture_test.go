@@ -67,7 +67,8 @@ func (f dirFile) ReadAt(buffer []byte, offset int64) (int, error) {
 		buffer = buffer[:s.budget-s.read]
 	}
 	n, err := f.File.ReadAt(buffer, offset)
-	if s.read += int64(n); cut {
+	s.read += int64(n)
+	if cut {
 		err = ErrDisconnected
 	}
 	return n, err
@@ -88,7 +89,8 @@ func newStores(t *testing.T) *stores {
 
 func (s *stores) try() (Tally, error) {
 	s.source.read, s.warnings = 0, ""
-	return Pull(s.Context(), s.source, Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { s.warnings += message + "\n" }})
+	return Pull(s.Context(), s.source,
+		Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { s.warnings += message + "\n" }})
 }
 
 func (s *stores) pull() Tally {
@@ -159,8 +161,11 @@ const (
 )
 
 func someFacts() record.Facts {
-	return record.Facts{FormatVersion: record.FormatVersion, RecordingID: "rec", Task: record.Task{User: "ada", RunID: "run", Node: "n1"},
-		IntervalS: 1, StartedAt: record.TimeOf(time.Now()), GPUs: []record.GPU{{UUID: "GPU-0"}}}
+	return record.Facts{
+		FormatVersion: record.FormatVersion, RecordingID: "rec",
+		Task:      record.Task{User: "ada", RunID: "run", Node: "n1"},
+		IntervalS: 1, StartedAt: record.TimeOf(time.Now()), GPUs: []record.GPU{{UUID: "GPU-0"}},
+	}
 }
 
 func someTick() *record.Tick {
@@ -191,7 +196,8 @@ type job struct {
 }
 
 func (s *stores) startJob() *job {
-	writer := store.NewWriter(someFacts(), store.WriterOptions{Dir: s.source.root, OnPosition: func(store.Position) {}, OnTrouble: func(store.Trouble) {}})
+	writer := store.NewWriter(someFacts(),
+		store.WriterOptions{Dir: s.source.root, OnPosition: func(store.Position) {}, OnTrouble: func(store.Trouble) {}})
 	j := &job{stores: s, writer: writer, end: sync.OnceFunc(func() { <-writer.Close() })}
 	s.Cleanup(j.end)
 	return j
@@ -204,7 +210,8 @@ func (j *job) advance(ticks int) {
 		j.ticks++
 	}
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if found := store.Scan([]string{j.theirs("ada/run")}, time.Now()).Recordings; len(found) == 1 && found[0].Totals.NextSeq == j.ticks {
+		if found := store.Scan([]string{j.theirs("ada/run")}, time.Now()).Recordings; len(found) == 1 &&
+			found[0].Totals.NextSeq == j.ticks {
 			return
 		}
 	}

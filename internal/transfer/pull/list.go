@@ -60,14 +60,19 @@ func (p *puller) list() ([]entry, error) {
 		return nil, err
 	}
 	if len(found) == 0 && misplaced != "" {
-		return nil, fmt.Errorf("it holds %s, but a store holds USER/RUN/FILE; name the directory that was GPUWRAP_DIR on that host", misplaced)
+		return nil,
+			fmt.Errorf(
+				"it holds %s, but a store holds USER/RUN/FILE; name the directory that was GPUWRAP_DIR on that host",
+				misplaced)
 	}
 	found = p.joinPieces(found)
 	listed := map[string]bool{}
 	for _, e := range found {
 		listed[e.path] = true
 	}
-	return slices.DeleteFunc(found, func(e entry) bool { return store.IsJournal(e.path) && listed[store.SealedName(e.path)] }), nil
+	return slices.DeleteFunc(found, func(e entry) bool {
+		return store.IsJournal(e.path) && listed[store.SealedName(e.path)]
+	}), nil
 }
 
 // belongs warns of what a reader on the source would have used, and a pull does not.

@@ -13,7 +13,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-// addPacked lists a source's compacted files as they were before, so that each is copied once however often it is repacked.
+// addPacked lists a source's compacted files as they were before,
+// so that each is copied once however often it is repacked.
 func (p *puller) addPacked(found []entry, manifests []string) ([]entry, error) {
 	if len(manifests) == 0 {
 		return found, nil
@@ -36,7 +37,8 @@ func (p *puller) addPacked(found []entry, manifests []string) ([]entry, error) {
 			for _, file := range run.Files {
 				at := path.Join(path.Dir(name), run.Name, file.Name)
 				// A journal that went on after it was sealed has more to tell.
-				if _, listed := loose[at]; !listed && (file.JournalBytes == 0 || loose[store.JournalName(at)] <= file.JournalBytes) {
+				if _, listed := loose[at]; !listed &&
+					(file.JournalBytes == 0 || loose[store.JournalName(at)] <= file.JournalBytes) {
 					loose[at], found = file.Size, append(found, entry{path: at, FileInfo: file.Info(), packed: file})
 				}
 			}

@@ -48,7 +48,8 @@ func (p *puller) joinPieces(files []entry) []entry {
 		chain, gap := chainFrom(piece{Piece: store.Piece{To: wholeSize}, path: journal}, parts)
 		last := chain[len(chain)-1]
 		if gap {
-			p.fail(journal, fmt.Errorf("the piece that starts at byte %d is missing, so what follows it cannot be read", last.To))
+			p.fail(journal,
+				fmt.Errorf("the piece that starts at byte %d is missing, so what follows it cannot be read", last.To))
 		}
 		if len(chain) > 1 {
 			// The job counts as seen until its next piece is overdue.
@@ -63,7 +64,9 @@ func (p *puller) joinPieces(files []entry) []entry {
 // chainFrom picks pieces that each go further than the one before, and leave nothing out.
 // They overlap only if the sender lost its cursor.
 func chainFrom(start piece, pieces []piece) (chain []piece, gap bool) {
-	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(b.To, a.To)) })
+	slices.SortFunc(pieces, func(a, b piece) int {
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(b.To, a.To))
+	})
 	chain = []piece{start}
 	for _, next := range pieces {
 		switch end := chain[len(chain)-1].To; {
@@ -91,7 +94,8 @@ func (f joinedFile) ReadAt(buffer []byte, offset int64) (read int, err error) {
 		for read < len(buffer) && offset+int64(read) < end {
 			at := offset + int64(read)
 			n, err := f.readPiece(part, buffer[read:][:min(int64(len(buffer)-read), end-at)], at)
-			if read += n; err != nil && (n == 0 || !errors.Is(err, io.EOF)) {
+			read += n
+			if err != nil && (n == 0 || !errors.Is(err, io.EOF)) {
 				return read, err
 			}
 		}

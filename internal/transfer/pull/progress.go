@@ -72,7 +72,8 @@ func (t Tally) status(copying time.Duration) string {
 		return "listing, " + text.Plural(t.Listed, "folder") + " so far"
 	}
 	total := max(t.WantedBytes, t.Received, 1) // journals grow meanwhile
-	status := fmt.Sprintf("%s of %s, %s of %s (%d%%)", text.Thousands(int64(t.Done)), text.Plural(t.Wanted, "file"), text.Bytes(t.Received), text.Bytes(total), 100*t.Received/total)
+	status := fmt.Sprintf("%s of %s, %s of %s (%d%%)", text.Thousands(int64(t.Done)), text.Plural(t.Wanted, "file"),
+		text.Bytes(t.Received), text.Bytes(total), 100*t.Received/total)
 	if copying >= time.Second {
 		status += ", " + text.Bytes(int64(float64(t.Received)/copying.Seconds())) + "/s"
 	}
@@ -84,7 +85,8 @@ func (t Tally) Summary() string {
 	var parts []string
 	switch {
 	case t.Copied > 0:
-		parts = append(parts, fmt.Sprintf("copied %s of %s (%s)", text.Plural(t.Copied, "file"), text.Plural(t.Runs, "run"), text.Bytes(t.Received)))
+		parts = append(parts, fmt.Sprintf("copied %s of %s (%s)", text.Plural(t.Copied, "file"),
+			text.Plural(t.Runs, "run"), text.Bytes(t.Received)))
 	case t.Wanted > t.Done || t.Failed > 0:
 		parts = append(parts, "copied no whole file")
 	case t.UpToDate > 0 || t.Deleted > 0:

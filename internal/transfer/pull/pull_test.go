@@ -42,7 +42,8 @@ func TestResumesWhereverItIsCut(t *testing.T) {
 		}
 		s.wantFiles(sealedPart)
 		s.source.budget = 0
-		if tally := s.pull(); tally.Resumed != 1 || tally.Received != size-cut || s.source.read > size-cut+overlapBytes {
+		if tally := s.pull(); tally.Resumed != 1 || tally.Received != size-cut ||
+			s.source.read > size-cut+overlapBytes {
 			t.Errorf("cut at %d of %d: read %d, %+v", cut, size, s.source.read, tally)
 		}
 		s.wantFiles(sealedFile)
@@ -54,7 +55,9 @@ func TestWrongPartialCopyIsNotTrusted(t *testing.T) {
 	s := newStores(t)
 	s.seal(s.source.root, 1000)
 	whole := s.bytes(s.theirs(sealedFile))
-	for _, part := range [][]byte{make([]byte, 9000), append(bytes.Clone(whole), 'x'), append(bytes.Clone(whole[:5000]), 0, 0, 0, 0, 0, 0)} {
+	for _, part := range [][]byte{
+		make([]byte, 9000), append(bytes.Clone(whole), 'x'), append(bytes.Clone(whole[:5000]), 0, 0, 0, 0, 0, 0),
+	} {
 		s.local = t.TempDir()
 		s.write(s.ours(sealedPart), part)
 		s.pull()
@@ -151,7 +154,8 @@ func TestSharedStoreKeepsItsLiveJournal(t *testing.T) {
 	s.local = s.source.root
 	job := s.startJob()
 	job.advance(3)
-	tally, err := Pull(t.Context(), aheadSource{s.source}, Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { t.Error(message) }})
+	tally, err := Pull(t.Context(), aheadSource{s.source},
+		Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { t.Error(message) }})
 	if err != nil || tally.Wanted != 1 || tally.UpToDate != 1 {
 		t.Fatalf("%+v, %v", tally, err)
 	}
@@ -200,7 +204,9 @@ func TestNothingOutsideTheSourceIsRead(t *testing.T) {
 	s.seal(outside, 1)
 	s.source.root = filepath.Join(outside, "store")
 	s.seal(s.source.root, 1)
-	for link, target := range map[string]string{"bob": "ada", "ada/linked": "ada/run", "ada/run/link.parquet": sealedFile} {
+	for link, target := range map[string]string{
+		"bob": "ada", "ada/linked": "ada/run", "ada/run/link.parquet": sealedFile,
+	} {
 		must(t, os.Symlink(filepath.Join(outside, target), s.theirs(link)))
 	}
 	must(t, syscall.Mkfifo(s.theirs("ada/run/fifo.journal"), 0o644))
@@ -208,11 +214,13 @@ func TestNothingOutsideTheSourceIsRead(t *testing.T) {
 	file, fileErr := os.Stat(s.theirs(sealedFile))
 	must(t, errors.Join(dirErr, fileErr))
 	s.source.extra = map[string][]fs.FileInfo{
-		".": {renamedInfo{dir, ".."}, renamedInfo{dir, "../ada"}, renamedInfo{dir, "/"}}, "ada/run": {renamedInfo{file, "../../../" + sealedFile}},
+		".":       {renamedInfo{dir, ".."}, renamedInfo{dir, "../ada"}, renamedInfo{dir, "/"}},
+		"ada/run": {renamedInfo{file, "../../../" + sealedFile}},
 	}
 	s.pull()
 	s.wantFiles(sealedFile)
-	s.wantWarnings("bob: it is a link", "ada/linked: it is a link", "link.parquet: it is a link", "fifo.journal: it is not a regular file", "./../ada: its name leads outside")
+	s.wantWarnings("bob: it is a link", "ada/linked: it is a link", "link.parquet: it is a link",
+		"fifo.journal: it is not a regular file", "./../ada: its name leads outside")
 }
 
 func TestNothingOutsideTheStoreIsWritten(t *testing.T) {
@@ -222,9 +230,11 @@ func TestNothingOutsideTheStoreIsWritten(t *testing.T) {
 		outside := t.TempDir()
 		s.local = t.TempDir()
 		s.write(filepath.Join(outside, "kept"), []byte("kept"))
-		must(t, errors.Join(os.MkdirAll(filepath.Dir(s.ours(link)), 0o755), os.Symlink(filepath.Join(outside, target), s.ours(link))))
+		must(t, errors.Join(os.MkdirAll(filepath.Dir(s.ours(link)), 0o755),
+			os.Symlink(filepath.Join(outside, target), s.ours(link))))
 		_, err := s.try()
-		if names, _ := os.ReadDir(outside); err == nil || len(names) != 1 || string(s.bytes(filepath.Join(outside, "kept"))) != "kept" {
+		if names, _ := os.ReadDir(outside); err == nil || len(names) != 1 ||
+			string(s.bytes(filepath.Join(outside, "kept"))) != "kept" {
 			t.Errorf("a link at %s: %v, and outside there is %v", link, err, names)
 		}
 		s.wantWarnings("is a link")
@@ -249,7 +259,9 @@ func TestWrongDirectory(t *testing.T) {
 	s := newStores(t)
 	root := s.source.root
 	s.seal(root, 1)
-	for dir, want := range map[string]string{"ada": "a store holds USER/RUN/FILE", "ada/run": "a store holds USER/RUN/FILE", "absent": "no such directory"} {
+	for dir, want := range map[string]string{
+		"ada": "a store holds USER/RUN/FILE", "ada/run": "a store holds USER/RUN/FILE", "absent": "no such directory",
+	} {
 		s.source.root = filepath.Join(root, dir)
 		if _, err := s.try(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", dir, err)
@@ -264,8 +276,10 @@ func TestPullsAtOnceCopyAFileOnce(t *testing.T) {
 	var copies atomic.Int64
 	for range 8 {
 		group.Go(func() {
-			tally, err := Pull(t.Context(), s.source, Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { t.Error(message) }})
-			if copies.Add(int64(tally.Copied)); err != nil {
+			tally, err := Pull(t.Context(), s.source,
+				Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { t.Error(message) }})
+			copies.Add(int64(tally.Copied))
+			if err != nil {
 				t.Error(err)
 			}
 		})

@@ -67,6 +67,8 @@ func ParseAddress(address string) (Address, error) {
 	case match[1] == "file":
 		return parseFileURL(address)
 	default:
-		return nil, fmt.Errorf("%s is not supported; want [USER@]HOST:DIR, ssh://[USER@]HOST[:PORT]/DIR, s3://BUCKET/PREFIX or file:///DIR", match[0])
+		return nil,
+			fmt.Errorf("%s is not supported; want [USER@]HOST:DIR, ssh://[USER@]HOST[:PORT]/DIR, "+
+				"s3://BUCKET/PREFIX or file:///DIR", match[0])
 	}
 }

@@ -36,7 +36,8 @@ func (a sshAddress) Connect(ctx context.Context, options ConnectOptions) (Source
 	ctx, kill := context.WithCancel(ctx)
 	// Only the user's own command is shell text. The address stays in "$@".
 	script := "exec env " + cmp.Or(strings.TrimSpace(options.SSHCommand), "ssh") + ` "$@"`
-	command := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", script, "ssh"}, a.arguments(options.SSHOptions)...)...)
+	command := exec.CommandContext(ctx, "/bin/sh",
+		append([]string{"-c", script, "ssh"}, a.arguments(options.SSHOptions)...)...)
 	// SIGTERM lets ssh restore the terminal if it is asking for a password.
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	stderr := &lineWriter{emit: options.Relay}
@@ -59,7 +60,8 @@ func (a sshAddress) Connect(ctx context.Context, options ConnectOptions) (Source
 	// No deadline yet: a person may be typing a password.
 	replies := &replyReader{in: stdout, watchdog: s.watchdog}
 	var err error
-	if s.client, err = sftp.NewClientPipe(replies, stdin); err != nil {
+	s.client, err = sftp.NewClientPipe(replies, stdin)
+	if err != nil {
 		return nil, whyNoSession(replies.first, s.stop())
 	}
 	return s, nil
@@ -69,9 +71,11 @@ func whyNoSession(received []byte, exit error) error {
 	status, exited := errors.AsType[*exec.ExitError](exit)
 	switch {
 	case len(received) > 0:
-		return fmt.Errorf("the host sent %q in place of SFTP; its shell's start-up files must print nothing unless the shell is interactive", received)
+		return fmt.Errorf("the host sent %q in place of SFTP; "+
+			"its shell's start-up files must print nothing unless the shell is interactive", received)
 	case exited && status.ExitCode() == statusNotFound:
-		return errors.New("ssh, or the host's SFTP server, was not found; install OpenSSH, or name another command with --ssh")
+		return errors.New(
+			"ssh, or the host's SFTP server, was not found; install OpenSSH, or name another command with --ssh")
 	case exit != nil:
 		return fmt.Errorf("ssh opened no SFTP session (%w); check that sftp reaches this host", exit)
 	default:

@@ -84,7 +84,10 @@ func (a sshAddress) arguments(options []string) (args []string) {
 		args = append(args, "-o", option)
 	}
 	// As in sftp: these settings are meant for logins, and would break or expose a copy.
-	for _, option := range []string{"RequestTTY=no", "RemoteCommand=none", "PermitLocalCommand=no", "ClearAllForwardings=yes", "ForwardAgent=no", "ForwardX11=no"} {
+	for _, option := range []string{
+		"RequestTTY=no", "RemoteCommand=none", "PermitLocalCommand=no", "ClearAllForwardings=yes",
+		"ForwardAgent=no", "ForwardX11=no",
+	} {
 		args = append(args, "-o", option)
 	}
 	return append(args, "-s", "--", a.host, "sftp")

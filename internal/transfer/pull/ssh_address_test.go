@@ -27,8 +27,9 @@ func TestAddresses(t *testing.T) {
 
 var badAddresses = map[string]string{
 	"": "want [USER@]HOST:DIR", "n1": `"n1:"`, "./store": "--dir", "/a/b:c": "--dir", ":/d": "not a host name",
-	"-oProxyCommand=x:/d": "not a host name", "ada@-v:/d": "not a host name", "[-v]:/d": "not a host name", "ssh://-v/d": "not a host name",
-	"a b:/d": "not a host name", "$(x):/d": "not a host name", "n1\n:/d": "not a host name",
+	"-oProxyCommand=x:/d": "not a host name", "ada@-v:/d": "not a host name", "[-v]:/d": "not a host name",
+	"ssh://-v/d": "not a host name",
+	"a b:/d":     "not a host name", "$(x):/d": "not a host name", "n1\n:/d": "not a host name",
 	"-v@n1:/d": "user name", "`x`@n1:/d": "user name", "ssh://%2Dv@n1/d": "user name",
 	"ssh://ada:secret@n1/d": "password", "ssh://n1:99999/d": "port", "ssh://n1/a#b": "percent-encoded",
 	"n1:~bob/d": "whole path", "gopher://n1/d": "gopher:// is not supported",
@@ -54,7 +55,8 @@ func FuzzAddressIsNeverAnOption(f *testing.F) {
 			return
 		}
 		args := a.arguments(nil)
-		if !slices.Equal(args[len(args)-3:], []string{"--", a.host, "sftp"}) || a.host[0] == '-' || strings.HasPrefix(a.user, "-") ||
+		if !slices.Equal(args[len(args)-3:], []string{"--", a.host, "sftp"}) || a.host[0] == '-' ||
+			strings.HasPrefix(a.user, "-") ||
 			strings.ContainsAny(a.user+a.host+a.port, " \t\n'\"`$;&|<>(){}\\*?") {
 			t.Errorf("%q gives %q", address, args)
 		}

@@ -37,7 +37,8 @@ func (w *watchdog) heard() { w.restart(0) }
 func (w *watchdog) restart(change int) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if w.waiting += change; w.waiting > 0 && w.timeout > 0 {
+	w.waiting += change
+	if w.waiting > 0 && w.timeout > 0 {
 		w.timer.Reset(w.timeout)
 	} else {
 		w.timer.Stop()

@@ -110,7 +110,8 @@ func (c *cursor) load(file *os.File, info fs.FileInfo) error {
 	if !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
-	if c.seen != nil && os.SameFile(c.seen, info) && c.seen.Size() == info.Size() && c.seen.ModTime().Equal(info.ModTime()) {
+	if c.seen != nil && os.SameFile(c.seen, info) && c.seen.Size() == info.Size() &&
+		c.seen.ModTime().Equal(info.ModTime()) {
 		return nil
 	}
 	data, err := io.ReadAll(file)
@@ -134,7 +135,8 @@ func (c *cursor) apply(n note) {
 	c.lines++
 	switch {
 	case n.State == gone:
-		if delete(c.segments[segment], n.Key); len(c.segments[segment]) == 0 {
+		delete(c.segments[segment], n.Key)
+		if len(c.segments[segment]) == 0 {
 			delete(c.segments, segment)
 		}
 	case c.segments[segment] == nil:
@@ -173,7 +175,9 @@ func (c *cursor) has(key string, info fs.FileInfo) bool {
 func (c *cursor) notesOf(segment string) []note {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	return slices.SortedFunc(maps.Values(c.segments[segment]), func(a, b note) int { return strings.Compare(a.Key, b.Key) })
+	return slices.SortedFunc(maps.Values(c.segments[segment]), func(a, b note) int {
+		return strings.Compare(a.Key, b.Key)
+	})
 }
 
 func (c *cursor) allSegments() []string {
@@ -190,7 +194,8 @@ func (c *cursor) unlock() error {
 		live += len(notes)
 	}
 	before := c.seen
-	if c.seen, _ = c.file.Stat(); before == nil || c.seen == nil || before.Size() != c.seen.Size() {
+	c.seen, _ = c.file.Stat()
+	if before == nil || c.seen == nil || before.Size() != c.seen.Size() {
 		_ = c.file.Sync()
 	}
 	if (c.fault != nil || c.lines > 2*live+spareLines) && c.rewrite() == nil {
@@ -215,7 +220,8 @@ func (c *cursor) rewrite() error {
 	_, writeErr := file.Write(data.Bytes())
 	syncErr := file.Sync()
 	info, statErr := file.Stat()
-	if err = errors.Join(writeErr, syncErr, statErr, file.Close()); err == nil {
+	err = errors.Join(writeErr, syncErr, statErr, file.Close())
+	if err == nil {
 		err = os.Rename(temp, c.path)
 	}
 	if err != nil {

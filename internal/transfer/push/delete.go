@@ -68,7 +68,8 @@ func (r runDir) ownFiles() []dataFile {
 		keys[file.key] = !file.packed
 	}
 	return slices.DeleteFunc(slices.Clone(r.files), func(file dataFile) bool {
-		return !store.IsSegmentName(path.Base(file.key)) || store.IsJournal(file.key) && keys[store.SealedName(file.key)]
+		return !store.IsSegmentName(path.Base(file.key)) ||
+			store.IsJournal(file.key) && keys[store.SealedName(file.key)]
 	})
 }
 
@@ -107,7 +108,8 @@ func (s *pass) hasArrived(ctx context.Context, file dataFile) (bool, error) {
 		return false, err
 	case errors.Is(err, fs.ErrNotExist) || err == nil && size != file.info.Size():
 		s.cursor.record(note{Key: file.key, State: gone})
-		s.fail(file.key, errors.New("it was sent before, but is not at the destination now; it is kept, and will be sent again"))
+		s.fail(file.key,
+			errors.New("it was sent before, but is not at the destination now; it is kept, and will be sent again"))
 		return false, nil
 	case err != nil:
 		s.warn("confirm", "nothing is deleted here, since the destination does not confirm what it has: "+err.Error())

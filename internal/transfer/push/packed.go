@@ -33,7 +33,9 @@ func (s *pass) addPacked(user string, runs []runDir) []runDir {
 		run := &runs[at]
 		loose := run.files
 		for _, file := range packed.Files {
-			if key := path.Join(run.key, file.Name); !slices.ContainsFunc(loose, func(other dataFile) bool { return other.key == key }) {
+			if key := path.Join(run.key, file.Name); !slices.ContainsFunc(loose, func(other dataFile) bool {
+				return other.key == key
+			}) {
 				run.files = append(run.files, dataFile{key, file.Info(), true})
 			}
 		}

@@ -109,7 +109,8 @@ func (s *pass) sendRun(ctx context.Context, run runDir) {
 	}
 	scanned := store.Scan([]string{s.path(run.key)}, time.Now(), skip...)
 	for _, problem := range scanned.Problems {
-		if key := path.Join(run.key, filepath.Base(problem.Path)); !problem.Partial && !errors.Is(problem.Err, fs.ErrNotExist) {
+		if key := path.Join(run.key, filepath.Base(problem.Path)); !problem.Partial &&
+			!errors.Is(problem.Err, fs.ErrNotExist) {
 			s.fail(key, problem.Err)
 		}
 	}

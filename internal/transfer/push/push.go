@@ -64,8 +64,10 @@ type Pusher struct {
 // New touches nothing yet.
 func New(destination Destination, options Options) *Pusher {
 	options.CursorDir = cmp.Or(options.CursorDir, options.Dir)
-	return &Pusher{destination: destination, options: options, cursor: newCursor(options.CursorDir, options.Dir, destination.ID()),
-		troubles: map[string]string{}, setbacks: map[string]int{}}
+	return &Pusher{
+		destination: destination, options: options, cursor: newCursor(options.CursorDir, options.Dir, destination.ID()),
+		troubles: map[string]string{}, setbacks: map[string]int{},
+	}
 }
 
 // Once sends everything that is new. It goes on after a file fails, and returns an error at the end.
@@ -83,7 +85,8 @@ func (p *Pusher) drain(ctx context.Context, attempts int) (total Tally, err erro
 	for fruitless := 0; ; {
 		tally, err := p.pass(ctx, plan{full: true})
 		total.add(tally)
-		if fruitless++; tally.Bytes > 0 {
+		fruitless++
+		if tally.Bytes > 0 {
 			fruitless = 0
 		}
 		switch {
@@ -140,7 +143,8 @@ func (p *Pusher) Follow(ctx context.Context, following Following) error {
 				following.Report("uploading works again")
 				warnedAt = time.Time{}
 			}
-			if retry = firstRetry; full {
+			retry = firstRetry
+			if full {
 				fullAt = began
 			}
 			sleep(ctx, min(max(pollPeriod, listingShare*tally.listing), time.Until(fullAt.Add(following.Every))))
@@ -150,7 +154,8 @@ func (p *Pusher) Follow(ctx context.Context, following Following) error {
 }
 
 func (p *Pusher) flush(ctx context.Context, following Following) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, following.Grace, fmt.Errorf("it took over %s (see --grace)", following.Grace))
+	ctx, cancel := context.WithTimeoutCause(ctx, following.Grace,
+		fmt.Errorf("it took over %s (see --grace)", following.Grace))
 	defer cancel()
 	tally, err := p.drain(ctx, 0)
 	if err == nil && tally.running > 0 {

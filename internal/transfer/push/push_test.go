@@ -100,9 +100,12 @@ type job struct {
 }
 
 func startJob(dir, name string) *job {
-	facts := record.Facts{FormatVersion: record.FormatVersion, RecordingID: name, Task: record.Task{User: "ada", RunID: name, Node: "n1"},
-		IntervalS: 1, StartedAt: record.TimeOf(time.Now()), GPUs: []record.GPU{{UUID: "GPU-0"}}}
-	writer := store.NewWriter(facts, store.WriterOptions{Dir: dir, OnPosition: func(store.Position) {}, OnTrouble: func(store.Trouble) {}})
+	facts := record.Facts{
+		FormatVersion: record.FormatVersion, RecordingID: name, Task: record.Task{User: "ada", RunID: name, Node: "n1"},
+		IntervalS: 1, StartedAt: record.TimeOf(time.Now()), GPUs: []record.GPU{{UUID: "GPU-0"}},
+	}
+	writer := store.NewWriter(facts,
+		store.WriterOptions{Dir: dir, OnPosition: func(store.Position) {}, OnTrouble: func(store.Trouble) {}})
 	return &job{dir: filepath.Join(dir, "ada", name), writer: writer, end: sync.OnceFunc(func() { <-writer.Close() })}
 }
 
@@ -134,7 +137,9 @@ func pullInto(t rapid.TB, dir string, from *folder) {
 	source, err := address.Connect(context.Background(), pull.ConnectOptions{})
 	must(t, err)
 	defer func() { _ = source.Close() }()
-	_, err = pull.Pull(context.Background(), source, pull.Options{Dir: dir, Progress: func(pull.Tally) {}, Warn: func(message string) { t.Errorf("pull: %s", message) }})
+	_, err = pull.Pull(context.Background(), source, pull.Options{
+		Dir: dir, Progress: func(pull.Tally) {}, Warn: func(message string) { t.Errorf("pull: %s", message) },
+	})
 	must(t, err)
 }
 
@@ -142,14 +147,19 @@ func TestNoFaultLosesOrRepeatsATick(outer *testing.T) {
 	outer.Parallel()
 	rapid.Check(outer, func(t *rapid.T) {
 		node, desk, far := outer.TempDir(), outer.TempDir(), &folder{dir: outer.TempDir()}
-		options := Options{Dir: node, DeleteAfter: new(time.Duration), Warn: func(message string) { t.Errorf("push: %s", message) }}
+		options := Options{Dir: node, DeleteAfter: new(time.Duration), Warn: func(message string) {
+			t.Errorf("push: %s", message)
+		}}
 		pusher, job := New(far, options), startJob(node, "run")
 		defer job.end()
 		push := func() {
-			far.faults = rapid.SliceOfN(rapid.SampledFrom([]fault{healthy, requestLost, replyLost}), 0, 3).Draw(t, "faults")
+			far.faults = rapid.SliceOfN(rapid.SampledFrom([]fault{healthy, requestLost, replyLost}), 0, 3).Draw(t,
+				"faults")
 			if _, err := pusher.pass(context.Background(), plan{full: true}); err == nil {
-				if pullInto(t, desk, far); ticksIn(filepath.Join(desk, "ada/run")) != job.ticks {
-					t.Fatalf("%d ticks were written, and %q has %d", job.ticks, keysIn(far.dir), ticksIn(filepath.Join(desk, "ada/run")))
+				pullInto(t, desk, far)
+				if ticksIn(filepath.Join(desk, "ada/run")) != job.ticks {
+					t.Fatalf("%d ticks were written, and %q has %d", job.ticks, keysIn(far.dir),
+						ticksIn(filepath.Join(desk, "ada/run")))
 				}
 			}
 			if rapid.Bool().Draw(t, "restart") {
@@ -171,7 +181,8 @@ func TestNoFaultLosesOrRepeatsATick(outer *testing.T) {
 		must(t, err)
 		pullInto(t, desk, far)
 		sealed := []string{"ada/run/r0-n1-run-000.parquet"}
-		if !slices.Equal(keysIn(far.dir), sealed) || !slices.Equal(keysIn(desk), sealed) || len(keysIn(node)) > 0 || ticksIn(filepath.Join(desk, "ada/run")) != job.ticks {
+		if !slices.Equal(keysIn(far.dir), sealed) || !slices.Equal(keysIn(desk), sealed) || len(keysIn(node)) > 0 ||
+			ticksIn(filepath.Join(desk, "ada/run")) != job.ticks {
 			t.Fatalf("the destination has %q, the copy %q, the node %q", keysIn(far.dir), keysIn(desk), keysIn(node))
 		}
 	})
@@ -207,6 +218,7 @@ func TestTheCursorOutlastsDamageAndStaysSmall(t *testing.T) {
 			t.Fatalf("%d uploads of %d files, and a cursor of %d bytes", far.puts, i+1, len(log))
 		}
 		outdated := bytes.Repeat(log, 2*spareLines*(1-i%2))
-		must(t, os.WriteFile(pusher.cursor.path, slices.Concat(outdated, []byte("\x00\x00\n"), log, []byte(`{"key":"ada/ru`)), 0o600))
+		must(t, os.WriteFile(pusher.cursor.path,
+			slices.Concat(outdated, []byte("\x00\x00\n"), log, []byte(`{"key":"ada/ru`)), 0o600))
 	}
 }

@@ -51,7 +51,8 @@ func (s *pass) send(ctx context.Context, key string, recording *store.Recording,
 		s.cursor.record(note{Key: key, State: begun})
 	}
 	// Only this node can see that the job's process is gone. Others go by the file's age.
-	if killedBy := recording.KilledBy(time.Now()); !recording.Active() && recording.End == nil && modified.After(killedBy) && !scanned.Sealed {
+	if killedBy := recording.KilledBy(time.Now()); !recording.Active() && recording.End == nil &&
+		modified.After(killedBy) && !scanned.Sealed {
 		modified = killedBy
 	}
 	return u.sendWhole(ctx, modified, scanned.WholeBytes())
@@ -59,15 +60,19 @@ func (s *pass) send(ctx context.Context, key string, recording *store.Recording,
 
 func (u upload) sendWhole(ctx context.Context, modified time.Time, wholeBytes int64) error {
 	size := u.info.Size()
-	if err := u.destination.Put(ctx, remote.Object{Key: u.key, Body: io.NewSectionReader(u.file, 0, size), Modified: modified}); err != nil {
+	if err := u.destination.Put(ctx,
+		remote.Object{Key: u.key, Body: io.NewSectionReader(u.file, 0, size), Modified: modified}); err != nil {
 		return err
 	}
-	u.cursor.record(note{Key: u.key, State: sent, Size: size, Modified: u.info.ModTime().UnixMicro(), Covers: wholeBytes})
+	u.cursor.record(note{
+		Key: u.key, State: sent, Size: size, Modified: u.info.ModTime().UnixMicro(), Covers: wholeBytes,
+	})
 	u.count(func(t *Tally) { t.Files, t.Bytes = t.Files+1, t.Bytes+size })
 	return nil
 }
 
-// sendPieces sends the bytes that the destination lacks. A piece that was begun is repeated exactly, so that none overlap.
+// sendPieces sends the bytes that the destination lacks.
+// A piece that was begun is repeated exactly, so that none overlap.
 func (u upload) sendPieces(ctx context.Context, wholeBytes int64) error {
 	u.count(func(t *Tally) { t.running++ })
 	var covered int64
@@ -93,7 +98,8 @@ func (u upload) sendPieces(ctx context.Context, wholeBytes int64) error {
 
 func (u upload) sendPiece(ctx context.Context, piece store.Piece) error {
 	body := io.NewSectionReader(u.file, piece.From, piece.To-piece.From)
-	if err := u.destination.Put(ctx, remote.Object{Key: piece.Name(), Body: body, Modified: u.info.ModTime()}); err != nil {
+	if err := u.destination.Put(ctx,
+		remote.Object{Key: piece.Name(), Body: body, Modified: u.info.ModTime()}); err != nil {
 		return err
 	}
 	u.cursor.record(note{Key: piece.Name(), State: sent, Covers: piece.To})

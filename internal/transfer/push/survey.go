@@ -65,7 +65,8 @@ func (s *pass) surveyRun(key string) runDir {
 func (s *pass) subdirs(parent string, infos []fs.FileInfo) (keys []string) {
 	for _, info := range infos {
 		name := info.Name()
-		if key := path.Join(parent, name); name[0] != '.' && name != "lost+found" && !store.IsCompactedDir(name) && !info.Mode().IsRegular() && s.usable(key, info, info.IsDir()) {
+		if key := path.Join(parent, name); name[0] != '.' && name != "lost+found" && !store.IsCompactedDir(name) &&
+			!info.Mode().IsRegular() && s.usable(key, info, info.IsDir()) {
 			keys = append(keys, key)
 		}
 	}

@@ -24,7 +24,10 @@ type Tally struct {
 // add takes in a later pass over the same files.
 func (t *Tally) add(later Tally) {
 	t.UpToDate, t.Failed, t.running = max(0, later.UpToDate-t.Files), later.Failed, later.running
-	t.Files, t.Pieces, t.Bytes, t.Deleted = t.Files+later.Files, t.Pieces+later.Pieces, t.Bytes+later.Bytes, t.Deleted+later.Deleted
+	t.Files = t.Files + later.Files
+	t.Pieces = t.Pieces + later.Pieces
+	t.Bytes = t.Bytes + later.Bytes
+	t.Deleted = t.Deleted + later.Deleted
 	if !later.cutOff.IsZero() {
 		t.cutOff, t.refusal = later.cutOff, later.refusal
 	}
@@ -41,14 +44,16 @@ func (t Tally) Summary() string {
 	if t.Pieces > 0 {
 		sent = append(sent, text.Plural(t.Pieces, "journal piece"))
 	}
-	if parts = []string{"nothing new"}; len(sent) > 0 {
+	parts = []string{"nothing new"}
+	if len(sent) > 0 {
 		parts = []string{"sent " + strings.Join(sent, " and ") + " (" + text.Bytes(t.Bytes) + ")"}
 	}
 	if t.UpToDate > 0 {
 		parts = append(parts, text.Plural(t.UpToDate, "file")+" up to date")
 	}
 	if !t.cutOff.IsZero() {
-		parts = append(parts, "deleted "+text.Plural(t.Deleted, "uploaded file")+" here from before "+text.Moment(t.cutOff))
+		parts = append(parts,
+			"deleted "+text.Plural(t.Deleted, "uploaded file")+" here from before "+text.Moment(t.cutOff))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -48,7 +48,8 @@ func superseded(notes []note) (keys []string) {
 		}
 	}
 	for _, n := range notes {
-		if piece, isPiece := store.ParsePiece(n.Key); isPiece && (sealed || piece.To <= whole) || sealed && store.IsJournal(n.Key) {
+		if piece, isPiece := store.ParsePiece(n.Key); isPiece && (sealed || piece.To <= whole) ||
+			sealed && store.IsJournal(n.Key) {
 			keys = append(keys, n.Key)
 		}
 	}
@@ -61,7 +62,8 @@ func (s *pass) removeThere(ctx context.Context, key string) error {
 	if remote.Is(err, remote.Outage) {
 		return err
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.warn("remove", "the pieces of finished journals stay at the destination, where a pull passes over them: "+err.Error())
+		s.warn("remove",
+			"the pieces of finished journals stay at the destination, where a pull passes over them: "+err.Error())
 	}
 	s.cursor.record(note{Key: key, State: gone})
 	return nil

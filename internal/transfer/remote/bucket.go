@@ -35,9 +35,12 @@ func ParseBucket(address string) (BucketAddress, error) {
 	prefix = strings.Trim(prefix, "/")
 	switch {
 	case strings.Contains(prefix, "?") || strings.ContainsAny(bucket, ":@?"):
-		return BucketAddress{}, errors.New("want s3://BUCKET/PREFIX alone; the server goes in AWS_ENDPOINT_URL, and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+		return BucketAddress{},
+			errors.New("want s3://BUCKET/PREFIX alone; the server goes in AWS_ENDPOINT_URL, " +
+				"and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	case s3utils.CheckValidBucketName(bucket) != nil:
-		return BucketAddress{}, errors.New("want s3://BUCKET/PREFIX, where BUCKET is 3 to 63 letters, digits, dots and hyphens")
+		return BucketAddress{},
+			errors.New("want s3://BUCKET/PREFIX, where BUCKET is 3 to 63 letters, digits, dots and hyphens")
 	case prefix == "":
 		return BucketAddress{bucket: bucket}, nil
 	case prefix == "." || !fs.ValidPath(prefix):
@@ -64,13 +67,17 @@ type Bucket struct {
 
 // Open reads the environment, and sends nothing.
 func (a BucketAddress) Open(options BucketOptions) (*Bucket, error) {
-	given, region := cmp.Or(trimmedEnv("AWS_ENDPOINT_URL_S3"), trimmedEnv("AWS_ENDPOINT_URL")), cmp.Or(trimmedEnv("AWS_REGION"), trimmedEnv("AWS_DEFAULT_REGION"))
+	given, region := cmp.Or(trimmedEnv("AWS_ENDPOINT_URL_S3"), trimmedEnv("AWS_ENDPOINT_URL")),
+		cmp.Or(trimmedEnv("AWS_REGION"), trimmedEnv("AWS_DEFAULT_REGION"))
 	endpoint, err := url.Parse(cmp.Or(strings.TrimRight(given, "/"), "https://s3.amazonaws.com"))
-	if err != nil || endpoint.Host == "" || endpoint.User != nil || endpoint.Path+endpoint.RawQuery != "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
-		return nil, errors.New("AWS_ENDPOINT_URL (or AWS_ENDPOINT_URL_S3) must be https://HOST[:PORT] or http://HOST[:PORT], and no more")
+	if err != nil || endpoint.Host == "" || endpoint.User != nil || endpoint.Path+endpoint.RawQuery != "" ||
+		endpoint.Scheme != "http" && endpoint.Scheme != "https" {
+		return nil, errors.New(
+			"AWS_ENDPOINT_URL (or AWS_ENDPOINT_URL_S3) must be https://HOST[:PORT] or http://HOST[:PORT], and no more")
 	}
 	b := &Bucket{BucketAddress: a, host: endpoint.Host}
-	if b.keys, err = findCredentials(options.InstanceCredentials, &b.secrets); err != nil {
+	b.keys, err = findCredentials(options.InstanceCredentials, &b.secrets)
+	if err != nil {
 		return nil, err
 	}
 	if !s3utils.IsAmazonEndpoint(*endpoint) {
@@ -79,7 +86,8 @@ func (a BucketAddress) Open(options BucketOptions) (*Bucket, error) {
 		return nil, errors.New(noCredentials)
 	}
 	b.core, err = minio.NewCore(endpoint.Host, &minio.Options{
-		Creds: b.keys, Secure: endpoint.Scheme == "https", Region: region, Transport: newTransport(options.Timeout), MaxRetries: max(1, options.Attempts),
+		Creds: b.keys, Secure: endpoint.Scheme == "https", Region: region, Transport: newTransport(options.Timeout),
+		MaxRetries: max(1, options.Attempts),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("AWS_ENDPOINT_URL: %w", err)
@@ -100,9 +108,11 @@ func (b *Bucket) Put(ctx context.Context, object Object) error {
 		return err
 	}
 	// One plain request: an upload in parts leaves litter when it is killed, and not every server takes signed chunks.
-	_, err = b.core.PutObject(ctx, b.bucket, b.prefix+object.Key, object.reader(), object.Body.Size(), weak, hex.EncodeToString(strong), minio.PutObjectOptions{
-		DisableContentSha256: true, UserMetadata: map[string]string{modifiedKey: strconv.FormatInt(object.Modified.Unix(), 10)},
-	})
+	_, err = b.core.PutObject(ctx, b.bucket, b.prefix+object.Key, object.reader(), object.Body.Size(), weak,
+		hex.EncodeToString(strong), minio.PutObjectOptions{
+			DisableContentSha256: true,
+			UserMetadata:         map[string]string{modifiedKey: strconv.FormatInt(object.Modified.Unix(), 10)},
+		})
 	return b.explain(err)
 }
 
@@ -137,12 +147,14 @@ func (b *Bucket) Stat(ctx context.Context, key string) (Stored, error) {
 // List finds every object, at any depth.
 func (b *Bucket) List(ctx context.Context) (all []Stored, err error) {
 	listed := map[string]bool{}
-	for info := range b.core.ListObjectsIter(ctx, b.bucket, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true}) {
+	for info := range b.core.ListObjectsIter(ctx, b.bucket,
+		minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true}) {
 		if info.Err != nil {
 			return nil, b.explain(info.Err)
 		}
 		if listed[info.Key] {
-			return nil, &Error{Rejected, b.host + " repeats its listing; it must support ListObjectsV2's continuation-token"}
+			return nil,
+				&Error{Rejected, b.host + " repeats its listing; it must support ListObjectsV2's continuation-token"}
 		}
 		listed[info.Key] = true
 		if key, below := strings.CutPrefix(info.Key, b.prefix); below {
@@ -219,5 +231,8 @@ func (b *Bucket) explain(err error) error {
 	} else if reply.StatusCode == http.StatusForbidden {
 		advice = noCredentials
 	}
-	return b.secrets.hideIn(&Error{kind, strings.TrimSuffix(fmt.Sprintf("%s answered %d %s; %s", b.host, reply.StatusCode, reply.Code, advice), "; ")})
+	return b.secrets.hideIn(&Error{
+		kind,
+		strings.TrimSuffix(fmt.Sprintf("%s answered %d %s; %s", b.host, reply.StatusCode, reply.Code, advice), "; "),
+	})
 }

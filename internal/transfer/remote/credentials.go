@@ -14,7 +14,8 @@ import (
 
 const (
 	instancePatience = 10 * time.Second
-	noCredentials    = "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SHARED_CREDENTIALS_FILE, " +
+	noCredentials    = "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
+		"or AWS_SHARED_CREDENTIALS_FILE, " +
 		"or pass --instance-credentials"
 )
 
@@ -59,13 +60,18 @@ func findCredentials(instance bool, known *secrets) (*credentials.Credentials, e
 		}
 	}
 	profile := cmp.Or(os.Getenv("AWS_PROFILE"), "default")
-	found := credentials.New(keyring{&credentials.FileAWSCredentials{Filename: path, Profile: profile}, known, func(err error) *Error {
-		if _, unreadable := errors.AsType[*os.PathError](err); unreadable {
-			return &Error{Refused, "cannot read the credentials: " + err.Error()}
-		}
-		// The parser's own error quotes the line.
-		return &Error{Refused, path + " must be an INI file with aws_access_key_id and aws_secret_access_key under [" + profile + "]"}
-	}})
+	found := credentials.New(keyring{
+		&credentials.FileAWSCredentials{Filename: path, Profile: profile}, known, func(err error) *Error {
+			if _, unreadable := errors.AsType[*os.PathError](err); unreadable {
+				return &Error{Refused, "cannot read the credentials: " + err.Error()}
+			}
+			// The parser's own error quotes the line.
+			return &Error{
+				Refused,
+				path + " must be an INI file with aws_access_key_id and aws_secret_access_key under [" + profile + "]",
+			}
+		},
+	})
 	_, err := found.GetWithContext(nil)
 	return found, err
 }
@@ -83,7 +89,8 @@ func instanceCredentials(known *secrets) (*credentials.Credentials, error) {
 		transport.Proxy = nil // a proxy would answer with its own identity
 		if os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")+os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI") == "" {
 			if strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
-				return nil, errors.New("--instance-credentials needs the metadata service, which AWS_EC2_METADATA_DISABLED forbids")
+				return nil, errors.New(
+					"--instance-credentials needs the metadata service, which AWS_EC2_METADATA_DISABLED forbids")
 			}
 			provider.Endpoint = strings.TrimRight(os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), "/")
 		}

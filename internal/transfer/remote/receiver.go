@@ -37,7 +37,8 @@ func NewReceiver(address, tokenFile string, timeout time.Duration) (*Receiver, e
 	case err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https":
 		return nil, errors.New("want https://HOST[:PORT]/PATH")
 	case base.User != nil || strings.ContainsAny(address, "?#"):
-		return nil, errors.New("the address takes no login or query; put the token in " + TokenVariable + " or --token-file")
+		return nil,
+			errors.New("the address takes no login or query; put the token in " + TokenVariable + " or --token-file")
 	}
 	r := &Receiver{base: base, tokenFile: tokenFile, client: &http.Client{
 		Transport: newTransport(timeout),
@@ -70,7 +71,9 @@ func (r *Receiver) token() (string, error) {
 	token = strings.TrimSpace(token)
 	switch {
 	case token == "":
-		return "", &Error{Refused, "there is no bearer token; put it in " + TokenVariable + ", or in a file named by --token-file"}
+		return "", &Error{
+			Refused, "there is no bearer token; put it in " + TokenVariable + ", or in a file named by --token-file",
+		}
 	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return "", &Error{Refused, origin + " must hold the token alone: one word of ASCII"}
 	}

@@ -86,7 +86,9 @@ func unanswered(err error, host string) *Error {
 		err = request.Err
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return &Error{Refused, host + ": " + err.Error() + "; for a private authority, name its certificate in SSL_CERT_FILE"}
+		return &Error{
+			Refused, host + ": " + err.Error() + "; for a private authority, name its certificate in SSL_CERT_FILE",
+		}
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return &Error{Outage, host + " does not answer (see --timeout)"}
@@ -94,11 +96,13 @@ func unanswered(err error, host string) *Error {
 	return &Error{Outage, "cannot reach " + host + ": " + err.Error()}
 }
 
-// newTransport gives up on a connection that is silent for that long, however long a whole transfer takes. 0 never does.
+// newTransport gives up on a connection that is silent for that long, however long a whole transfer takes.
+// 0 never does.
 func newTransport(silence time.Duration) *http.Transport {
 	dialer := &net.Dialer{Timeout: silence}
 	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DisableCompression: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: cmp.Or(silence/2, time.Minute),
+		Proxy: http.ProxyFromEnvironment, DisableCompression: true, MaxIdleConnsPerHost: 16,
+		IdleConnTimeout: cmp.Or(silence/2, time.Minute),
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, address)
 			if err != nil || silence == 0 {

@@ -1,4 +1,5 @@
-// Command burn is a CPU-bound job. After a warm-up it prints the rounds of work that it did, and their wall and CPU seconds.
+// Command burn is a CPU-bound job. After a warm-up it prints the rounds of work that it did,
+// and their wall and CPU seconds.
 package main
 
 import (

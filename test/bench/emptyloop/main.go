@@ -1,4 +1,5 @@
-// Command emptyloop is the least that a sampler in Go can cost: it wakes once a second, reads nothing, and writes a line.
+// Command emptyloop is the least that a sampler in Go can cost:
+// it wakes once a second, reads nothing, and writes a line.
 package main
 
 import (

@@ -1,4 +1,5 @@
-// Command plainloop is the baseline for sampling: on every tick it makes the calls that gpu-metrics makes, and prints CSV.
+// Command plainloop is the baseline for sampling:
+// on every tick it makes the calls that gpu-metrics makes, and prints CSV.
 package main
 
 import (
@@ -50,8 +51,11 @@ func row(index int) []string {
 		linkIn, linkOut = linkIn+in, linkOut+out
 	}
 	cells := []string{"standalone", "node", uuid, name}
-	for _, number := range []uint64{uint64(index), uint64(rates.Gpu), uint64(rates.Memory), memory.Used >> 20, memory.Total >> 20,
-		uint64(celsius), uint64(power / 1000), uint64(limit / 1000), uint64(pcieOut), uint64(pcieIn), linkOut >> 10, linkIn >> 10} {
+	for _, number := range []uint64{
+		uint64(index), uint64(rates.Gpu), uint64(rates.Memory), memory.Used >> 20, memory.Total >> 20,
+		uint64(celsius), uint64(power / 1000), uint64(limit / 1000), uint64(pcieOut), uint64(pcieIn),
+		linkOut >> 10, linkIn >> 10,
+	} {
 		cells = append(cells, fmt.Sprint(number))
 	}
 	return cells

@@ -32,7 +32,10 @@ const (
 	Term Action = "term"
 )
 
-var signals = map[Action]syscall.Signal{"usr1": syscall.SIGUSR1, "usr2": syscall.SIGUSR2, "hup": syscall.SIGHUP, "int": syscall.SIGINT, Term: syscall.SIGTERM}
+var signals = map[Action]syscall.Signal{
+	"usr1": syscall.SIGUSR1, "usr2": syscall.SIGUSR2, "hup": syscall.SIGHUP, "int": syscall.SIGINT,
+	Term: syscall.SIGTERM,
+}
 
 // Signal is 0 for Warn.
 func (a Action) Signal() syscall.Signal { return signals[a] }
@@ -81,7 +84,8 @@ func ParseSteps(value string) (steps []Step, err error) {
 		when, what, _ := strings.Cut(strings.ToLower(part), ":")
 		after, err := time.ParseDuration(strings.TrimSpace(when))
 		if err != nil || after < shortestStep || after > longestStep {
-			return nil, fmt.Errorf("%q is not a time from 1s to 720h; want steps such as 30m:warn,45m:usr1,60m:term, or off", when)
+			return nil, fmt.Errorf(
+				"%q is not a time from 1s to 720h; want steps such as 30m:warn,45m:usr1,60m:term, or off", when)
 		}
 		action := Action(strings.TrimPrefix(strings.TrimSpace(what), "sig"))
 		if action != Warn && signals[action] == 0 {
@@ -91,7 +95,8 @@ func ParseSteps(value string) (steps []Step, err error) {
 	}
 	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.After, b.After) })
 	if at := slices.IndexFunc(steps, func(s Step) bool { return s.Action == Term }); at >= 0 && at < len(steps)-1 {
-		return nil, fmt.Errorf("%s would come after term, which ends the job; give term the longest time", steps[at+1].Action)
+		return nil,
+			fmt.Errorf("%s would come after term, which ends the job; give term the longest time", steps[at+1].Action)
 	}
 	return steps, nil
 }

@@ -31,10 +31,12 @@ func Handler(options Options, current func() *State) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{options, current})
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
+	mux.Handle("GET /metrics",
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
 		health := current().health(time.Now())
-		if w.Header().Set("Content-Type", "application/json"); health.Status == statusDown {
+		w.Header().Set("Content-Type", "application/json")
+		if health.Status == statusDown {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 		_ = json.NewEncoder(w).Encode(health) // the client has left
@@ -70,7 +72,10 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		}
 		for _, h := range holders {
 			labels := c.labelsOf(g)
-			maps.Copy(labels, prometheus.Labels{"namespace": h.Namespace, "pod": h.Pod, "container": h.Container, "vgpu": h.Replica, "hpc_job": h.HPCJob})
+			maps.Copy(labels, prometheus.Labels{
+				"namespace": h.Namespace, "pod": h.Pod, "container": h.Container, "vgpu": h.Replica,
+				"hpc_job": h.HPCJob,
+			})
 			for _, f := range fields {
 				if value, known := f.value(g.Reading); known {
 					out.add(f.name, f.kind, f.help, value, labels)
@@ -90,8 +95,10 @@ func (c collector) collectHealth(out output, state *State, now time.Time) {
 	out.add("gpuagent_build_info", gauge, "Always 1.", 1, prometheus.Labels{"version": version.String()})
 	out.add("gpuagent_driver_up", gauge, "1 if any GPU has a fresh reading.", flag(state.driverUp(now)), nil)
 	out.add("gpuagent_driver_released", gauge, "1 while the driver is let go of on request.", flag(state.Released), nil)
-	out.add("gpuagent_driver_crashes_total", counter, "Times that the process which reads the driver has died.", float64(state.Crashes), nil)
-	out.add("gpuagent_unreadable_gpus", gauge, "Cards that the driver counts and cannot identify.", float64(len(state.Unreadable)), nil)
+	out.add("gpuagent_driver_crashes_total", counter, "Times that the process which reads the driver has died.",
+		float64(state.Crashes), nil)
+	out.add("gpuagent_unreadable_gpus", gauge, "Cards that the driver counts and cannot identify.",
+		float64(len(state.Unreadable)), nil)
 	out.add("gpuagent_recordings", gauge, "Pods that are being recorded.", float64(state.Recordings), nil)
 	for _, g := range state.GPUs {
 		labels := c.labelsOf(g)
@@ -99,7 +106,8 @@ func (c collector) collectHealth(out output, state *State, now time.Time) {
 		out.add("gpuagent_sample_age_seconds", gauge, "Time since the GPU's last reading.", age(g.At), labels)
 		collectThresholds(out, g, labels)
 		if _, watched := lastXid(g.Reading); watched {
-			out.add("gpuagent_xid_errors_total", counter, "Xid errors since the agent started.", float64(g.Xids), labels)
+			out.add("gpuagent_xid_errors_total", counter, "Xid errors since the agent started.",
+				float64(g.Xids), labels)
 		}
 	}
 	for _, source := range state.sources() {
@@ -108,14 +116,18 @@ func (c collector) collectHealth(out output, state *State, now time.Time) {
 		}
 	}
 	if state.Kubelet != nil {
-		out.add("gpuagent_kubelet_age_seconds", gauge, "Time since the kubelet last said which pods have the GPUs.", age(state.Kubelet.WorkedAt), nil)
+		out.add("gpuagent_kubelet_age_seconds", gauge, "Time since the kubelet last said which pods have the GPUs.",
+			age(state.Kubelet.WorkedAt), nil)
 	}
 }
 
 // labelsOf gives a slice its card's UUID and model, as dcgm-exporter does.
 func (c collector) labelsOf(g GPU) prometheus.Labels {
 	card := g.Card
-	labels := prometheus.Labels{"gpu": strconv.Itoa(card.Index), "UUID": card.UUID, "modelName": card.Name, "DCGM_FI_DRIVER_VERSION": card.DriverVersion}
+	labels := prometheus.Labels{
+		"gpu": strconv.Itoa(card.Index), "UUID": card.UUID, "modelName": card.Name,
+		"DCGM_FI_DRIVER_VERSION": card.DriverVersion,
+	}
 	if card.Vendor == gpu.NVIDIA {
 		labels["device"] = fmt.Sprintf("nvidia%d", card.Index)
 	}

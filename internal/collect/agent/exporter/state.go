@@ -96,7 +96,8 @@ func (s *State) health(now time.Time) Health {
 	case up:
 		for _, g := range s.GPUs {
 			if !s.fresh(g, now) {
-				h.Problems = append(h.Problems, fmt.Sprintf("GPU %d (%s) gives no readings", g.Device.Index, g.Device.UUID))
+				h.Problems = append(h.Problems,
+					fmt.Sprintf("GPU %d (%s) gives no readings", g.Device.Index, g.Device.UUID))
 			}
 		}
 	case s.Fault != nil:
@@ -126,5 +127,7 @@ type namedSource struct {
 }
 
 func (s *State) sources() []namedSource {
-	return []namedSource{{s.Kubelet, "kubelet", "the kubelet"}, {s.API, "apiserver", "the API server"}, {s.Store, "store", "the store"}}
+	return []namedSource{
+		{s.Kubelet, "kubelet", "the kubelet"}, {s.API, "apiserver", "the API server"}, {s.Store, "store", "the store"},
+	}
 }

@@ -37,7 +37,8 @@ func Publish(dir, name string, job Job) error {
 	}
 	path := filepath.Join(dir, name+suffix)
 	// The modes are set apart from slurmd's umask.
-	return errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755), os.WriteFile(path, data, 0o644), os.Chmod(path, 0o644))
+	return errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755), os.WriteFile(path, data, 0o644),
+		os.Chmod(path, 0o644))
 }
 
 // Withdraw undoes Publish.
@@ -51,7 +52,8 @@ func Read(dir string) (jobs []Job) {
 			continue
 		}
 		var job Job
-		if data, err := os.ReadFile(filepath.Join(dir, entry.Name())); err == nil && json.Unmarshal(data, &job) == nil && job.ID != "" {
+		if data, err := os.ReadFile(filepath.Join(dir, entry.Name())); err == nil &&
+			json.Unmarshal(data, &job) == nil && job.ID != "" {
 			jobs = append(jobs, job)
 		}
 	}

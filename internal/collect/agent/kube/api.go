@@ -48,7 +48,8 @@ type PodNews struct {
 func NewAPI(options APIOptions, node string) (*API, error) {
 	if options.URL == "" {
 		host := os.Getenv("KUBERNETES_SERVICE_HOST")
-		options.TokenFile, options.CAFile = cmp.Or(options.TokenFile, serviceAccountDir+"token"), cmp.Or(options.CAFile, serviceAccountDir+"ca.crt")
+		options.TokenFile = cmp.Or(options.TokenFile, serviceAccountDir+"token")
+		options.CAFile = cmp.Or(options.CAFile, serviceAccountDir+"ca.crt")
 		if host == "" || !exists(options.TokenFile) {
 			return nil, nil
 		}
@@ -58,7 +59,10 @@ func NewAPI(options APIOptions, node string) (*API, error) {
 	if err != nil || server.Host == "" || server.Scheme != "https" && server.Scheme != "http" {
 		return nil, errors.New("the API server's address must be a URL such as https://HOST:6443")
 	}
-	transport := &http.Transport{ResponseHeaderTimeout: answerPatience, TLSHandshakeTimeout: answerPatience, DialContext: (&net.Dialer{Timeout: answerPatience}).DialContext}
+	transport := &http.Transport{
+		ResponseHeaderTimeout: answerPatience, TLSHandshakeTimeout: answerPatience,
+		DialContext: (&net.Dialer{Timeout: answerPatience}).DialContext,
+	}
 	if options.CAFile != "" {
 		certificates, err := os.ReadFile(options.CAFile)
 		if err != nil {
@@ -69,7 +73,10 @@ func NewAPI(options APIOptions, node string) (*API, error) {
 			return nil, fmt.Errorf("%s has no certificate in PEM form", options.CAFile)
 		}
 	}
-	return &API{pods: server.JoinPath("api/v1/pods"), node: node, tokenFile: options.TokenFile, client: &http.Client{Transport: transport}}, nil
+	return &API{
+		pods: server.JoinPath("api/v1/pods"), node: node, tokenFile: options.TokenFile,
+		client: &http.Client{Transport: transport},
+	}, nil
 }
 
 func exists(path string) bool {
@@ -106,7 +113,9 @@ func (a *API) listAndWatch(ctx context.Context, tell func(PodNews)) error {
 		Items    []*Pod
 	}
 	// Version 0 is served from the API server's cache, which spares etcd a scan for each node.
-	err := a.get(ctx, url.Values{"resourceVersion": {"0"}}, 2*answerPatience, func(body *json.Decoder) error { return body.Decode(&list) })
+	err := a.get(ctx, url.Values{"resourceVersion": {"0"}}, 2*answerPatience, func(body *json.Decoder) error {
+		return body.Decode(&list)
+	})
 	if err != nil {
 		return err
 	}
@@ -120,8 +129,13 @@ func (a *API) listAndWatch(ctx context.Context, tell func(PodNews)) error {
 	// Going on from the last version misses no deletion, and with it no exit status.
 	for version := list.Metadata.ResourceVersion; ; {
 		began := time.Now()
-		query := url.Values{"watch": {"true"}, "resourceVersion": {version}, "allowWatchBookmarks": {"true"}, "timeoutSeconds": {fmt.Sprint(watchLength.Seconds())}}
-		err := a.get(ctx, query, watchLength+answerPatience, func(body *json.Decoder) error { return relay(body, &version, tell) })
+		query := url.Values{
+			"watch": {"true"}, "resourceVersion": {version}, "allowWatchBookmarks": {"true"},
+			"timeoutSeconds": {fmt.Sprint(watchLength.Seconds())},
+		}
+		err := a.get(ctx, query, watchLength+answerPatience, func(body *json.Decoder) error {
+			return relay(body, &version, tell)
+		})
 		if errors.Is(err, errExpired) {
 			return nil
 		} else if err != nil || time.Since(began) < time.Second {
@@ -149,7 +163,8 @@ func relay(body *json.Decoder, version *string, tell func(PodNews)) error {
 		if err := json.Unmarshal(event.Object, pod); err != nil {
 			return err
 		}
-		switch *version = pod.Metadata.ResourceVersion; event.Type {
+		*version = pod.Metadata.ResourceVersion
+		switch event.Type {
 		case "ADDED", "MODIFIED":
 			tell(PodNews{Changed: pod})
 		case "DELETED":
@@ -188,7 +203,8 @@ func (a *API) get(ctx context.Context, query url.Values, patience time.Duration,
 	case http.StatusGone:
 		return errExpired
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return fmt.Errorf("%s; the agent's service account needs list and watch on pods, in all namespaces", response.Status)
+		return fmt.Errorf("%s; the agent's service account needs list and watch on pods, in all namespaces",
+			response.Status)
 	default:
 		return errors.New(response.Status)
 	}

@@ -21,15 +21,20 @@ func TestAWatchOutlastsExpiryDamageAndANewToken(t *testing.T) {
 	}
 	setToken("0\n")
 	const list = `{"metadata":{"resourceVersion":"5"},"items":[null,{"metadata":{"name":"a"}}]}`
-	answers := []string{list, `{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"6"}}}{"type":"ADDED","object":{"metadata":{"name":"b"}}}{"type":"ERROR","object":{"code":410}}`,
-		list, `{"type":"DELETED","object":{"metadata":{"name":"a"}}}{"type":"ADD`, list}
+	answers := []string{
+		list,
+		`{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"6"}}}{"type":"ADDED",` +
+			`"object":{"metadata":{"name":"b"}}}{"type":"ERROR","object":{"code":410}}`,
+		list, `{"type":"DELETED","object":{"metadata":{"name":"a"}}}{"type":"ADD`, list,
+	}
 	var asked atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		turn := int(asked.Add(1)) - 1
 		if turn >= len(answers) {
 			return
 		}
-		if got := r.Header.Get("Authorization"); got != fmt.Sprint("Bearer ", turn) || r.URL.Query().Get("resourceVersion") != []string{"0", "5"}[turn%2] {
+		if got := r.Header.Get("Authorization"); got != fmt.Sprint("Bearer ", turn) ||
+			r.URL.Query().Get("resourceVersion") != []string{"0", "5"}[turn%2] {
 			t.Errorf("request %d is %s with %q", turn, r.URL, got)
 		}
 		if turn+1 < len(answers) {

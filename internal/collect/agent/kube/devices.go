@@ -15,7 +15,8 @@ import (
 const draDriver = "gpu.nvidia.com"
 
 var (
-	// That driver names a card by its minor number, and a slice by its GPU instance's profile id and first memory slice.
+	// That driver names a card by its minor number, and a slice by its GPU instance's profile id and first memory
+	// slice.
 	// Before 25.12 the placement's size came last, and the profile's name was left out.
 	draCard     = regexp.MustCompile(`^gpu-\d+$`)
 	draSlice    = regexp.MustCompile(`^gpu-(\d+)-mig-\d+[cg][a-z0-9.-]*-(\d+)-(\d+)$`)

@@ -60,7 +60,8 @@ func WatchKubelet(ctx context.Context, socket string, listings chan<- Listing) {
 			if known != nil && (!os.SameFile(known, file) || !known.ModTime().Equal(file.ModTime())) {
 				restartedAt = time.Now()
 			}
-			if known = file; time.Since(restartedAt) < warmUp {
+			known = file
+			if time.Since(restartedAt) < warmUp {
 				listed = withUnlisted(listed, claims)
 			}
 			claims = listed
@@ -79,7 +80,8 @@ func WatchKubelet(ctx context.Context, socket string, listings chan<- Listing) {
 
 // list connects afresh, so that no back-off delays the return of a kubelet.
 func list(ctx context.Context, socket string) (claims []Claim, err error) {
-	connection, err := grpc.NewClient("passthrough:///kubelet", grpc.WithTransportCredentials(insecure.NewCredentials()),
+	connection, err := grpc.NewClient("passthrough:///kubelet",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		}))
@@ -90,7 +92,8 @@ func list(ctx context.Context, socket string) (claims []Claim, err error) {
 	ctx, cancel := context.WithTimeout(ctx, listPatience)
 	defer cancel()
 	askedAt := time.Now()
-	answer, err := podresources.NewPodResourcesListerClient(connection).List(ctx, &podresources.ListPodResourcesRequest{}, grpc.MaxCallRecvMsgSize(maxListBytes))
+	answer, err := podresources.NewPodResourcesListerClient(connection).List(ctx,
+		&podresources.ListPodResourcesRequest{}, grpc.MaxCallRecvMsgSize(maxListBytes))
 	if err != nil {
 		return nil, errors.New(status.Convert(err).Message())
 	}
@@ -101,7 +104,8 @@ func list(ctx context.Context, socket string) (claims []Claim, err error) {
 	}
 	// The kubelet's order changes from call to call.
 	slices.SortFunc(claims, func(a, b Claim) int {
-		return cmp.Or(cmp.Compare(a.Pod.String(), b.Pod.String()), cmp.Compare(a.Container, b.Container), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.Pod.String(), b.Pod.String()), cmp.Compare(a.Container, b.Container),
+			cmp.Compare(a.ID, b.ID))
 	})
 	return claims, nil
 }
@@ -114,7 +118,8 @@ func gpuClaims(pod PodName, container *podresources.ContainerResources, askedAt 
 	}
 	for _, dynamic := range container.GetDynamicResources() {
 		for _, device := range dynamic.GetClaimResources() {
-			claims = append(claims, Claim{pod, container.GetName(), device.GetDriverName(), device.GetDeviceName(), askedAt})
+			claims = append(claims,
+				Claim{pod, container.GetName(), device.GetDriverName(), device.GetDeviceName(), askedAt})
 		}
 	}
 	return slices.DeleteFunc(claims, func(claim Claim) bool { return !claim.isGPU() })

@@ -63,13 +63,18 @@ func (p *Pod) Gone() bool { return !p.goneAt.IsZero() }
 // Task is who a wrapper in the pod would be, if the Downward API told it everything.
 func (p *Pod) Task(node string) record.Task {
 	labels := p.Metadata.Labels
-	env := envdetect.Env{"NODE_NAME": node, "POD_NAME": p.Metadata.Name, "POD_NAMESPACE": p.Metadata.Namespace, "POD_UID": p.Metadata.UID,
-		"JOB_GLOBAL_INDEX":     labels["jobset.sigs.k8s.io/job-global-index"],
-		"JOB_COMPLETION_INDEX": cmp.Or(labels["batch.kubernetes.io/job-completion-index"], p.Metadata.Annotations["batch.kubernetes.io/job-completion-index"]),
-		"RANK":                 cmp.Or(p.variable("PET_NODE_RANK"), p.variable("RANK"), labels["training.kubeflow.org/replica-index"], labels["apps.kubernetes.io/pod-index"]),
+	env := envdetect.Env{
+		"NODE_NAME": node, "POD_NAME": p.Metadata.Name, "POD_NAMESPACE": p.Metadata.Namespace,
+		"POD_UID":          p.Metadata.UID,
+		"JOB_GLOBAL_INDEX": labels["jobset.sigs.k8s.io/job-global-index"],
+		"JOB_COMPLETION_INDEX": cmp.Or(labels["batch.kubernetes.io/job-completion-index"],
+			p.Metadata.Annotations["batch.kubernetes.io/job-completion-index"]),
+		"RANK": cmp.Or(p.variable("PET_NODE_RANK"), p.variable("RANK"),
+			labels["training.kubeflow.org/replica-index"], labels["apps.kubernetes.io/pod-index"]),
 	}
 	env["JOB_NAME"], env["JOB_UID"] = p.owner()
-	task := envdetect.Detect(envdetect.Surroundings{Env: env}, envdetect.Request{Force: record.Kubernetes, Unique: p.Metadata.UID})
+	task := envdetect.Detect(envdetect.Surroundings{Env: env},
+		envdetect.Request{Force: record.Kubernetes, Unique: p.Metadata.UID})
 	if task.PodGroup == "" && labels["jobset.sigs.k8s.io/jobset-name"] != "" { // an older JobSet has no global index
 		task.PodGroup, task.PodIndex = labels["batch.kubernetes.io/job-name"], task.TaskRank
 	}
@@ -79,7 +84,8 @@ func (p *Pod) Task(node string) record.Task {
 // Task is what can be said of a pod from its name alone. unique makes its run id.
 func (n PodName) Task(node, unique string) record.Task {
 	env := envdetect.Env{"NODE_NAME": node, "POD_NAME": n.Name, "POD_NAMESPACE": n.Namespace}
-	return envdetect.Detect(envdetect.Surroundings{Env: env}, envdetect.Request{Force: record.Kubernetes, Unique: unique})
+	return envdetect.Detect(envdetect.Surroundings{Env: env},
+		envdetect.Request{Force: record.Kubernetes, Unique: unique})
 }
 
 // Labels picks those that the pod has among some keys.
@@ -101,7 +107,8 @@ func (p *Pod) owner() (name, uid string) {
 	}
 	for _, o := range p.Metadata.OwnerReferences {
 		if o.Controller && o.Kind != "Node" { // a static pod's owner is its node
-			return strings.TrimSuffix(o.Name, "-"+labels["pod-template-hash"]), o.UID // a ReplicaSet goes by its Deployment's name
+			// a ReplicaSet goes by its Deployment's name
+			return strings.TrimSuffix(o.Name, "-"+labels["pod-template-hash"]), o.UID
 		}
 	}
 	return "", ""
@@ -158,7 +165,8 @@ func (p *Pod) Ending(gpuContainers []string) (e Ending) {
 		e.Reason = record.EndEvicted
 	case "", "DeletionByPodGC":
 		// A controller may delete a pod as soon as it has succeeded.
-		if deleted := p.Metadata.DeletionTimestamp != nil || p.Gone(); deleted && (e.ExitCode == nil || *e.ExitCode != 0) {
+		if deleted := p.Metadata.DeletionTimestamp != nil ||
+			p.Gone(); deleted && (e.ExitCode == nil || *e.ExitCode != 0) {
 			e.Reason, cause = cmp.Or(e.Reason, record.EndDeleted), cmp.Or(cause, "deleted")
 		}
 	}
@@ -172,7 +180,8 @@ func (p *Pod) Ending(gpuContainers []string) (e Ending) {
 // decisive is the first to have failed, or else any that ended. If none ran, it is an init container that failed.
 func (p *Pod) decisive(gpuContainers []string) (name string, last *termination) {
 	for _, c := range slices.Concat(p.Status.ContainerStatuses, p.Status.InitContainerStatuses) {
-		if t := c.State.Terminated; t != nil && slices.Contains(gpuContainers, c.Name) && (last == nil || last.ExitCode == 0 && t.ExitCode != 0) {
+		if t := c.State.Terminated; t != nil && slices.Contains(gpuContainers, c.Name) &&
+			(last == nil || last.ExitCode == 0 && t.ExitCode != 0) {
 			name, last = c.Name, t
 		}
 	}
@@ -195,7 +204,8 @@ func (t *termination) String() string {
 // Restarts describes the latest restart of each of some containers.
 func (p *Pod) Restarts(containers []string) (restarts []record.Event) {
 	for _, c := range p.Status.ContainerStatuses {
-		if last := c.LastState.Terminated; c.RestartCount > 0 && last != nil && slices.Contains(containers, c.Name) && c.State.Terminated == nil {
+		if last := c.LastState.Terminated; c.RestartCount > 0 && last != nil && slices.Contains(containers, c.Name) &&
+			c.State.Terminated == nil {
 			restarts = append(restarts, record.Event{Cause: record.CauseContainerRestarted, Subject: c.Name,
 				Code: last.ExitCode, EndedAt: record.TimeOf(last.FinishedAt), Detail: last.Reason})
 		}

@@ -78,8 +78,12 @@ func ReadConfig(path string) (config Config, err error) {
 	}
 	config.Flags = map[string]string{}
 	gfd := file.Flags.GFD
-	for name, given := range map[string]*string{"mig-strategy": file.Flags.MIGStrategy, "fail-on-init-error": file.Flags.FailOnInitError, "oneshot": gfd.Oneshot,
-		"no-timestamp": gfd.NoTimestamp, "sleep-interval": gfd.SleepInterval, "output-file": gfd.OutputFile, "machine-type-file": gfd.MachineTypeFile} {
+	for name, given := range map[string]*string{
+		"mig-strategy": file.Flags.MIGStrategy, "fail-on-init-error": file.Flags.FailOnInitError,
+		"oneshot":      gfd.Oneshot,
+		"no-timestamp": gfd.NoTimestamp, "sleep-interval": gfd.SleepInterval, "output-file": gfd.OutputFile,
+		"machine-type-file": gfd.MachineTypeFile,
+	} {
 		if given != nil {
 			config.Flags[name] = *given
 		}

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// toleratedFailures is how many rounds in a row may fail before the labels go. A driver's reload should not unlabel a node.
+	// toleratedFailures is how many rounds in a row may fail before the labels go.
+	// A driver's reload should not unlabel a node.
 	toleratedFailures = 2
 	// retryPeriod follows a failed round when there is no interval.
 	retryPeriod = time.Minute

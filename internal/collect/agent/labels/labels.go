@@ -67,7 +67,8 @@ func describe(inventory gpu.Inventory, settings Settings) (labels set, warnings 
 	n.addClique()
 	n.addIfAny("mig.capable", func(card gpu.CardFacts) *bool { return card.MIGCapable })
 	n.addIfAny("vgpu.present", func(card gpu.CardFacts) *bool { return card.Virtual })
-	n.labels["mps.capable"] = strconv.FormatBool(n.Sharing.Strategy == shareByMPS && !slices.ContainsFunc(n.cards, isSplit))
+	n.labels["mps.capable"] = strconv.FormatBool(
+		n.Sharing.Strategy == shareByMPS && !slices.ContainsFunc(n.cards, isSplit))
 	n.addWholeCards()
 	err = n.addSlices()
 	return n.labels, n.warnings, err
@@ -79,15 +80,17 @@ var driverVersion = regexp.MustCompile(`^(\d+)\.(\d+)(?:\.(\d+))?$`)
 func (n *node) addVersions(inventory gpu.Inventory) {
 	if parts := driverVersion.FindStringSubmatch(inventory.DriverVersion); parts != nil {
 		maps.Copy(n.labels, set{"cuda.driver-version.full": parts[0],
-			"cuda.driver-version.major": parts[1], "cuda.driver-version.minor": parts[2], "cuda.driver-version.revision": parts[3],
-			"cuda.driver.major": parts[1], "cuda.driver.minor": parts[2], "cuda.driver.rev": parts[3]})
+			"cuda.driver-version.major": parts[1], "cuda.driver-version.minor": parts[2],
+			"cuda.driver-version.revision": parts[3],
+			"cuda.driver.major":            parts[1], "cuda.driver.minor": parts[2], "cuda.driver.rev": parts[3]})
 	} else {
 		n.warn("the driver's version is left out: %q is not X.Y or X.Y.Z", inventory.DriverVersion)
 	}
 	if version := inventory.CUDAVersion; version > 0 {
 		major, minor := strconv.Itoa(version/1000), strconv.Itoa(version%1000/10)
 		maps.Copy(n.labels, set{"cuda.runtime-version.full": major + "." + minor,
-			"cuda.runtime-version.major": major, "cuda.runtime-version.minor": minor, "cuda.runtime.major": major, "cuda.runtime.minor": minor})
+			"cuda.runtime-version.major": major, "cuda.runtime-version.minor": minor, "cuda.runtime.major": major,
+			"cuda.runtime.minor": minor})
 	}
 }
 
@@ -96,7 +99,8 @@ func (n *node) addMachine() {
 	if err != nil && n.MachineTypeFile != "" {
 		n.warn("gpu.machine is unknown: %v (see --machine-type-file)", err)
 	}
-	if n.labels["gpu.machine"] = value(string(name), ""); n.labels["gpu.machine"] == "" {
+	n.labels["gpu.machine"] = value(string(name), "")
+	if n.labels["gpu.machine"] == "" {
 		n.labels["gpu.machine"] = unknown
 	}
 }
@@ -109,7 +113,8 @@ func (n *node) addMode() {
 		class, _ := os.ReadFile(filepath.Join(n.HostRoot, "sys/bus/pci/devices", card.PCIBusID, "class"))
 		modes[modeOfPCIClass[strings.TrimSpace(string(class))]] = true
 	}
-	if n.labels["gpu.mode"] = unknown; len(modes) == 1 && !modes[""] {
+	n.labels["gpu.mode"] = unknown
+	if len(modes) == 1 && !modes[""] {
 		n.labels["gpu.mode"] = slices.Collect(maps.Keys(modes))[0]
 	}
 }

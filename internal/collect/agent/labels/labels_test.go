@@ -13,7 +13,8 @@ import (
 func TestKubernetesAcceptsEveryValue(t *testing.T) {
 	valid := regexp.MustCompile(`^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$`)
 	rapid.Check(t, func(t *rapid.T) {
-		text := strings.Repeat(rapid.OneOf(rapid.String(), rapid.StringMatching(`[a ._\n-]*`)).Draw(t, "text"), rapid.IntRange(1, 30).Draw(t, "times"))
+		text := strings.Repeat(rapid.OneOf(rapid.String(), rapid.StringMatching(`[a ._\n-]*`)).Draw(t, "text"),
+			rapid.IntRange(1, 30).Draw(t, "times"))
 		suffix := rapid.SampledFrom([]string{"", "-MIG-1g.10gb-SHARED"}).Draw(t, "suffix")
 		if got := value(text, suffix); !valid.MatchString(got) || !strings.HasSuffix("-"+got, suffix) {
 			t.Fatalf("got %q", got)
@@ -22,7 +23,9 @@ func TestKubernetesAcceptsEveryValue(t *testing.T) {
 }
 
 func TestFamilies(t *testing.T) {
-	for capability, want := range map[int]string{61: "pascal", 72: "volta", 75: "turing", 87: "ampere", 89: "ada-lovelace", 103: "blackwell", 110: "undefined"} {
+	for capability, want := range map[int]string{
+		61: "pascal", 72: "volta", 75: "turing", 87: "ampere", 89: "ada-lovelace", 103: "blackwell", 110: "undefined",
+	} {
 		if got := family(capability/10, capability%10); got != want {
 			t.Errorf("%d is %s, want %s", capability, got, want)
 		}

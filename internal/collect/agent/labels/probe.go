@@ -65,7 +65,8 @@ func (p *prober) ask(ctx context.Context, patience time.Duration) (gpu.Inventory
 			return gpu.Inventory{}, errors.New("the last query is still stuck in the GPU driver")
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the GPU driver did not answer within %s (see --timeout)", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience,
+		fmt.Errorf("the GPU driver did not answer within %s (see --timeout)", patience))
 	defer cancel()
 	from, to, err := os.Pipe()
 	if err != nil {
@@ -76,7 +77,8 @@ func (p *prober) ask(ctx context.Context, patience time.Duration) (gpu.Inventory
 	if err == nil {
 		err = command.Start()
 	}
-	if _ = to.Close(); err != nil {
+	_ = to.Close()
+	if err != nil {
 		_ = from.Close()
 		return gpu.Inventory{}, fmt.Errorf("cannot start the process that asks the GPU driver: %w", err)
 	}
@@ -101,7 +103,8 @@ func (p *prober) ask(ctx context.Context, patience time.Duration) (gpu.Inventory
 	}
 	var reply answer
 	if json.Unmarshal(said.Bytes(), &reply) != nil {
-		return gpu.Inventory{}, fmt.Errorf("the GPU driver crashed the process that asked it (%s)", command.ProcessState)
+		return gpu.Inventory{},
+			fmt.Errorf("the GPU driver crashed the process that asked it (%s)", command.ProcessState)
 	} else if reply.Fault != "" {
 		return gpu.Inventory{}, errors.New(reply.Fault)
 	}

@@ -24,7 +24,8 @@ const wholeGPU = "gpu"
 
 func isSplit(card gpu.CardFacts) bool { return card.MIGEnabled }
 
-// addWholeCards describes one model, as the labels have room for no more: the commonest, and one without MIG if there is any.
+// addWholeCards describes one model, as the labels have room for no more:
+// the commonest, and one without MIG if there is any.
 func (n *node) addWholeCards() {
 	counts := map[string]int{}
 	for _, card := range n.cards {
@@ -54,13 +55,17 @@ func (n *node) addWholeCards() {
 
 // addUnusable describes cards that no pod can have whole.
 func (n *node) addUnusable(product string, count int) {
-	maps.Copy(n.labels, set{"gpu.product": product, "gpu.count": strconv.Itoa(count), "gpu.replicas": "0", "gpu.sharing-strategy": notShared})
+	maps.Copy(n.labels, set{
+		"gpu.product": product, "gpu.count": strconv.Itoa(count), "gpu.replicas": "0",
+		"gpu.sharing-strategy": notShared,
+	})
 }
 
 func (n *node) addResource(resource, model, suffix string, count int) {
 	replicas, strategy := 1, notShared
 	if shared := n.Sharing.Replicas[domain+resource]; shared > 1 {
-		if replicas, strategy = shared, n.Sharing.Strategy; !n.Sharing.Renamed {
+		replicas, strategy = shared, n.Sharing.Strategy
+		if !n.Sharing.Renamed {
 			suffix += "-SHARED"
 		}
 	}
@@ -69,7 +74,10 @@ func (n *node) addResource(resource, model, suffix string, count int) {
 }
 
 // families goes by the major part of the compute capability. 7 and 8 each hold two.
-var families = map[int]string{1: "tesla", 2: "fermi", 3: "kepler", 5: "maxwell", 6: "pascal", 7: "volta", 8: "ampere", 9: "hopper", 10: "blackwell", 12: "blackwell", 13: "rubin"}
+var families = map[int]string{
+	1: "tesla", 2: "fermi", 3: "kepler", 5: "maxwell", 6: "pascal", 7: "volta", 8: "ampere", 9: "hopper",
+	10: "blackwell", 12: "blackwell", 13: "rubin",
+}
 
 func family(major, minor int) string {
 	switch {
@@ -97,7 +105,8 @@ func (n *node) addSlices() error {
 	n.labels["mig.strategy"] = n.MIGStrategy
 	kinds, err := sliceKinds(n.cards)
 	if err != nil {
-		return fmt.Errorf("%w; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all and add the capability SYS_ADMIN", err)
+		return fmt.Errorf("%w; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all and add the capability SYS_ADMIN",
+			err)
 	}
 	firstSplit := slices.IndexFunc(n.cards, isSplit)
 	if n.MIGStrategy == MIGSingle && firstSplit >= 0 {
@@ -115,8 +124,12 @@ func (n *node) addSlices() error {
 		}
 		n.addResource(resource, kind.model, "-MIG-"+profile, kind.count)
 		n.labels[resource+".memory"] = strconv.FormatUint(kind.MemoryMiB, 10)
-		for name, count := range map[string]uint32{"multiprocessors": kind.Multiprocessors, "slices.gi": kind.GPUInstanceSlices, "slices.ci": kind.ComputeSlices,
-			"engines.copy": kind.Copiers, "engines.decoder": kind.Decoders, "engines.encoder": kind.Encoders, "engines.jpeg": kind.JPEG, "engines.ofa": kind.OFA} {
+		for name, count := range map[string]uint32{
+			"multiprocessors": kind.Multiprocessors, "slices.gi": kind.GPUInstanceSlices,
+			"slices.ci":    kind.ComputeSlices,
+			"engines.copy": kind.Copiers, "engines.decoder": kind.Decoders, "engines.encoder": kind.Encoders,
+			"engines.jpeg": kind.JPEG, "engines.ofa": kind.OFA,
+		} {
 			n.labels[resource+"."+name] = fmt.Sprint(count)
 		}
 	}
@@ -165,7 +178,8 @@ func profileOf(slice gpu.SliceFacts, cardBytes uint64) string {
 		return ""
 	}
 	// A slice has whole eighths of its card's memory, less what the driver keeps.
-	eighths, cardGiB := math.Ceil(8*float64(slice.MemoryMiB<<20)/float64(cardBytes)), math.Ceil(float64(cardBytes)/(1<<30))
+	eighths, cardGiB := math.Ceil(8*float64(slice.MemoryMiB<<20)/float64(cardBytes)),
+		math.Ceil(float64(cardBytes)/(1<<30))
 	profile := fmt.Sprintf("%dg.%.0fgb", slice.GPUInstanceSlices, math.Round(cardGiB*eighths/8))
 	if slice.ComputeSlices != slice.GPUInstanceSlices {
 		return fmt.Sprintf("%dc.%s", slice.ComputeSlices, profile)

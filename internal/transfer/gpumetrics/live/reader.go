@@ -47,7 +47,8 @@ func Cards() ([]gpu.Device, error) {
 	case l := <-done:
 		return l.cards, l.err
 	case <-time.After(openPatience):
-		return nil, fmt.Errorf("nvml init failed: the driver gave no answer in %v; check the node with nvidia-smi and dmesg", openPatience)
+		return nil, fmt.Errorf(
+			"nvml init failed: the driver gave no answer in %v; check the node with nvidia-smi and dmesg", openPatience)
 	}
 }
 
@@ -73,7 +74,8 @@ func NewReader(devices []gpu.Device, interval time.Duration) *Reader {
 	r := &Reader{devices: devices, sampler: sampler.New(max(interval, readPatience), clock.Start().Now),
 		silent: make([]bool, len(devices)), inCall: make([]atomic.Bool, len(devices))}
 	for position, device := range devices {
-		if r.silent[position] = device.Err != nil; r.silent[position] {
+		r.silent[position] = device.Err != nil
+		if r.silent[position] {
 			continue
 		}
 		// A recorder spares its job the calls that block. Here every row should have their values.
@@ -99,7 +101,8 @@ func (r *Reader) Read() Reading {
 	var reading Reading
 	if !r.primed {
 		r.primed = true
-		if r.fill(&reading); !slices.Contains(r.silent, false) {
+		r.fill(&reading)
+		if !slices.Contains(r.silent, false) {
 			return reading
 		}
 		time.Sleep(RateWindow)
@@ -140,7 +143,8 @@ func (r *Reader) sample(reading *Reading) {
 	for _, notice := range sample.Notices {
 		position := slices.IndexFunc(r.devices, func(d gpu.Device) bool { return d.UUID == notice.UUID })
 		if notice.Topic != "" && position >= 0 {
-			reading.Warnings = append(reading.Warnings, fmt.Sprintf("GPU %d: %s", r.devices[position].Index, notice.Message))
+			reading.Warnings = append(reading.Warnings,
+				fmt.Sprintf("GPU %d: %s", r.devices[position].Index, notice.Message))
 		}
 	}
 }

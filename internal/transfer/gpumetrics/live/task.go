@@ -35,7 +35,8 @@ func (t Target) Plan() string {
 		return settings
 	}
 	visible := set("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
-	fallback := set("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "GPU_DEVICE_ORDINAL", "SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE")
+	fallback := set("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "GPU_DEVICE_ORDINAL", "SLURM_GPUS_ON_NODE",
+		"SLURM_SHARDS_ON_NODE")
 	cuda, cudaSet := evidence["CUDA_VISIBLE_DEVICES"]
 	switch {
 	case cudaSet && len(visible) == 1 && slices.Contains([]string{"", "-1", "NoDevFiles"}, strings.TrimSpace(cuda)):
@@ -66,12 +67,14 @@ func (t Target) Watch(cards []gpu.Device) (watch *Watch, warnings []string, err 
 		if at < 0 {
 			return nil, nil, fmt.Errorf("collection failed: --device %d: no such GPU; %s", t.Device, listed(cards))
 		}
-		if watch.devices = cards[at].Slices; len(watch.devices) == 0 {
+		watch.devices = cards[at].Slices
+		if len(watch.devices) == 0 {
 			watch.devices = cards[at : at+1]
 		}
 	} else {
 		chosen := envdetect.Choose(t.Task, t.Env, cards)
-		if watch.devices = chosen.Devices; len(chosen.Devices) == 0 {
+		watch.devices = chosen.Devices
+		if len(chosen.Devices) == 0 {
 			warnings = append(warnings, "this task has no GPU: "+chosen.Reason)
 		} else if chosen.Uncertain || chosen.Problem != "" {
 			warnings = append(warnings, "check the choice of GPUs: "+chosen.Reason)
@@ -113,7 +116,9 @@ func (w *Watch) Snapshot(reading Reading) *gpumetrics.Snapshot {
 		snapshot.Add(device.GPU, &values)
 		// A task may hold only some of a card's slices.
 		for _, card := range w.cards {
-			if place := slices.IndexFunc(card.Slices, func(slice gpu.Device) bool { return slice.UUID == device.UUID }); place >= 0 {
+			if place := slices.IndexFunc(card.Slices, func(slice gpu.Device) bool {
+				return slice.UUID == device.UUID
+			}); place >= 0 {
 				snapshot.Devices[position].Index = place
 			}
 		}
