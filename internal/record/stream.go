@@ -11,6 +11,7 @@ import (
 // the SQL views and docs/format.md. Files name their streams and columns, so the order is free to change.
 var Streams = []*Stream{
 	HostStream,
+	StacksStream,
 }
 
 // Stream describes one kind of row.

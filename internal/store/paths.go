@@ -25,7 +25,7 @@ var (
 	// IsSegmentName tells a journal or a sealed file from a copy that someone made under another name.
 	IsSegmentName = matcher(`^r-?\d+-.+-\d{3,}\.(parquet|journal)$`)
 	isPackName    = matcher(`^samples-[a-z2-7]{12}\.parquet$`)
-	isOrdersName  = matcher(`^guard-\d+-.*\.orders$`)
+	isOrdersName  = matcher(`^(guard-\d+-.*|stacks)\.orders$`)
 	isTempName    = matcher(`^\.[A-Z2-7]{26}\.tmp$`)
 )
 

@@ -75,6 +75,7 @@ type Writer struct {
 type entry struct {
 	facts *record.Facts
 	tick  *record.Tick
+	sync  bool
 }
 
 // NewWriter starts a recording, or resumes one.
@@ -107,6 +108,13 @@ func (w *Writer) Append(tick *record.Tick) {
 	}
 }
 
+// Sync starts to write out what was appended, since on NFS other hosts see none of it before that.
+func (w *Writer) Sync() {
+	if len(w.entries) < queueLength*3/4 {
+		w.entries <- entry{sync: true}
+	}
+}
+
 // Hurry says that the job has ended, which shortens the Writer's patience with the storage. Call it once.
 func (w *Writer) Hurry() { close(w.closing) }
 
@@ -130,7 +138,12 @@ func (w *Writer) run() {
 				w.outcome <- w.finish()
 				return
 			}
-			w.write(e)
+			if !e.sync {
+				w.write(e)
+			} else if w.backgroundWork.syncing != w.current {
+				w.startSync()
+				syncDue.Reset(syncPeriod)
+			}
 		case <-syncDue.C:
 			w.startSync()
 		case <-w.backgroundWork.retry.C:
