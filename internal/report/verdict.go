@@ -17,6 +17,8 @@ import (
 // Verdict is how the GPU time that was held was spent, and how the run ended.
 type Verdict struct {
 	diagnose.Spent
+	// Breakdown is the same time by what the findings made of it, with the time that was not recorded.
+	Breakdown diagnose.Breakdown `json:"breakdown"`
 	// LostGPUSeconds adds up the findings.
 	LostGPUSeconds float64 `json:"lost_gpu_seconds"`
 	// UnmeasuredGPUSeconds was allocated, and lies outside every recording.
@@ -84,12 +86,18 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 // judge fills in the verdict and the findings from each attempt's series, and returns the steady state.
 func (r *Run) judge(run *runs.Run, readings []*series.Series, limits diagnose.Thresholds) (steady []query.Buckets) {
 	attempts := run.Attempts()
+	r.Verdict.Breakdown = diagnose.Breakdown{}
 	for i, attempt := range attempts {
 		result := Examine(run, attempt, readings[i], limits)
 		v := &r.Attempts[i].Verdict
 		v.Spent = result.Spent
 		v.Judged = result.Judged
 		v.UnmeasuredGPUSeconds = unmeasured(attempt, r.Attempts[i].Usage)
+		v.Breakdown = append(diagnose.Breakdown{}, result.Breakdown...)
+		// The scheduler gives its start in whole seconds, so a second or two say nothing.
+		if unrecorded := orZero(v.UnmeasuredGPUSeconds); unrecorded >= 2*float64(len(readings[i].Tracks)) {
+			v.Breakdown.Add(diagnose.Part{Name: diagnose.PartUnrecorded, GPUSeconds: unrecorded})
+		}
 		for _, finding := range result.Findings {
 			v.LostGPUSeconds += *cmp.Or(finding.LostGPUSeconds, new(0.0))
 		}
@@ -111,6 +119,9 @@ func (r *Run) judge(run *runs.Run, readings []*series.Series, limits diagnose.Th
 // add takes in a later attempt.
 func (v *Verdict) add(later Verdict) {
 	v.Add(later.Spent)
+	for _, part := range later.Breakdown {
+		v.Breakdown.Add(part)
+	}
 	v.LostGPUSeconds += later.LostGPUSeconds
 	v.UnmeasuredGPUSeconds = record.AddKnown(v.UnmeasuredGPUSeconds, later.UnmeasuredGPUSeconds)
 	v.EndReason, v.EndReasonInferred, v.Judged = later.EndReason, later.EndReasonInferred, v.Judged || later.Judged

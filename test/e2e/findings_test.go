@@ -96,8 +96,10 @@ func TestVerdictOverAttempts(t *testing.T) {
 	harness.Near(t, "lost", report.Verdict.Lost, 4*3300, 1e-3)
 	harness.Near(t, "unmeasured", report.Verdict.Unmeasured, 4*600, 1e-3)
 	harness.Contains(t, findingsText(t, lab, "show", "--all"),
-		"Verdict 3.67 of 8.00 GPU-hours lost (46%), the most to hang", "Ended at its time limit (inferred)",
-		"Unmeasured 0.67 more GPU-hours", "(GPUs only", "hang: 2.67 GPU-hours lost attempt 1",
+		"Verdict 3.67 of 8.67 GPU-hours lost (42%), the most to hang; 0.67 (8%) were held with nothing recorded",
+		"Ended at its time limit (inferred)",
+		"8.67 held: 50% work, 31% lost to hang, 11% lost to slow_start, 8% not recorded",
+		"(GPUs only", "hang: 2.67 GPU-hours lost attempt 1",
 		"n1 GPU 3 (rank 3), from Mar 02 14:20:00")
 }
 

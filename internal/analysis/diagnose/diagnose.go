@@ -60,34 +60,11 @@ type Evidence struct {
 	Hardware bool `json:"hardware"`
 }
 
-// Loss is the seconds that a GPU lost in each bucket.
-type Loss struct {
-	Track   *series.Track
-	Seconds []float32
-}
-
-// Spent divides the time for which GPUs were held. Its parts add up to that time.
-type Spent struct {
-	Startup  float64 `json:"startup_gpu_seconds"`
-	Work     float64 `json:"work_gpu_seconds"`
-	Stalls   float64 `json:"stall_gpu_seconds"`
-	Hang     float64 `json:"hang_gpu_seconds"`
-	IdleTail float64 `json:"idle_tail_gpu_seconds"`
-	Unused   float64 `json:"unused_gpu_seconds"`
-	// Unknown has no reading of activity.
-	Unknown float64 `json:"unknown_gpu_seconds"`
-}
-
-// Add takes in other's time.
-func (s *Spent) Add(other Spent) {
-	*s = Spent{s.Startup + other.Startup, s.Work + other.Work, s.Stalls + other.Stalls, s.Hang + other.Hang,
-		s.IdleTail + other.IdleTail, s.Unused + other.Unused, s.Unknown + other.Unknown}
-}
-
 // Result is the diagnosis of one attempt.
 type Result struct {
-	Spent    Spent
-	Findings []Finding // the costliest first
+	Spent     Spent
+	Breakdown Breakdown
+	Findings  []Finding // the costliest first
 	// Judged is false if the attempt was too short for most rules, or has no readings of activity.
 	Judged bool
 	// The steady state is the buckets from SteadyFrom up to SteadyTo:
@@ -99,12 +76,12 @@ type Result struct {
 // Note says what the rules could not tell. There is at most one on a topic.
 type Note struct{ Topic, Text string }
 
-func (e *exam) note(topic, format string, args ...any) {
-	e.result.Notes = append(e.result.Notes, Note{topic, fmt.Sprintf(format, args...)})
+func (d *diagnosis) note(topic, format string, args ...any) {
+	d.result.Notes = append(d.result.Notes, Note{topic, fmt.Sprintf(format, args...)})
 }
 
-// exam is one attempt under examination.
-type exam struct {
+// diagnosis is the state that the rules share while they examine one attempt.
+type diagnosis struct {
 	*series.Series
 	job    Job
 	limits Thresholds
@@ -116,26 +93,27 @@ type exam struct {
 
 // Examine runs every rule. It drops stuck readings from the series.
 func Examine(s *series.Series, job Job, limits Thresholds) Result {
-	e := newExam(s, job, limits)
-	for _, rule := range rulesByTurn {
-		rule.run(e)
+	d := newDiagnosis(s, job, limits)
+	for _, rule := range rulesInOrder {
+		rule.run(d)
 	}
-	Rank(e.result.Findings)
-	return e.result
+	d.addUp()
+	Rank(d.result.Findings)
+	return d.result
 }
 
-func newExam(s *series.Series, job Job, limits Thresholds) *exam {
+func newDiagnosis(s *series.Series, job Job, limits Thresholds) *diagnosis {
 	s.DropStuckReadings()
-	e := &exam{Series: s, job: job, limits: limits}
+	d := &diagnosis{Series: s, job: job, limits: limits}
 	for _, track := range s.Tracks {
 		p := newProfile(s, track, limits)
-		e.gpus, e.result.Judged = append(e.gpus, p), e.result.Judged || p.judged
-		e.result.Spent.Unknown += max(0, sum(track.Held)-p.seconds)
+		d.gpus = append(d.gpus, p)
+		d.result.Judged = d.result.Judged || p.judged
 		if p.judged && !p.unused {
-			e.used = append(e.used, p)
+			d.used = append(d.used, p)
 		}
 	}
-	return e
+	return d
 }
 
 // Rank puts the costliest findings first.
@@ -144,8 +122,11 @@ func Rank(findings []Finding) {
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(lost(b), lost(a)) })
 }
 
-func (e *exam) report(f Finding) {
-	f.Attempt, f.GPUs, f.Evidence = e.job.Attempt, []string{}, append([]Evidence{}, f.Evidence...)
+// report adds a finding, and counts its Losses as lost.
+func (d *diagnosis) report(f Finding) {
+	f.Attempt = d.job.Attempt
+	f.GPUs = []string{}
+	f.Evidence = append([]Evidence{}, f.Evidence...)
 	for _, evidence := range f.Evidence {
 		f.GPUs = append(f.GPUs, evidence.UUID)
 		if evidence.Since != nil && (f.Since == nil || *evidence.Since < *f.Since) {
@@ -155,6 +136,9 @@ func (e *exam) report(f Finding) {
 	if len(f.Losses) > 0 {
 		f.LostGPUSeconds = new(lostIn(f.Losses...))
 	}
+	for _, loss := range f.Losses {
+		loss.entry.unreported = nil
+	}
 	figures := map[string]float64{}
 	for name, value := range f.Figures {
 		if finite(value) {
@@ -162,19 +146,21 @@ func (e *exam) report(f Finding) {
 		}
 	}
 	f.Figures = figures
-	e.result.Findings = append(e.result.Findings, f)
+	d.result.Findings = append(d.result.Findings, f)
 }
 
-func (e *exam) evidence(p *profile, since int, detail string) Evidence {
+// finding is the one of a kind that an earlier rule reported, or nil.
+func (d *diagnosis) finding(kind Kind) *Finding {
+	at := slices.IndexFunc(d.result.Findings, func(f Finding) bool { return f.Kind == kind })
+	if at < 0 {
+		return nil
+	}
+	return &d.result.Findings[at]
+}
+
+func (d *diagnosis) evidence(p *profile, since int, detail string) Evidence {
 	return Evidence{
 		UUID: p.UUID, Node: p.Node, Index: p.Number, Ranks: append([]int{}, p.Ranks...),
-		Since: new(e.Time(since)), Detail: detail,
+		Since: new(d.Time(since)), Detail: detail,
 	}
-}
-
-func lostIn(losses ...Loss) (seconds float64) {
-	for _, loss := range losses {
-		seconds += sum(loss.Seconds)
-	}
-	return seconds
 }

@@ -31,14 +31,14 @@ type stuck struct {
 // confidence. doubt says why it is not certain, if it is not.
 func Hung(s *series.Series, job Job, limits Thresholds, least Confidence) (f Finding, doubt string, isHung bool) {
 	job.State = record.Running
-	e := newExam(s, job, limits)
-	hung, common := e.findHang(e.spins(), least)
+	d := newDiagnosis(s, job, limits)
+	hung, common := d.findHang(d.spins(), least)
 	if len(hung) == 0 {
 		return Finding{}, "", false
 	}
 	doubt = doubtAbout(hung)
-	e.reportHang(hung, common)
-	f = e.result.Findings[0]
+	d.reportHang(hung, common)
+	f = d.result.Findings[0]
 	return f, doubt, f.Figures["recovered"] == 0
 }
 
@@ -55,47 +55,47 @@ func doubtAbout(hung []stuck) string {
 	return ""
 }
 
-func (e *exam) spins() []*spin {
-	spins := make([]*spin, len(e.used))
-	for i, p := range e.used {
-		spins[i] = newSpin(e.Series, p, e.limits)
+func (d *diagnosis) spins() []*spin {
+	spins := make([]*spin, len(d.used))
+	for i, p := range d.used {
+		spins[i] = newSpin(d.Series, p, d.limits)
 	}
 	return spins
 }
 
 // hangs finds GPUs that stopped working and went on reading as busy. Shorter waits become quiet time.
-func (e *exam) hangs() {
-	spins := e.spins()
-	if hung, common := e.findHang(spins, Likely); len(hung) > 0 {
-		e.reportHang(hung, common)
-	} else if e.job.State != record.Completed {
-		e.notePossibleHang(spins)
+func (d *diagnosis) hangs() {
+	spins := d.spins()
+	if hung, common := d.findHang(spins, Likely); len(hung) > 0 {
+		d.reportHang(hung, common)
+	} else if d.job.State != record.Completed {
+		d.notePossibleHang(spins)
 	}
 }
 
 // notePossibleHang counts nothing as lost.
-func (e *exam) notePossibleHang(spins []*spin) {
+func (d *diagnosis) notePossibleHang(spins []*spin) {
 	var hung []stuck
 	for _, sp := range spins {
-		waits, _ := e.waits(sp, Possible)
-		if s, found := e.longSpin(sp, waits, Possible); found && s.during.to >= sp.held.to-2 {
+		waits, _ := d.waits(sp, Possible)
+		if s, found := d.longSpin(sp, waits, Possible); found && s.during.to >= sp.held.to-2 {
 			hung = append(hung, s)
 		}
 	}
 	doubt := doubtAbout(hung)
 	if doubt != "" && len(hung) == len(spins) {
-		e.note("possible hang", "Power fell at %s and stayed flat. That counts as work, though it may be a hang: %s. "+
-			"Marks of work would tell (gpuwrap mark --work).", e.offset(hung[0].during.from), doubt)
+		d.note("possible hang", "Power fell at %s and stayed flat. That counts as work, though it may be a hang: %s. "+
+			"Marks of work would tell (gpuwrap mark --work).", d.offset(hung[0].during.from), doubt)
 	}
 }
 
 // findHang gives the GPUs that were in a hang, if there was one, and its usual stretch.
-func (e *exam) findHang(spins []*spin, least Confidence) (hung []stuck, common stretch) {
+func (d *diagnosis) findHang(spins []*spin, least Confidence) (hung []stuck, common stretch) {
 	var others []*spin
 	for _, sp := range spins {
-		waits, marked := e.waits(sp, least)
+		waits, marked := d.waits(sp, least)
 		sp.markQuiet(least, marked)
-		if s, found := e.longSpin(sp, waits, least); found {
+		if s, found := d.longSpin(sp, waits, least); found {
 			hung = append(hung, s)
 		} else {
 			others = append(others, sp)
@@ -106,7 +106,7 @@ func (e *exam) findHang(spins []*spin, least Confidence) (hung []stuck, common s
 	}
 	common.from = int(medianOf(hung, func(s stuck) float64 { return float64(s.during.from) }))
 	common.to = int(medianOf(hung, func(s stuck) float64 { return float64(s.during.to) }))
-	if slices.ContainsFunc(e.gpus, func(p *profile) bool { return p.writesThrough(common) }) {
+	if slices.ContainsFunc(d.gpus, func(p *profile) bool { return p.writesThrough(common) }) {
 		return nil, common
 	}
 	first, spinning := hung[0], len(hung)
@@ -126,9 +126,9 @@ func (e *exam) findHang(spins []*spin, least Confidence) (hung []stuck, common s
 		}
 	}
 	// GPUs that spin while a few work, or while any turns to other work such as an evaluation, are waiting for those.
-	whole := working == 0 && 2*len(hung) >= len(e.used)
-	few := spinning <= max(working, len(e.used)-len(hung)) && e.job.State != record.Completed
-	if lighter == 0 && (whole || few && !first.fromStart && e.endsTheWork(first.profile, first.during)) {
+	whole := working == 0 && 2*len(hung) >= len(d.used)
+	few := spinning <= max(working, len(d.used)-len(hung)) && d.job.State != record.Completed
+	if lighter == 0 && (whole || few && !first.fromStart && d.endsTheWork(first.profile, first.during)) {
 		return hung, common
 	}
 	for _, s := range hung[:spinning] {
@@ -151,15 +151,15 @@ func (p *profile) writesThrough(within stretch) bool {
 
 // waits lists the stretches in which a GPU spun, and apart from them those in which the job's marks showed
 // that it did not.
-func (e *exam) waits(sp *spin, least Confidence) (waits, marked []stretch) {
+func (d *diagnosis) waits(sp *spin, least Confidence) (waits, marked []stretch) {
 	afterWork := stretch{min(sp.firstWork, sp.held.to), sp.held.to}
 	for _, wait := range stretches(afterWork, 2, func(b int) bool { return sp.confidence[b] >= least }) {
 		// Marks are kept too coarsely to speak of a short wait between spells of work.
-		if e.Seconds(wait.len()) < e.limits.HangMin.Seconds() && wait.to < sp.held.to {
+		if d.Seconds(wait.len()) < d.limits.HangMin.Seconds() && wait.to < sp.held.to {
 			waits = append(waits, wait)
 			continue
 		}
-		silent := e.unmarked(wait)
+		silent := d.unmarked(wait)
 		if silent.len() == 0 {
 			marked = append(marked, wait)
 			continue
@@ -180,12 +180,12 @@ func (sp *spin) markQuiet(least Confidence, except []stretch) {
 }
 
 // longSpin gives the GPU's last wait that is too long to be a part of its routine.
-func (e *exam) longSpin(sp *spin, waits []stretch, least Confidence) (hang stuck, found bool) {
+func (d *diagnosis) longSpin(sp *spin, waits []stretch, least Confidence) (hang stuck, found bool) {
 	if never, is := sp.neverWorked(); is && len(waits) == 0 {
-		never = e.unmarked(never)
-		long := e.Seconds(never.len()) >= recoveredFactor*e.limits.HangMin.Seconds()
+		never = d.unmarked(never)
+		long := d.Seconds(never.len()) >= recoveredFactor*d.limits.HangMin.Seconds()
 		return stuck{spin: sp, during: never, fromStart: true},
-			long && least < Certain && e.job.State != record.Completed
+			long && least < Certain && d.job.State != record.Completed
 	}
 	lengths := make([]int, len(waits))
 	for i, wait := range waits {
@@ -194,7 +194,7 @@ func (e *exam) longSpin(sp *spin, waits []stretch, least Confidence) (hang stuck
 	slices.Sort(lengths)
 	for _, wait := range waits {
 		routine := len(waits) >= 3 && wait.len() < 2*lengths[len(lengths)-3]
-		if !routine && sp.mostly(least, wait) && e.isHang(sp, wait) {
+		if !routine && sp.mostly(least, wait) && d.isHang(sp, wait) {
 			hang, found = stuck{spin: sp, during: wait}, true
 		}
 	}
@@ -202,25 +202,25 @@ func (e *exam) longSpin(sp *spin, waits []stretch, least Confidence) (hang stuck
 }
 
 // isHang asks more of a wait that the job came out of.
-func (e *exam) isHang(sp *spin, wait stretch) bool {
-	seconds, notable := e.Seconds(wait.len()), min(0.1*sp.seconds, longWait.Seconds())
+func (d *diagnosis) isHang(sp *spin, wait stretch) bool {
+	seconds, notable := d.Seconds(wait.len()), min(0.1*sp.seconds, longWait.Seconds())
 	switch {
-	case seconds < max(e.limits.HangMin, 3*e.Interval).Seconds() || !sp.flat(wait):
+	case seconds < max(d.limits.HangMin, 3*d.Interval).Seconds() || !sp.flat(wait):
 		return false
-	case !e.endsTheWork(sp.profile, wait):
-		return seconds >= max(recoveredFactor*e.limits.HangMin.Seconds(), notable)
+	case !d.endsTheWork(sp.profile, wait):
+		return seconds >= max(recoveredFactor*d.limits.HangMin.Seconds(), notable)
 	default:
-		return e.job.State != record.Completed || seconds >= notable
+		return d.job.State != record.Completed || seconds >= notable
 	}
 }
 
 // endsTheWork reports whether the GPU did next to nothing after a stretch.
-func (e *exam) endsTheWork(p *profile, wait stretch) bool {
+func (d *diagnosis) endsTheWork(p *profile, wait stretch) bool {
 	after := 0.0
 	for b := wait.to + 1; b < p.held.to; b++ {
 		after += (1 - p.quiet[b]) * float64(p.left[b])
 	}
-	return after <= max(sustainedS, e.Step.Seconds())
+	return after <= max(sustainedS, d.Step.Seconds())
 }
 
 // findOnset reads, from the power of the bucket before the hang, how far through that bucket the change came.
@@ -236,27 +236,26 @@ func (s *stuck) findOnset() {
 	}
 }
 
-func (e *exam) reportHang(hung []stuck, common stretch) {
+func (d *diagnosis) reportHang(hung []stuck, common stretch) {
 	for i := range hung {
 		hung[i].findOnset()
 	}
 	slices.SortStableFunc(hung, func(a, b stuck) int { return cmp.Compare(a.onset, b.onset) })
-	suspect := e.suspect(hung)
+	suspect := d.suspect(hung)
 	f := Finding{Kind: Hang}
 	var gpus []*profile
 	for _, s := range hung {
 		s.hung = s.during
-		loss := s.take(s.during, all)
+		loss := s.takeAs(partHang, s.during, all)
 		detail := "went idle"
 		if !s.idle {
 			detail = fmt.Sprintf("%s utilization at %s", text.Percent(s.Mean(series.Util, s.during.from, s.during.to)),
 				text.Watts(s.Mean(series.Power, s.during.from, s.during.to)))
 		}
-		evidence := e.evidence(s.profile, s.during.from, detail)
-		evidence.Since = new(e.Start.Add(time.Duration(s.onset * float64(e.Step))))
+		evidence := d.evidence(s.profile, s.during.from, detail)
+		evidence.Since = new(d.Start.Add(time.Duration(s.onset * float64(d.Step))))
 		gpus, f.Losses, f.Evidence = append(gpus, s.profile), append(f.Losses, loss), append(f.Evidence, evidence)
 	}
-	e.result.Spent.Hang += lostIn(f.Losses...)
 	spinning := slices.DeleteFunc(slices.Clone(hung), func(s stuck) bool { return s.idle })
 	level := func(signal series.Signal) (before, during float64) {
 		return medianOf(spinning, func(s stuck) float64 { return s.working[signal] }),
@@ -276,40 +275,40 @@ func (e *exam) reportHang(hung []stuck, common stretch) {
 	}
 	seconds := medianOf(f.Losses, func(loss Loss) float64 { return lostIn(loss) })
 	f.Figures = map[string]float64{"hang_s": seconds, "power_w": power, "working_power_w": working, "recovered": 0}
-	f.Message = fmt.Sprintf("%s hung for %s, from %s: utilization stayed pinned while %s.%s", e.who(gpus),
-		text.Duration(seconds), e.offset(common.from), signs, suspect)
+	f.Message = fmt.Sprintf("%s hung for %s, from %s: utilization stayed pinned while %s.%s", d.who(gpus),
+		text.Duration(seconds), d.offset(common.from), signs, suspect)
 	f.Advice = "Set a timeout on collectives, so that a hang ends the job, and rerun with NCCL_DEBUG=INFO."
-	if suspect != "" && !e.together(hung) {
+	if suspect != "" && !d.together(hung) {
 		f.Advice = fmt.Sprintf("Read the log of the worker on %s. %s If that node comes up again, %s.", gpus[0].place(),
-			f.Advice, e.avoid(gpus[:1]))
+			f.Advice, d.avoid(gpus[:1]))
 	}
-	if !e.endsTheWork(spinning[0].profile, spinning[0].during) {
+	if !d.endsTheWork(spinning[0].profile, spinning[0].during) {
 		f.Figures["recovered"], f.Message = 1, f.Message+" Then work went on."
-	} else if e.job.State == record.Running {
+	} else if d.job.State == record.Running {
 		f.Message = f.Message + " The job is still running."
-		f.Advice = "Take a stack trace (py-spy dump, gdb), then end the job" + e.cancel() + ". " + f.Advice
+		f.Advice = "Take a stack trace (py-spy dump, gdb), then end the job" + d.cancel() + ". " + f.Advice
 	}
-	e.report(f)
+	d.report(f)
 }
 
 // together reports whether nothing marks out the first GPU of a hang.
-func (e *exam) together(hung []stuck) bool {
+func (d *diagnosis) together(hung []stuck) bool {
 	lead := hung[len(hung)/2].onset - hung[0].onset
 	return (!hung[0].idle || hung[len(hung)-1].idle) &&
-		lead*e.Step.Seconds() < max(0.7*e.Interval.Seconds(), 0.2*e.Step.Seconds())
+		lead*d.Step.Seconds() < max(0.7*d.Interval.Seconds(), 0.2*d.Step.Seconds())
 }
 
 // suspect is a sentence on the GPU that changed first. If none did, it moves one that went idle to the front.
-func (e *exam) suspect(hung []stuck) string {
+func (d *diagnosis) suspect(hung []stuck) string {
 	if len(hung) < 2 {
 		return ""
 	}
 	if at := slices.IndexFunc(hung, func(s stuck) bool { return s.idle }); at > 0 && hung[at].onset-hung[0].onset < 1 {
 		hung[0], hung[at] = hung[at], hung[0]
 	}
-	lead := (hung[len(hung)/2].onset - hung[0].onset) * e.Step.Seconds()
+	lead := (hung[len(hung)/2].onset - hung[0].onset) * d.Step.Seconds()
 	switch {
-	case e.together(hung):
+	case d.together(hung):
 		return " No GPU changed before the rest."
 	case hung[0].idle:
 		return fmt.Sprintf(" %s changed first: it went idle, and the rest wait for it.", hung[0].place())

@@ -25,10 +25,10 @@ func (f *faults) add(at record.Time, what string) {
 	}
 }
 
-func (e *exam) faultsOf(p *profile) *faults {
+func (d *diagnosis) faultsOf(p *profile) *faults {
 	var found faults
 	sawXid, repaired := false, false
-	for _, event := range e.job.Events {
+	for _, event := range d.job.Events {
 		own := event.UUID == p.UUID || event.UUID == p.Card()
 		// A card can fall off the bus with no Xid.
 		if own && event.Cause == record.CauseGPULost {
@@ -54,7 +54,7 @@ func (e *exam) faultsOf(p *profile) *faults {
 		explained := counter.signal == series.Xids && sawXid ||
 			counter.signal == series.Remaps && repaired && len(found.what) == 0
 		if count := int(p.Total(counter.signal)); count > 0 && !explained {
-			found.add(e.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })),
+			found.add(d.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })),
 				text.Plural(count, counter.noun))
 		}
 	}
@@ -65,12 +65,12 @@ func (e *exam) faultsOf(p *profile) *faults {
 }
 
 // hardwareErrors needs no least length: one such error is enough.
-func (e *exam) hardwareErrors() {
+func (d *diagnosis) hardwareErrors() {
 	f := Finding{Kind: HardwareError}
 	var gpus []*profile
-	for _, p := range e.gpus {
-		if found := e.faultsOf(p); found != nil {
-			evidence := e.evidence(p, 0, strings.Join(found.what, ", "))
+	for _, p := range d.gpus {
+		if found := d.faultsOf(p); found != nil {
+			evidence := d.evidence(p, 0, strings.Join(found.what, ", "))
 			evidence.Since, evidence.Hardware = &found.since, true
 			gpus, f.Evidence = append(gpus, p), append(f.Evidence, evidence)
 		}
@@ -80,11 +80,11 @@ func (e *exam) hardwareErrors() {
 	}
 	first := f.Evidence[0]
 	f.Message = fmt.Sprintf("%s reported %s, at +%s.", gpus[0].place(), first.Detail,
-		text.Duration(max(0, first.Since.Sub(e.Start).Seconds())))
+		text.Duration(max(0, first.Since.Sub(d.Start).Seconds())))
 	if len(gpus) > 1 {
-		f.Message += fmt.Sprintf(" %s had errors too.", e.who(gpus[1:]))
+		f.Message += fmt.Sprintf(" %s had errors too.", d.who(gpus[1:]))
 	}
 	f.Advice = fmt.Sprintf("Report %s to the admins, %s, and check any results from after that time.",
-		first.UUID, e.avoid(gpus))
-	e.report(f)
+		first.UUID, d.avoid(gpus))
+	d.report(f)
 }

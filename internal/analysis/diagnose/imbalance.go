@@ -56,15 +56,15 @@ func (o outlier) slowCard() bool {
 }
 
 // imbalance finds GPUs that are unlike the others of their model and step.
-func (e *exam) imbalance() {
+func (d *diagnosis) imbalance() {
 	groups := map[[2]string][]*profile{}
 	var outliers []outlier
-	for _, p := range e.used {
+	for _, p := range d.used {
 		groups[[2]string{p.Name, p.Step}] = append(groups[[2]string{p.Name, p.Step}], p)
 	}
-	for _, p := range e.used {
+	for _, p := range d.used {
 		if peers := groups[[2]string{p.Name, p.Step}]; len(peers) > 1 && peers[0] == p {
-			outliers = append(outliers, e.outliersAmong(peers)...)
+			outliers = append(outliers, d.outliersAmong(peers)...)
 		}
 	}
 	if len(outliers) == 0 {
@@ -74,9 +74,9 @@ func (e *exam) imbalance() {
 	f, worst := Finding{Kind: Imbalance}, outliers[0]
 	var gpus []*profile
 	for _, o := range outliers {
-		evidence := e.evidence(o.profile, o.parts[0].from,
+		evidence := d.evidence(o.profile, o.parts[0].from,
 			fmt.Sprintf("%s %s against %s", o.by.name, o.by.format(o.own), o.by.format(o.usual)))
-		evidence.Hardware = o.slowCard() || e.faultsOf(o.profile) != nil
+		evidence.Hardware = o.slowCard() || d.faultsOf(o.profile) != nil
 		gpus, f.Evidence = append(gpus, o.profile), append(f.Evidence, evidence)
 		if !o.holdsUpPeers() {
 			f.Losses = append(f.Losses, o.lose(o.profile))
@@ -91,12 +91,12 @@ func (e *exam) imbalance() {
 		}
 	}
 	f.Figures = map[string]float64{"difference_pct": 100 * worst.gap()}
-	f.Message = fmt.Sprintf("%s ran unlike the other GPUs from %s: %s.", e.who(gpus), e.offset(worst.parts[0].from),
+	f.Message = fmt.Sprintf("%s ran unlike the other GPUs from %s: %s.", d.who(gpus), d.offset(worst.parts[0].from),
 		f.Evidence[0].Detail)
 	switch {
 	case f.Evidence[0].Hardware:
 		f.Message += " The card itself was slow or faulty, and its peers wait for it."
-		f.Advice = "Report the card to the admins, and " + e.avoid(gpus[:1]) + "."
+		f.Advice = "Report the card to the admins, and " + d.avoid(gpus[:1]) + "."
 	case worst.holdsUpPeers():
 		f.Message += " The others seem to wait for it. Nothing points to the hardware."
 		f.Advice = "Even out the work: look at the shard, sequence lengths or pipeline stage of " + worst.place() + "."
@@ -105,7 +105,7 @@ func (e *exam) imbalance() {
 		f.Advice = "See whether " + worst.place() +
 			" has less work than the rest, or is starved by its data loader or CPU binding."
 	}
-	e.report(f)
+	d.report(f)
 }
 
 func (o outlier) lose(p *profile) Loss {
@@ -124,19 +124,19 @@ func (p *profile) comparable(signal series.Signal, b int) bool {
 	return p.work.has(b) && !p.hung.has(b) && series.Known(p.at(signal, b)) && !misleads
 }
 
-func (e *exam) outliersAmong(peers []*profile) (outliers []outlier) {
+func (d *diagnosis) outliersAmong(peers []*profile) (outliers []outlier) {
 	found := map[*profile]bool{}
 	for _, by := range comparedSignals {
-		usual := e.usualOf(peers, by.signal)
+		usual := d.usualOf(peers, by.signal)
 		if len(peers) < 4 { // so few say less about what is usual
 			by.scale *= 4.0 / 3
 		}
 		var unlike []outlier
 		for i, p := range peers {
 			if len(peers) == 2 { // the median of two is like neither
-				usual = e.usualOf(peers[1-i:2-i], by.signal)
+				usual = d.usualOf(peers[1-i:2-i], by.signal)
 			}
-			if o, is := e.unlike(p, by, usual); is && !found[p] && (by.signal != series.Clock || o.own < o.usual) {
+			if o, is := d.unlike(p, by, usual); is && !found[p] && (by.signal != series.Clock || o.own < o.usual) {
 				o.peers = peers
 				unlike = append(unlike, o)
 			}
@@ -152,8 +152,8 @@ func (e *exam) outliersAmong(peers []*profile) (outliers []outlier) {
 }
 
 // usualOf is the median of some GPUs in each bucket in which most of them can be compared.
-func (e *exam) usualOf(peers []*profile, signal series.Signal) []float64 {
-	usual, values := make([]float64, e.Len), make([]float64, 0, len(peers))
+func (d *diagnosis) usualOf(peers []*profile, signal series.Signal) []float64 {
+	usual, values := make([]float64, d.Len), make([]float64, 0, len(peers))
 	for b := range usual {
 		values = values[:0]
 		for _, p := range peers {
@@ -170,17 +170,17 @@ func (e *exam) usualOf(peers []*profile, signal series.Signal) []float64 {
 }
 
 // unlike looks for parts of the working time in which a GPU differs from the usual, in one direction, beyond its noise.
-func (e *exam) unlike(p *profile, by comparedSignal, usual []float64) (outlier, bool) {
+func (d *diagnosis) unlike(p *profile, by comparedSignal, usual []float64) (outlier, bool) {
 	var buckets []int
 	for b := p.work.from; b < p.work.to; b++ {
 		if p.comparable(by.signal, b) && series.Known(usual[b]) {
 			buckets = append(buckets, b)
 		}
 	}
-	if len(buckets) < minReadings/2 || e.Seconds(len(buckets)) < e.limits.MinRun.Seconds() {
+	if len(buckets) < minReadings/2 || d.Seconds(len(buckets)) < d.limits.MinRun.Seconds() {
 		return outlier{}, false
 	}
-	count := max(1, min(maxParts, len(buckets)/minPerPart, int(2*e.Seconds(len(buckets))/e.limits.MinRun.Seconds())))
+	count := max(1, min(maxParts, len(buckets)/minPerPart, int(2*d.Seconds(len(buckets))/d.limits.MinRun.Seconds())))
 	var sides [2]struct {
 		own, usual mean
 		parts      []stretch
@@ -196,7 +196,7 @@ func (e *exam) unlike(p *profile, by comparedSignal, usual []float64) (outlier, 
 		difference := own.value() - others.value()
 		noise := math.Sqrt(max(0, squares.value()-difference*difference) / float64(len(part)))
 		if math.Abs(difference) >= max(by.least, significance*noise,
-			by.scale*e.limits.ImbalancePct/100*others.value()) {
+			by.scale*d.limits.ImbalancePct/100*others.value()) {
 			side := &sides[int(max(0, math.Copysign(1, difference)))]
 			side.own.add(own.value(), 1)
 			side.usual.add(others.value(), 1)

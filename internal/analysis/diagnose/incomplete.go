@@ -16,10 +16,10 @@ const (
 )
 
 // incomplete says when the totals fall short of the job.
-func (e *exam) incomplete() {
+func (d *diagnosis) incomplete() {
 	f := Finding{Kind: Incomplete}
 	var missing, advice []string
-	if job := e.job; job.State != record.Running { // or else its ranks may still be starting
+	if job := d.job; job.State != record.Running { // or else its ranks may still be starting
 		if job.Ranks < job.WorldSize {
 			missing = append(missing,
 				fmt.Sprintf("%d of %d ranks left no recording", job.WorldSize-job.Ranks, job.WorldSize))
@@ -30,41 +30,41 @@ func (e *exam) incomplete() {
 		}
 	}
 	switch {
-	case e.job.Unidentified > 0:
+	case d.job.Unidentified > 0:
 		missing = append(missing,
-			"the job's GPUs could not be identified in "+text.Plural(e.job.Unidentified, "recording"))
+			"the job's GPUs could not be identified in "+text.Plural(d.job.Unidentified, "recording"))
 		advice = append(advice, "gpureport ranks says why; tell the cluster's admin.")
-	case len(missing) > 0 && e.job.OnlyHooks:
+	case len(missing) > 0 && d.job.OnlyHooks:
 		advice = append(advice, "Ask the admin to check PrologFlags=Alloc and /run/gpuwrap/hook.log.")
 	case len(missing) > 0:
 		advice = append(advice, "Put gpuwrap after the launcher (srun gpuwrap -- COMMAND), "+
 			"with a store that every node shares, and look for its warnings in the job's stderr.")
 	}
-	if e.job.CutShort > 0 {
-		missing = append(missing, text.Plural(e.job.CutShort, "recording")+" broke off while other ranks went on")
+	if d.job.CutShort > 0 {
+		missing = append(missing, text.Plural(d.job.CutShort, "recording")+" broke off while other ranks went on")
 		advice = append(advice,
 			"gpureport ranks names them; look for a node that failed, and for a spool that was left on it.")
 	}
-	if e.job.Blind > 0 && e.job.State != record.Running {
-		missing = append(missing, "the GPU driver never answered "+text.Plural(e.job.Blind, "rank"))
+	if d.job.Blind > 0 && d.job.State != record.Running {
+		missing = append(missing, "the GPU driver never answered "+text.Plural(d.job.Blind, "rank"))
 		advice = append(advice, "Run gpuwrap doctor on those nodes.")
 	}
-	showsActivity := slices.ContainsFunc(e.gpus, func(p *profile) bool { return p.seconds > 0 })
-	for _, p := range e.gpus {
+	showsActivity := slices.ContainsFunc(d.gpus, func(p *profile) bool { return p.seconds > 0 })
+	for _, p := range d.gpus {
 		measured := sum(p.Measured)
 		if showsActivity && p.ParentUUID == "" { // then rows with no utilization are a gap too
 			measured = p.seconds + p.StuckUtil.Seconds
 		}
 		// The time after the last tick is no gap.
 		if held, gap := sum(p.Held),
-			sum(p.Held)-measured; gap > max(notableGapS, notableGapShare*held, 1.5*e.Interval.Seconds()) {
+			sum(p.Held)-measured; gap > max(notableGapS, notableGapShare*held, 1.5*d.Interval.Seconds()) {
 			since := 0
 			for b, seconds := range slices.Backward(p.Held) {
 				if p.Measured[b] < seconds/2 {
 					since = b
 				}
 			}
-			f.Evidence = append(f.Evidence, e.evidence(p, since, "no readings for "+text.Duration(gap)))
+			f.Evidence = append(f.Evidence, d.evidence(p, since, "no readings for "+text.Duration(gap)))
 		}
 	}
 	if count := len(f.Evidence); count > 0 {
@@ -73,6 +73,6 @@ func (e *exam) incomplete() {
 	}
 	if len(missing) > 0 {
 		f.Message, f.Advice = strings.Join(missing, "; ")+". The totals leave that out.", strings.Join(advice, " ")
-		e.report(f)
+		d.report(f)
 	}
 }

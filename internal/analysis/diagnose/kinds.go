@@ -27,31 +27,31 @@ const (
 // rule finds one kind.
 type rule struct {
 	kind Kind
-	// turn orders the rules. Each takes the time that it explains from what those before it left.
-	turn int
-	run  func(*exam)
+	// order says when the rule runs. Each takes the time that it explains from what those before it left.
+	order int
+	run   func(*diagnosis)
 	// noCost is set if its findings never have GPU time, and grave if they are shown as faults whatever they cost.
 	noCost, grave bool
 }
 
 // rules has every kind, in the order of reports' columns. So a new one goes last.
 var rules = []rule{
-	{kind: UnusedGPU, turn: 10, run: (*exam).unusedGPUs},
-	{kind: LowUtilization, turn: 90, run: (*exam).lowUtilization},
-	{kind: SlowStart, turn: 30, run: (*exam).slowStart},
-	{kind: IdleTail, turn: 40, run: (*exam).idleTail},
-	{kind: PeriodicStalls, turn: 50, run: inOrder((*exam).stalls, (*exam).countWork)},
-	{kind: Hang, turn: 20, run: inOrder((*exam).hangs, (*exam).findWork), grave: true},
-	{kind: Imbalance, turn: 70, run: (*exam).imbalance},
-	{kind: Throttled, turn: 60, run: (*exam).throttled},
-	{kind: MemoryPressure, turn: 100, run: (*exam).memoryPressure, noCost: true},
-	{kind: Oversized, turn: 80, run: (*exam).oversized},
-	{kind: HardwareError, turn: 110, run: (*exam).hardwareErrors, noCost: true, grave: true},
-	{kind: Incomplete, turn: 120, run: inOrder((*exam).incomplete, (*exam).stuckSensors), noCost: true},
+	{kind: UnusedGPU, order: 10, run: (*diagnosis).unusedGPUs},
+	{kind: LowUtilization, order: 90, run: (*diagnosis).lowUtilization},
+	{kind: SlowStart, order: 30, run: (*diagnosis).slowStart},
+	{kind: IdleTail, order: 40, run: (*diagnosis).idleTail},
+	{kind: PeriodicStalls, order: 50, run: (*diagnosis).stalls},
+	{kind: Hang, order: 20, run: inOrder((*diagnosis).hangs, (*diagnosis).findWork), grave: true},
+	{kind: Imbalance, order: 70, run: (*diagnosis).imbalance},
+	{kind: Throttled, order: 60, run: (*diagnosis).throttled},
+	{kind: MemoryPressure, order: 100, run: (*diagnosis).memoryPressure, noCost: true},
+	{kind: Oversized, order: 80, run: (*diagnosis).oversized},
+	{kind: HardwareError, order: 110, run: (*diagnosis).hardwareErrors, noCost: true, grave: true},
+	{kind: Incomplete, order: 120, run: inOrder((*diagnosis).incomplete, (*diagnosis).stuckSensors), noCost: true},
 }
 
-var rulesByTurn = slices.SortedStableFunc(slices.Values(rules), func(a, b rule) int {
-	return cmp.Compare(a.turn, b.turn)
+var rulesInOrder = slices.SortedStableFunc(slices.Values(rules), func(a, b rule) int {
+	return cmp.Compare(a.order, b.order)
 })
 
 // Kinds lists them all.
@@ -72,10 +72,10 @@ func kindsOf(wanted func(rule) bool) (kinds []Kind) {
 	return kinds
 }
 
-func inOrder(steps ...func(*exam)) func(*exam) {
-	return func(e *exam) {
+func inOrder(steps ...func(*diagnosis)) func(*diagnosis) {
+	return func(d *diagnosis) {
 		for _, step := range steps {
-			step(e)
+			step(d)
 		}
 	}
 }

@@ -12,9 +12,9 @@ import (
 const overdueFactor = 2
 
 // unmarked is the part of a wait in which the job's marks had stopped. It is empty if they went on.
-func (e *exam) unmarked(wait stretch) stretch {
-	whole := record.Span{From: e.Time(wait.from), To: e.Time(wait.to)}
-	silences := silencesIn(whole, e.job.Marked)
+func (d *diagnosis) unmarked(wait stretch) stretch {
+	whole := record.Span{From: d.Time(wait.from), To: d.Time(wait.to)}
+	silences := silencesIn(whole, d.job.Marked)
 	if len(silences) == 0 {
 		return stretch{}
 	}
@@ -27,13 +27,13 @@ func (e *exam) unmarked(wait stretch) stretch {
 		usual = silences[1].Duration()
 	}
 	// A mark at the very edge of a wait belongs to the work beside it.
-	if whole.Duration()-longest.Duration() > max(2*e.Step, sustainedS*time.Second) {
-		usual = max(usual, e.job.Marked.UsualGap())
+	if whole.Duration()-longest.Duration() > max(2*d.Step, sustainedS*time.Second) {
+		usual = max(usual, d.job.Marked.UsualGap())
 	}
 	if longest.Duration() <= overdueFactor*usual {
 		return stretch{}
 	}
-	nearest := func(at record.Time) int { return int((at.Sub(e.Start) + e.Step/2) / e.Step) }
+	nearest := func(at record.Time) int { return int((at.Sub(d.Start) + d.Step/2) / d.Step) }
 	return stretch{nearest(longest.From), nearest(longest.To)}
 }
 

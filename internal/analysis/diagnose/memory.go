@@ -12,26 +12,26 @@ import (
 const growthMarginPct = 10
 
 // memoryPressure finds GPUs that were nearly full. A short run counts only if it failed, as it may have failed of that.
-func (e *exam) memoryPressure() {
+func (d *diagnosis) memoryPressure() {
 	f := Finding{Kind: MemoryPressure}
 	var gpus []*profile
 	var fullest *profile
-	for _, p := range e.gpus {
-		limit := e.limits.MemoryPct
-		if p.memoryGrowth(e.Series) > 0 {
+	for _, p := range d.gpus {
+		limit := d.limits.MemoryPct
+		if p.memoryGrowth(d.Series) > 0 {
 			limit -= growthMarginPct
 		}
 		if !(100*p.memoryShare() >= limit) ||
-			sum(p.Measured) < e.limits.MinRun.Seconds() && e.job.State != record.Failed {
+			sum(p.Measured) < d.limits.MinRun.Seconds() && d.job.State != record.Failed {
 			continue
 		}
 		total, since := p.Peak(series.MemTotal), 0
-		for since < e.Len-1 && !(100*p.at(series.MemUsed, since)/total >= limit) {
+		for since < d.Len-1 && !(100*p.at(series.MemUsed, since)/total >= limit) {
 			since++
 		}
 		gpus = append(gpus, p)
 		f.Evidence = append(f.Evidence,
-			e.evidence(p, since, text.Memory(p.Peak(series.MemUsed))+" of "+text.Memory(total)))
+			d.evidence(p, since, text.Memory(p.Peak(series.MemUsed))+" of "+text.Memory(total)))
 		if fullest == nil || p.memoryShare() > fullest.memoryShare() {
 			fullest = p
 		}
@@ -40,20 +40,20 @@ func (e *exam) memoryPressure() {
 		return
 	}
 	f.Figures = map[string]float64{"memory_pct": 100 * fullest.memoryShare()}
-	f.Message = fmt.Sprintf("%s came close to running out of memory: up to %s of %s (%s).", e.who(gpus),
+	f.Message = fmt.Sprintf("%s came close to running out of memory: up to %s of %s (%s).", d.who(gpus),
 		text.Memory(fullest.Peak(series.MemUsed)), text.Memory(fullest.Peak(series.MemTotal)),
 		percent(fullest.memoryShare()))
 	f.Advice = fmt.Sprintf("Unless the framework reserves that much on purpose, lower the batch size, "+
 		"checkpoint activations, or shard over more GPUs%s.",
-		e.byScheduler(fmt.Sprintf(" (#SBATCH --gpus=%d)", 2*len(e.gpus)),
-			fmt.Sprintf(" (flux run -n%d --gpus-per-task=1)", 2*len(e.gpus)),
-			" (resources.limits "+e.resource()+")", ""))
-	if growth := fullest.memoryGrowth(e.Series); growth > 0 {
+		d.byScheduler(fmt.Sprintf(" (#SBATCH --gpus=%d)", 2*len(d.gpus)),
+			fmt.Sprintf(" (flux run -n%d --gpus-per-task=1)", 2*len(d.gpus)),
+			" (resources.limits "+d.resource()+")", ""))
+	if growth := fullest.memoryGrowth(d.Series); growth > 0 {
 		f.Figures["growth_mib_per_h"] = growth
 		f.Message += " It grew steadily, by " + text.Memory(growth) + " an hour."
 		f.Advice = "Look for a leak, such as tensors kept from one step to the next, or a cache with no bound."
 	}
-	e.report(f)
+	d.report(f)
 }
 
 // memoryGrowth is in MiB an hour. It is 0 unless use rose from each fifth of the working time to the next.

@@ -24,6 +24,8 @@ type profile struct {
 	// seconds is the time with a reading of activity, and left the part of it, by bucket, that no cause has taken.
 	seconds float64
 	left    []float32
+	// entries have the rest of the held time.
+	entries []*entry
 	// quiet is the share of each bucket in which the GPU did no work.
 	quiet                       []float64
 	judged, unused, usuallyBusy bool
@@ -52,6 +54,7 @@ func newProfile(s *series.Series, track *series.Track, limits Thresholds) *profi
 			p.left[b], p.seconds, p.held.to = p.Measured[b], p.seconds+float64(p.Measured[b]), b+1
 		}
 	}
+	p.setAsideUnknown()
 	p.judged = p.seconds > 0 && p.seconds >= max(limits.MinRun, minReadings*s.Interval).Seconds()
 	util, lull := p.Mean(series.Util, 0, s.Len), p.Mean(series.Lull, 0, s.Len)
 	busyS, awake := (1-lull)*p.seconds, 1-p.Mean(series.Idle, 0, s.Len)
@@ -100,16 +103,6 @@ func (p *profile) memoryShare() float64 {
 	return math.NaN()
 }
 
-// take gives a cause its share of the time that is left in some buckets.
-func (p *profile) take(within stretch, share func(bucket int) float64) Loss {
-	loss := Loss{p.Track, make([]float32, len(p.left))}
-	for b := within.from; b < within.to; b++ {
-		loss.Seconds[b] = p.left[b] * float32(clamp(share(b)))
-		p.left[b] -= loss.Seconds[b]
-	}
-	return loss
-}
-
 // atWork is a signal's mean between start-up and the idle tail, outside a hang.
 func (p *profile) atWork(signal series.Signal) float64 {
 	var m mean
@@ -147,8 +140,8 @@ func (p *profile) densestWork() (best stretch) {
 }
 
 // findWork runs once hangs have taken their time.
-func (e *exam) findWork() {
-	working := slices.DeleteFunc(slices.Clone(e.gpus), func(p *profile) bool { return p.unused || p.seconds == 0 })
+func (d *diagnosis) findWork() {
+	working := slices.DeleteFunc(slices.Clone(d.gpus), func(p *profile) bool { return p.unused || p.seconds == 0 })
 	for _, p := range working {
 		p.work = p.densestWork()
 		if stuck := p.StuckUtil; stuck.Seconds > 0 { // the GPU worked then, so idle time beside it is no start or tail
@@ -156,15 +149,8 @@ func (e *exam) findWork() {
 		}
 	}
 	if len(working) > 0 {
-		e.result.SteadyFrom = int(medianOf(working, func(p *profile) float64 { return float64(p.work.from) }))
-		e.result.SteadyTo = int(medianOf(working, func(p *profile) float64 { return float64(p.work.to) }))
-	}
-}
-
-// countWork runs once every kind of idleness has taken its time.
-func (e *exam) countWork() {
-	for _, p := range e.gpus {
-		e.result.Spent.Work += sum(p.left)
+		d.result.SteadyFrom = int(medianOf(working, func(p *profile) float64 { return float64(p.work.from) }))
+		d.result.SteadyTo = int(medianOf(working, func(p *profile) float64 { return float64(p.work.to) }))
 	}
 }
 

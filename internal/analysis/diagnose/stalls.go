@@ -12,25 +12,24 @@ import (
 const minStalls = 3
 
 // stalls takes the quiet time between start-up and the idle tail, and reports it if it is much and recurs.
-func (e *exam) stalls() {
+func (d *diagnosis) stalls() {
 	f := Finding{Kind: PeriodicStalls}
 	var gpus []*profile
 	var shares []float64
-	for _, p := range e.gpus {
+	for _, p := range d.gpus {
 		if !p.usuallyBusy {
 			continue // its idle moments are low utilization
 		}
 		working := sum(p.left)
 		loss := p.take(p.work, func(b int) float64 { return p.quiet[b] })
 		share := lostIn(loss) / working
-		e.result.Spent.Stalls += lostIn(loss)
-		if !p.judged || !(100*share >= e.limits.StallPct) || working < e.limits.MinRun.Seconds() {
+		if !p.judged || !(100*share >= d.limits.StallPct) || working < d.limits.MinRun.Seconds() {
 			continue
 		}
 		if spells := p.stallSpells(); recurs(p, spells, share) {
 			gpus, shares, f.Losses = append(gpus, p), append(shares, share), append(f.Losses, loss)
 			f.Evidence = append(f.Evidence,
-				e.evidence(p, spells[0].from, "stalled for "+percent(share)+" of its working time"))
+				d.evidence(p, spells[0].from, "stalled for "+percent(share)+" of its working time"))
 		} else {
 			p.pauses = loss
 		}
@@ -39,7 +38,7 @@ func (e *exam) stalls() {
 		return
 	}
 	share := median(shares)
-	s, p := e.closestLook(gpus)
+	s, p := d.closestLook(gpus)
 	period, regular := periodOf(s, p)
 	f.Figures = map[string]float64{"stalled_pct": 100 * share}
 	rhythm := "again and again, faster than the readings can time"
@@ -52,10 +51,10 @@ func (e *exam) stalls() {
 	for _, stalled := range gpus {
 		stalled.bursty = !regular
 	}
-	cause, advice := e.explainStalls(p)
-	f.Message = fmt.Sprintf("%s stalled %s: %s of the working time. %s", e.who(gpus), rhythm, percent(share), cause)
+	cause, advice := d.explainStalls(p)
+	f.Message = fmt.Sprintf("%s stalled %s: %s of the working time. %s", d.who(gpus), rhythm, percent(share), cause)
 	f.Advice = advice
-	e.report(f)
+	d.report(f)
 }
 
 func (p *profile) stallSpells() []stretch {
@@ -75,20 +74,20 @@ func recurs(p *profile, spells []stretch, share float64) bool {
 }
 
 // closestLook picks a stalled GPU, in the series' detail if its stalls are too short for the wider buckets.
-func (e *exam) closestLook(gpus []*profile) (*series.Series, *profile) {
-	if e.Detail != nil {
-		for _, track := range e.Detail.Tracks {
+func (d *diagnosis) closestLook(gpus []*profile) (*series.Series, *profile) {
+	if d.Detail != nil {
+		for _, track := range d.Detail.Tracks {
 			if !slices.ContainsFunc(gpus, func(p *profile) bool { return p.UUID == track.UUID }) {
 				continue
 			}
-			p := newProfile(e.Detail, track, e.limits)
+			p := newProfile(d.Detail, track, d.limits)
 			p.work = p.densestWork()
 			if len(p.stallSpells()) >= 2*minStalls {
-				return e.Detail, p
+				return d.Detail, p
 			}
 		}
 	}
-	return e.Series, gpus[0]
+	return d.Series, gpus[0]
 }
 
 // periodOf is the usual time from one stall to the next. It is regular if most of them keep to it.
@@ -114,7 +113,7 @@ func periodOf(s *series.Series, p *profile) (seconds float64, regular bool) {
 }
 
 // explainStalls sets what the job's processes did in the stalls against what they did between them.
-func (e *exam) explainStalls(p *profile) (cause, advice string) {
+func (d *diagnosis) explainStalls(p *profile) (cause, advice string) {
 	levels := func(signal series.Signal) (stalled, working float64) {
 		var in, out mean
 		for b := p.work.from; b < p.work.to; b++ {
@@ -129,7 +128,7 @@ func (e *exam) explainStalls(p *profile) (cause, advice string) {
 	cpu, cpuBetween := levels(series.CPU)
 	read, readBetween := levels(series.Read)
 	written, writtenBetween := levels(series.Write)
-	loaders := "Add data-loader workers and cores for them" + e.moreCores(cpu)
+	loaders := "Add data-loader workers and cores for them" + d.moreCores(cpu)
 	switch {
 	case written >= busyIOMBps && written > 2*writtenBetween && !(read > written):
 		return fmt.Sprintf("I/O explains them: the job wrote %s MiB/s in the stalls, and %s between them.",

@@ -8,16 +8,16 @@ import (
 )
 
 // stuckSensors says which readings were not believed. It blames no GPU, and counts no time as lost.
-func (e *exam) stuckSensors() {
+func (d *diagnosis) stuckSensors() {
 	notable := func(p *profile, stuck series.Stuck) bool {
-		return stuck.Seconds > 0 && stuck.Seconds >= min(notableGapShare*sum(p.Measured), e.limits.MinRun.Seconds())
+		return stuck.Seconds > 0 && stuck.Seconds >= min(notableGapShare*sum(p.Measured), d.limits.MinRun.Seconds())
 	}
 	f := Finding{Kind: Incomplete}
 	var noUtil, noSM []*profile
-	for _, p := range e.gpus {
+	for _, p := range d.gpus {
 		// A kernel that only waits may be too small for the sensor, so the SMs' 0 is worth a word only beside work.
 		stuckSM := stretch{p.StuckSM.From, p.StuckSM.To}
-		if p.StuckSM.Seconds >= e.limits.MinRun.Seconds() && p.work.covers(stuckSM) && !p.hung.covers(stuckSM) {
+		if p.StuckSM.Seconds >= d.limits.MinRun.Seconds() && p.work.covers(stuckSM) && !p.hung.covers(stuckSM) {
 			noSM = append(noSM, p)
 		}
 		if stuck := p.StuckUtil; notable(p, stuck) {
@@ -25,12 +25,12 @@ func (e *exam) stuckSensors() {
 			if power := p.Mean(series.Power, stuck.From, stuck.To); series.Known(power) {
 				detail += ", at " + text.Watts(power)
 			}
-			noUtil, f.Evidence = append(noUtil, p), append(f.Evidence, e.evidence(p, stuck.From, detail))
+			noUtil, f.Evidence = append(noUtil, p), append(f.Evidence, d.evidence(p, stuck.From, detail))
 		}
 	}
 	if len(noSM) > 0 {
-		e.note("stuck sensor", "%s read 0 for SM activity while busy. That sensor is not believed, "+
-			"and no finding rests on it.", e.who(noSM))
+		d.note("stuck sensor", "%s read 0 for SM activity while busy. That sensor is not believed, "+
+			"and no finding rests on it.", d.who(noSM))
 	}
 	if len(noUtil) == 0 {
 		return
@@ -39,7 +39,7 @@ func (e *exam) stuckSensors() {
 	f.Figures = map[string]float64{"stuck_s": seconds}
 	f.Message = fmt.Sprintf("%s read 0 for utilization for %s, while power or activity showed work. "+
 		"That sensor is not believed: the time counts as unknown, and mean utilization is too low.",
-		e.who(noUtil), text.Duration(seconds))
+		d.who(noUtil), text.Duration(seconds))
 	f.Advice = "Go by power for this run, and tell the admins that the driver's utilization is stuck."
-	e.report(f)
+	d.report(f)
 }

@@ -26,9 +26,9 @@ const (
 // model is the best that the run's cards of one name did.
 type model struct{ clock, powerLimit float64 }
 
-func (e *exam) models() map[string]model {
+func (d *diagnosis) models() map[string]model {
 	models := map[string]model{}
-	for _, p := range e.used {
+	for _, p := range d.used {
 		m := models[p.Name]
 		if clock := quantile(known(p.Values[series.Clock], p.work), 0.95); clock > m.clock {
 			m.clock = clock
@@ -90,12 +90,12 @@ func (p *profile) slowdown(b int, best model) (float64, string) {
 }
 
 // throttled finds cards that were held back while they worked. They lose the share by which their clocks fell.
-func (e *exam) throttled() {
-	f, models := Finding{Kind: Throttled}, e.models()
+func (d *diagnosis) throttled() {
+	f, models := Finding{Kind: Throttled}, d.models()
 	var gpus []*profile
 	var causes []string
 	var shares []float64
-	for _, p := range e.used {
+	for _, p := range d.used {
 		best, since := models[p.Name], -1
 		var share, clock, temp, limit mean
 		seconds := map[string]float64{}
@@ -114,8 +114,8 @@ func (e *exam) throttled() {
 		}
 		// A card may flag a reason and keep its speed. If it was never free, its speed is not known to be full.
 		keptSpeed := clock.value() > 0.97*best.clock && share.value() < 0.8
-		if share.total < e.limits.MinRun.Seconds()/2 || keptSpeed || since < 0 ||
-			100*share.value() < e.limits.ThrottledPct && share.total < longThrottle.Seconds() {
+		if share.total < d.limits.MinRun.Seconds()/2 || keptSpeed || since < 0 ||
+			100*share.value() < d.limits.ThrottledPct && share.total < longThrottle.Seconds() {
 			continue
 		}
 		cause := slices.MaxFunc([]string{byHeat, byBrake, byLimit}, func(a, b string) int {
@@ -135,10 +135,10 @@ func (e *exam) throttled() {
 				return min(slowed, 1-p.at(series.Clock, b)/best.clock)
 			}))
 		}
-		evidence := e.evidence(p, since, detail)
+		evidence := d.evidence(p, since, detail)
 		evidence.Hardware, p.slowed = cause != byLimit, true
 		if len(gpus) == 0 {
-			f.Message = fmt.Sprintf("from %s, by %s.", e.offset(since), detail)
+			f.Message = fmt.Sprintf("from %s, by %s.", d.offset(since), detail)
 		}
 		gpus = append(gpus, p)
 		causes = append(causes, cause)
@@ -149,12 +149,12 @@ func (e *exam) throttled() {
 		return
 	}
 	f.Figures = map[string]float64{"throttled_pct": 100 * median(shares)}
-	f.Message = fmt.Sprintf("%s ran throttled for %s of the working time, %s", e.who(gpus),
+	f.Message = fmt.Sprintf("%s ran throttled for %s of the working time, %s", d.who(gpus),
 		percent(median(shares)), f.Message)
-	f.Advice = "Ask the admins to check the cooling and power supply, and " + e.avoid(gpus) + "."
+	f.Advice = "Ask the admins to check the cooling and power supply, and " + d.avoid(gpus) + "."
 	if causes[0] == byLimit {
 		f.Advice = "Ask the admins whether the limit is meant (nvidia-smi -q -d POWER shows it). If it is not, " +
-			e.avoid(gpus) + "."
+			d.avoid(gpus) + "."
 	}
-	e.report(f)
+	d.report(f)
 }

@@ -47,11 +47,11 @@ func (p *profile) demand() float64 {
 }
 
 // lowUtilization finds GPUs that worked, but little.
-func (e *exam) lowUtilization() {
+func (d *diagnosis) lowUtilization() {
 	f := Finding{Kind: LowUtilization}
 	var gpus []*profile
 	var efforts []float64
-	for _, p := range e.used {
+	for _, p := range d.used {
 		if p.mostlyStuck() {
 			continue
 		}
@@ -59,18 +59,18 @@ func (e *exam) lowUtilization() {
 		var detail string
 		loss := p.pauses
 		switch paused := lostIn(p.pauses); {
-		case effort < e.limits.LowUtilizationPct && e.Seconds(p.work.len()) >= e.limits.MinRun.Seconds()/2:
+		case effort < d.limits.LowUtilizationPct && d.Seconds(p.work.len()) >= d.limits.MinRun.Seconds()/2:
 			detail = text.Percent(effort) + " utilization while at work"
 			if smallKernels {
 				detail = text.Percent(effort) + " of the SMs active, though utilization read " +
 					text.Percent(p.atWork(series.Util))
 			}
 			loss = p.take(p.work, func(int) float64 { return 1 - effort/100/(1-p.spared) })
-		case paused >= longPauses*p.seconds && e.limits.notableIdle(paused, p.seconds):
+		case paused >= longPauses*p.seconds && d.limits.notableIdle(paused, p.seconds):
 			effort = p.atWork(series.Util)
 			detail = text.Percent(effort) + " utilization, with " + text.Duration(paused) +
 				" of pauses between spells of work"
-		case p.bursty && p.atWork(series.Util) < e.limits.LowUtilizationPct:
+		case p.bursty && p.atWork(series.Util) < d.limits.LowUtilizationPct:
 			// the stalls have the time between the bursts
 			effort = p.atWork(series.Util)
 			detail = text.Percent(effort) + " utilization, in bursts"
@@ -79,7 +79,7 @@ func (e *exam) lowUtilization() {
 		}
 		gpus = append(gpus, p)
 		efforts = append(efforts, effort)
-		f.Evidence = append(f.Evidence, e.evidence(p, p.work.from, detail))
+		f.Evidence = append(f.Evidence, d.evidence(p, p.work.from, detail))
 		if loss.Track != nil {
 			f.Losses = append(f.Losses, loss)
 		}
@@ -89,45 +89,45 @@ func (e *exam) lowUtilization() {
 	}
 	typical := gpus[slices.Index(efforts, slices.Sorted(slices.Values(efforts))[len(efforts)/2])]
 	f.Figures = map[string]float64{"activity_pct": median(efforts)}
-	f.Message = fmt.Sprintf("%s had only %s.", e.who(gpus), f.Evidence[slices.Index(gpus, typical)].Detail)
+	f.Message = fmt.Sprintf("%s had only %s.", d.who(gpus), f.Evidence[slices.Index(gpus, typical)].Detail)
 	f.Advice = "Give the GPU more at a time: larger batches, and more data-loader workers with cores for them" +
-		e.moreCores(typical.atWork(series.CPU)) + "."
+		d.moreCores(typical.atWork(series.CPU)) + "."
 	if lostIn(typical.pauses) > 0 {
 		f.Advice = "Do what happens in the pauses without GPUs, as a job of its own."
 	}
-	e.report(f)
+	d.report(f)
 }
 
 var hasMIG = regexp.MustCompile(`\b(A100|A800|A30|H100|H200|H800|H20|GH200|B200|GB200|B300|GB300)\b`)
 
 // oversized finds work that would fit half of the GPUs or less, in both time and memory.
-func (e *exam) oversized() {
-	if slices.ContainsFunc(e.gpus, (*profile).mostlyStuck) {
+func (d *diagnosis) oversized() {
+	if slices.ContainsFunc(d.gpus, (*profile).mostlyStuck) {
 		return
 	}
 	var effort, memory float64
-	for _, p := range e.used {
+	for _, p := range d.used {
 		pct := p.demand()
-		if p.ParentUUID != "" || p.Sharing != "" || e.Seconds(p.work.len()) < e.limits.MinRun.Seconds() {
+		if p.ParentUUID != "" || p.Sharing != "" || d.Seconds(p.work.len()) < d.limits.MinRun.Seconds() {
 			return
 		}
 		effort, memory = effort+pct/100, memory+p.memoryShare()
 	}
-	count, most := float64(len(e.used)), e.limits.OversizedPct/100
+	count, most := float64(len(d.used)), d.limits.OversizedPct/100
 	if !(effort/count <= most && memory/count <= most*comfortableMemory/comfortable) {
 		return
 	}
-	needed, first := max(effort/comfortable, memory/comfortableMemory), e.used[0]
+	needed, first := max(effort/comfortable, memory/comfortableMemory), d.used[0]
 	keep := max(1, math.Ceil(needed))
 	f := Finding{
 		Kind:    Oversized,
 		Figures: map[string]float64{"activity_pct": 100 * effort / count, "memory_pct": 100 * memory / count},
 	}
 	fits := text.Plural(int(keep), "GPU")
-	f.Advice = fmt.Sprintf("Try %s (%s), and compare the run's time.", fits, e.request(int(keep)))
+	f.Advice = fmt.Sprintf("Try %s (%s), and compare the run's time.", fits, d.request(int(keep)))
 	if profile, share := sliceFor(first, effort, memory); count == 1 && profile != "" {
 		keep, fits = share, "a "+profile+" MIG slice"
-		f.Advice = "Ask for a MIG slice, if the site has them" + e.byScheduler(" (#SBATCH --gres=gpu:"+profile+":1).",
+		f.Advice = "Ask for a MIG slice, if the site has them" + d.byScheduler(" (#SBATCH --gres=gpu:"+profile+":1).",
 			", through its queue (flux run --queue).",
 			" (resources.limits nvidia.com/mig-"+profile+": 1).", " (CUDA_VISIBLE_DEVICES=MIG-…, from nvidia-smi -L).")
 	} else if count == 1 {
@@ -139,16 +139,16 @@ func (e *exam) oversized() {
 		return
 	}
 	f.Figures["needed_gpus"] = keep
-	for _, p := range e.used {
+	for _, p := range d.used {
 		pct := p.demand()
-		f.Evidence = append(f.Evidence, e.evidence(p, p.work.from,
+		f.Evidence = append(f.Evidence, d.evidence(p, p.work.from,
 			text.Percent(pct)+" busy, at most "+text.Memory(p.Peak(series.MemUsed))+" in use"))
 		f.Losses = append(f.Losses, p.take(p.work, func(int) float64 { return 1 - keep/count }))
 		p.spared = 1 - keep/count
 	}
 	f.Message = fmt.Sprintf("The work would fit %s: it kept %s %s busy, and used at most %s of the memory.", fits,
-		text.Plural(len(e.used), "GPU"), percent(effort/count), percent(memory/count))
-	e.report(f)
+		text.Plural(len(d.used), "GPU"), percent(effort/count), percent(memory/count))
+	d.report(f)
 }
 
 // sliceFor names the smallest MIG profile that has room for the work, and its share of the card.

@@ -25,7 +25,7 @@ func Place(node string, number int, ranks []int) string {
 func (p *profile) place() string { return Place(p.Node, p.Number, p.Ranks) }
 
 // who is the subject of a sentence about some of the GPUs.
-func (e *exam) who(gpus []*profile) string {
+func (d *diagnosis) who(gpus []*profile) string {
 	var places []string
 	for _, p := range gpus[:min(len(gpus), maxNamed)] {
 		places = append(places, p.place())
@@ -33,24 +33,24 @@ func (e *exam) who(gpus []*profile) string {
 	switch count := len(gpus); {
 	case count == 1:
 		return places[0]
-	case count == 2 && len(e.gpus) == 2:
+	case count == 2 && len(d.gpus) == 2:
 		return "Both GPUs"
-	case count == len(e.gpus):
+	case count == len(d.gpus):
 		return "All " + text.Plural(count, "GPU")
 	case count <= maxNamed:
 		return strings.Join(places[:count-1], ", ") + " and " + places[count-1]
 	default:
-		return fmt.Sprintf("%s of %s (%s, …)", text.Thousands(int64(count)), text.Plural(len(e.gpus), "GPU"),
+		return fmt.Sprintf("%s of %s (%s, …)", text.Thousands(int64(count)), text.Plural(len(d.gpus), "GPU"),
 			strings.Join(places[:2], ", "))
 	}
 }
 
 // offset is when a bucket begins, as the events give times.
-func (e *exam) offset(bucket int) string {
+func (d *diagnosis) offset(bucket int) string {
 	if bucket == 0 {
 		return "the start"
 	}
-	return "+" + text.Duration(e.Seconds(bucket))
+	return "+" + text.Duration(d.Seconds(bucket))
 }
 
 func nodesOf(gpus []*profile) []string {
@@ -63,63 +63,63 @@ func nodesOf(gpus []*profile) []string {
 }
 
 // request is how this job would ask for so many GPUs, on as few nodes as hold them.
-func (e *exam) request(count int) string {
+func (d *diagnosis) request(count int) string {
 	perNode := map[string]int{}
 	most := 1
-	for _, p := range e.gpus {
+	for _, p := range d.gpus {
 		perNode[p.Node]++
 		most = max(most, perNode[p.Node])
 	}
 	nodes := (count + most - 1) / most
 	each := (count + nodes - 1) / nodes
 	switch {
-	case e.job.Orchestrator == record.Slurm && len(perNode) == 1:
+	case d.job.Orchestrator == record.Slurm && len(perNode) == 1:
 		return fmt.Sprintf("#SBATCH --gres=gpu:%d", count)
-	case e.job.Orchestrator == record.Slurm && nodes*each == count:
+	case d.job.Orchestrator == record.Slurm && nodes*each == count:
 		return fmt.Sprintf("#SBATCH --nodes=%d --gres=gpu:%d", nodes, each)
-	case e.job.Orchestrator == record.Slurm:
+	case d.job.Orchestrator == record.Slurm:
 		return fmt.Sprintf("#SBATCH --gpus=%d", count)
-	case e.job.Orchestrator == record.Flux:
+	case d.job.Orchestrator == record.Flux:
 		return fmt.Sprintf("flux run -n%d --gpus-per-task=1", count)
-	case e.job.Orchestrator == record.Kubernetes && e.job.Ranks <= 1:
-		return fmt.Sprintf("resources.limits %s: %d", e.resource(), count)
-	case e.job.Orchestrator == record.Kubernetes:
-		each = max(1, min(count, len(e.gpus)/e.job.Ranks))
+	case d.job.Orchestrator == record.Kubernetes && d.job.Ranks <= 1:
+		return fmt.Sprintf("resources.limits %s: %d", d.resource(), count)
+	case d.job.Orchestrator == record.Kubernetes:
+		each = max(1, min(count, len(d.gpus)/d.job.Ranks))
 		return fmt.Sprintf("%s with resources.limits %s: %d", text.Plural((count+each-1)/each, "pod"),
-			e.resource(), each)
+			d.resource(), each)
 	default:
-		return e.visibleDevices(each)
+		return d.visibleDevices(each)
 	}
 }
 
-func (e *exam) resource() string {
-	if strings.EqualFold(e.gpus[0].Vendor, "amd") {
+func (d *diagnosis) resource() string {
+	if strings.EqualFold(d.gpus[0].Vendor, "amd") {
 		return "amd.com/gpu"
 	}
 	return "nvidia.com/gpu"
 }
 
 // visibleDevices prefers the GPUs that did the work.
-func (e *exam) visibleDevices(count int) string {
+func (d *diagnosis) visibleDevices(count int) string {
 	var numbers []string
-	for _, p := range slices.Concat(e.used, e.gpus) {
+	for _, p := range slices.Concat(d.used, d.gpus) {
 		if number := fmt.Sprint(p.Number); len(numbers) < count && !slices.Contains(numbers, number) {
 			numbers = append(numbers, number)
 		}
 	}
 	variable := "CUDA_VISIBLE_DEVICES="
-	if strings.EqualFold(e.gpus[0].Vendor, "amd") {
+	if strings.EqualFold(d.gpus[0].Vendor, "amd") {
 		variable = "ROCR_VISIBLE_DEVICES="
 	}
 	return variable + strings.Join(numbers, ",")
 }
 
 // avoid is the advice to keep off some GPUs' nodes.
-func (e *exam) avoid(gpus []*profile) string {
+func (d *diagnosis) avoid(gpus []*profile) string {
 	const most = 16
 	nodes := nodesOf(gpus)
 	list := strings.Join(nodes[:min(len(nodes), most)], ",")
-	switch e.job.Orchestrator {
+	switch d.job.Orchestrator {
 	case record.Slurm:
 		return "resubmit with #SBATCH --exclude=" + text.ShellJoin(list)
 	case record.Flux:
@@ -132,12 +132,12 @@ func (e *exam) avoid(gpus []*profile) string {
 }
 
 // moreCores is how this job would ask for twice the cores that it kept busy.
-func (e *exam) moreCores(cpuPct float64) string {
+func (d *diagnosis) moreCores(cpuPct float64) string {
 	cores := 8
 	if series.Known(cpuPct) {
 		cores = max(4, 2*int(math.Round(cpuPct/100)))
 	}
-	switch e.job.Orchestrator {
+	switch d.job.Orchestrator {
 	case record.Slurm:
 		return fmt.Sprintf(" (#SBATCH --cpus-per-task=%d)", cores)
 	case record.Flux:
@@ -150,19 +150,19 @@ func (e *exam) moreCores(cpuPct float64) string {
 }
 
 // byScheduler picks the wording for the job's scheduler.
-func (e *exam) byScheduler(slurm, flux, kubernetes, other string) string {
+func (d *diagnosis) byScheduler(slurm, flux, kubernetes, other string) string {
 	if wording, ok := map[record.Orchestrator]string{
 		record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes,
-	}[e.job.Orchestrator]; ok {
+	}[d.job.Orchestrator]; ok {
 		return wording
 	}
 	return other
 }
 
 // cancel is the command that ends the job.
-func (e *exam) cancel() string {
-	if id := text.ShellJoin(e.job.JobID); e.job.JobID != "" {
-		return e.byScheduler(" (scancel "+id+")", " (flux cancel "+id+")", " (kubectl delete job)", "")
+func (d *diagnosis) cancel() string {
+	if id := text.ShellJoin(d.job.JobID); d.job.JobID != "" {
+		return d.byScheduler(" (scancel "+id+")", " (flux cancel "+id+")", " (kubectl delete job)", "")
 	}
 	return ""
 }

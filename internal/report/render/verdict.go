@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
@@ -31,11 +30,7 @@ func (p *page) verdict(run *report.Run) {
 	}
 	p.entry("GPUs", fmt.Sprintf("%s × %s on %s", knownCount(run.GPUCount).text, strings.Join(run.GPUModels, " or "),
 		text.Plural(run.NodeCount, "node")))
-	p.entry("GPU-hours", text.Known(run.GPUSeconds, text.Hours)+" held"+spending(run))
-	// The scheduler gives its start in whole seconds.
-	if unmeasured := run.Verdict.UnmeasuredGPUSeconds; unmeasured != nil && *unmeasured >= 2*float64(len(run.GPUs)) {
-		p.entry("Unmeasured", text.Hours(*unmeasured)+" more GPU-hours were allocated, outside any recording")
-	}
+	p.entry("GPU-hours", spending(run))
 	method := map[string]string{
 		"integrated": ", integrated from power", "mixed": ", partly integrated from power",
 	}[orEmpty(run.EnergyMethod)]
@@ -45,38 +40,7 @@ func (p *page) verdict(run *report.Run) {
 }
 
 // Headline sums up a run's findings in a sentence.
-func Headline(run *report.Run) string {
-	switch lost := run.Verdict.LostGPUSeconds; {
-	case lost > 0 && run.GPUSeconds != nil:
-		cause := "to"
-		if len(run.Findings) > 1 && run.Findings[1].LostGPUSeconds != nil {
-			cause = "the most to"
-		}
-		return fmt.Sprintf("%s of %s GPU-hours lost (%s), %s %s", text.Hours(lost), text.Hours(*run.GPUSeconds),
-			text.Percent(100*lost / *run.GPUSeconds), cause, run.Findings[0].Kind)
-	case len(run.Findings) > 0:
-		return text.Plural(len(run.Findings), "finding") + ", with no cost in GPU-hours that can be told"
-	case run.Verdict.Judged:
-		return "nothing wrong was found"
-	case run.GPUUtilPct == nil && run.SMActivePct == nil:
-		return "no readings of activity to judge by"
-	default:
-		return "too short to judge"
-	}
-}
-
-func spending(run *report.Run) string {
-	if run.GPUSeconds == nil || *run.GPUSeconds <= 0 || run.Verdict.Skipped {
-		return ""
-	}
-	var parts []string
-	for _, part := range SpentParts(run.Verdict.Spent) {
-		if pct := 100 * part.Seconds / *run.GPUSeconds; pct >= 0.5 {
-			parts = append(parts, text.Percent(pct)+" "+part.Name)
-		}
-	}
-	return ": " + joined(parts...)
-}
+func Headline(run *report.Run) string { return waste(run) }
 
 // SpentPart is one way in which GPU time was spent.
 type SpentPart struct {
@@ -109,11 +73,8 @@ func Ending(run *report.Run) string {
 		}
 		return ""
 	}
-	wasStuck := slices.ContainsFunc(run.Findings, func(f report.Finding) bool {
-		return f.Kind == diagnose.Hang || f.Kind == diagnose.IdleTail
-	})
 	switch {
-	case reason == record.EndTimeLimit && !wasStuck:
+	case reason == record.EndTimeLimit && TimeLimitHelps(run):
 		return ending + step("raise #SBATCH --time, or checkpoint on #SBATCH --signal=USR1@300",
 			"raise flux run --time-limit, or checkpoint", "raise activeDeadlineSeconds, or checkpoint")
 	case reason == record.EndOutOfMemory && run.Verdict.EndReasonInferred:

@@ -1,0 +1,160 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/report"
+)
+
+// Share is one part of a run's GPU time, as people read it.
+type Share struct {
+	// Name is one of diagnose's Part constants or, for a lost share, the kind of its finding.
+	Name, Label string
+	Seconds     float64
+	Lost        bool
+	// Pct is rounded so that all shares add up to 100, and the lost ones to the headline's figure. It may be 0.
+	Pct int
+}
+
+var partLabels = map[string]string{
+	diagnose.PartStartup: "start-up", diagnose.PartIdle: "idle at the end", diagnose.PartUnrecorded: "not recorded",
+}
+
+// HeldSeconds is the GPU time that Breakdown divides: what was recorded, and what the job held with no recording.
+func HeldSeconds(run *report.Run) float64 {
+	return *cmp.Or(run.GPUSeconds, new(0.0)) + unrecordedSeconds(run)
+}
+
+func unrecordedSeconds(run *report.Run) float64 {
+	for _, part := range run.Verdict.Breakdown {
+		if part.Name == diagnose.PartUnrecorded {
+			return part.GPUSeconds
+		}
+	}
+	return 0
+}
+
+// Breakdown is the one account of a run's GPU time, for the text and the page.
+func Breakdown(run *report.Run) []Share {
+	held := HeldSeconds(run)
+	if held <= 0 {
+		return nil
+	}
+	shares := make([]Share, len(run.Verdict.Breakdown))
+	var lost, kept []*Share
+	for i, part := range run.Verdict.Breakdown {
+		shares[i] = Share{Name: part.Name, Seconds: part.GPUSeconds, Lost: part.Lost}
+		if part.Lost {
+			shares[i].Label = "lost to " + part.Name
+			lost = append(lost, &shares[i])
+		} else {
+			shares[i].Label = cmp.Or(partLabels[part.Name], part.Name)
+			kept = append(kept, &shares[i])
+		}
+	}
+	roundToTotal(lost, held, lostPct(run))
+	roundToTotal(kept, held, 100-lostPct(run))
+	return shares
+}
+
+func lostPct(run *report.Run) int {
+	return int(math.RoundToEven(100 * run.Verdict.LostGPUSeconds / HeldSeconds(run)))
+}
+
+// roundToTotal rounds down, and gives the points that are left to the largest remainders.
+func roundToTotal(shares []*Share, held float64, totalPct int) {
+	for _, share := range shares {
+		share.Pct = int(100 * share.Seconds / held)
+		totalPct -= share.Pct
+	}
+	remainder := func(share *Share) float64 { return 100*share.Seconds/held - float64(share.Pct) }
+	slices.SortStableFunc(shares, func(a, b *Share) int { return cmp.Compare(remainder(b), remainder(a)) })
+	for _, share := range shares[:max(0, min(totalPct, len(shares)))] {
+		share.Pct++
+	}
+}
+
+func spending(run *report.Run) string {
+	if run.GPUSeconds == nil {
+		return "unknown"
+	}
+	var parts []string
+	for _, share := range Breakdown(run) {
+		if share.Pct > 0 {
+			parts = append(parts, fmt.Sprintf("%d%% %s", share.Pct, share.Label))
+		}
+	}
+	held := text.Hours(HeldSeconds(run)) + " held"
+	if len(parts) == 0 {
+		return held
+	}
+	return held + ": " + joined(parts...)
+}
+
+// From this share of the held time, the headline speaks of time with no recording.
+const notableUnrecordedPct = 5
+
+// waste says what the findings cost, and how much time was held with nothing recorded.
+func waste(run *report.Run) string {
+	shares := Breakdown(run)
+	at := slices.IndexFunc(shares, func(share Share) bool { return share.Name == diagnose.PartUnrecorded })
+	if at < 0 || shares[at].Pct < notableUnrecordedPct {
+		return findingsSummary(run)
+	}
+	hours, pct := text.Hours(shares[at].Seconds), shares[at].Pct
+	if run.Verdict.LostGPUSeconds > 0 {
+		return fmt.Sprintf("%s; %s (%d%%) were held with nothing recorded", findingsSummary(run), hours, pct)
+	}
+	return fmt.Sprintf("%s of %s GPU-hours (%d%%) were held with nothing recorded, as before srun; of the rest: %s",
+		hours, text.Hours(HeldSeconds(run)), pct, findingsSummary(run))
+}
+
+func findingsSummary(run *report.Run) string {
+	lost := slices.DeleteFunc(Breakdown(run), func(share Share) bool { return !share.Lost })
+	switch {
+	case len(lost) > 0:
+		cause := "to"
+		if len(lost) > 1 {
+			cause = "the most to"
+		}
+		pct := fmt.Sprintf("%d%%", lostPct(run))
+		if lostPct(run) == 0 {
+			pct = "under 1%"
+		}
+		return fmt.Sprintf("%s of %s GPU-hours lost (%s), %s %s", text.Hours(run.Verdict.LostGPUSeconds),
+			text.Hours(HeldSeconds(run)), pct, cause, lost[0].Name)
+	case len(run.Findings) > 0:
+		var kinds []string
+		for _, finding := range run.Findings {
+			if !slices.Contains(kinds, string(finding.Kind)) {
+				kinds = append(kinds, string(finding.Kind))
+			}
+		}
+		return "found " + strings.Join(kinds, ", ") + "; no GPU-hours are counted as lost"
+	case run.Verdict.Judged:
+		return "nothing wrong was found"
+	case run.GPUUtilPct == nil && run.SMActivePct == nil:
+		return "cannot be judged: there are no readings of utilization"
+	default:
+		return "too short to judge"
+	}
+}
+
+// TimeLimitHelps reports whether more time would have helped a job that reached its limit: it was still at work then.
+func TimeLimitHelps(run *report.Run) bool {
+	if len(run.Attempts) == 0 {
+		return true
+	}
+	last := run.Attempts[len(run.Attempts)-1]
+	neverWorked := last.Verdict.Unused > 0 && last.Verdict.Work+last.Verdict.Stalls == 0
+	return !neverWorked && !slices.ContainsFunc(run.Findings, func(f report.Finding) bool {
+		hung := f.Kind == diagnose.Hang && f.Figures["recovered"] == 0
+		return f.Attempt == last.Attempt && (hung || f.Kind == diagnose.IdleTail)
+	})
+}
