@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
-	"testing/fstest"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/cgroup"
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
 
@@ -21,10 +21,10 @@ func TestLimitsFollowTheCgroup(t *testing.T) {
 		{"0::/", "memory.max", "100000000", "1 128MB"},
 		{"5:cpu:/\n4:memory:/slurm/job_7/step_0", "memory/slurm/job_7/memory.limit_in_bytes", "1000000000", "2 500MB"},
 	} {
-		limits := limitsUnder(fstest.MapFS{
-			"proc/self/cgroup":        {Data: []byte(c.cgroup + "\n")},
-			"sys/fs/cgroup/" + c.file: {Data: []byte(c.limit + "\n")},
+		root := harness.WriteFiles(t, t.TempDir(), map[string]string{
+			"proc/7/cgroup": c.cgroup, "sys/fs/cgroup/" + c.file: c.limit + "\n",
 		})
+		limits := limitsUnder(cgroup.Of(root, 7))
 		if got := fmt.Sprint(limits.Threads, " ", limits.Memory); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
