@@ -20,13 +20,15 @@ import (
 // ErrNoAge is text that is not an age at all.
 var ErrNoAge = errors.New("want an age such as 7d, 12h or 90min; give months and years in days, such as 90d or 365d")
 
+// clockAge has hours or seconds, beside which m can only be minutes. 3ms is not one: it may mean months.
+var clockAge = regexp.MustCompile(`^([\d.]+h([\d.]+m)?|([\d.]+h)?([\d.]+m)?[\d.]+s)$`)
+
 // ParseAge reads the age at which data is deleted. It refuses what could be taken in two ways.
 func ParseAge(value string) (time.Duration, error) {
 	parts := regexp.MustCompile(`^(\d+(?:\.\d+)?)(|m|M|min|d|w)$`).FindStringSubmatch(value)
 	if parts == nil {
 		age, err := time.ParseDuration(value)
-		// Beside hours or seconds, m can only be minutes.
-		if err != nil || age < 0 || !strings.ContainsAny(value, "hs") {
+		if err != nil || !clockAge.MatchString(value) {
 			return 0, ErrNoAge
 		}
 		return age, nil
