@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"math"
 	"os"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/config"
 )
 
 const (
@@ -69,30 +69,13 @@ func words(name string) []string {
 }
 
 // Load reads the file at path or, if that is empty, the usual one. Whatever is wrong with it only gives a warning.
-func Load(path string) (config Config, warnings []string) {
-	config = Config{Thresholds: diagnose.Defaults(), Rates: Rates{}}
-	path = cmp.Or(path, os.Getenv(Variable), File)
-	data, err := os.ReadFile(path)
-	if err != nil && (path != File || !errors.Is(err, fs.ErrNotExist)) {
-		return config, []string{fmt.Sprintf("using the default thresholds, and no rates: %v", err)}
+func Load(path string) (Config, []string) {
+	site := Config{Thresholds: diagnose.Defaults(), Rates: Rates{}}
+	warnings, err := config.File{Usual: File, Set: site.Set}.Read(cmp.Or(path, os.Getenv(Variable), File))
+	if err != nil {
+		warnings = []string{fmt.Sprintf("using the default thresholds, and no rates: %v", err)}
 	}
-	for i, line := range strings.FieldsFunc(
-		strings.NewReplacer("\uFEFF", "", "\r\n", " \n", "\r", " \n", "\n", " \n").Replace(string(data)),
-		func(r rune) bool { return r == '\n' }) {
-		line, _, _ = strings.Cut(line, "#")
-		line = strings.TrimSpace(line)
-		if line == "" {
-			continue
-		}
-		err := errors.New("want NAME = VALUE")
-		if name, value, ok := strings.Cut(line, "="); ok {
-			err = config.Set(strings.ToLower(strings.TrimSpace(name)), strings.Trim(value, " \t\"'"))
-		}
-		if err != nil {
-			warnings = append(warnings, fmt.Sprintf("ignoring line %d of %s (%.40q): %v", i+1, path, line, err))
-		}
-	}
-	return config, warnings
+	return site, warnings
 }
 
 // Set parses one value. After an error the setting is unchanged.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"os/user"
@@ -173,10 +172,8 @@ func ParseLabel(label string) (key, value string, err error) {
 // Load reads the site's file and the variables. A bad value there must not fail a job, so it only gives a warning.
 func Load() (settings Settings, warnings []string) {
 	settings = Settings{Guard: policy.Policy{Grace: policy.DefaultGrace}, Interval: time.Second, Hook: defaultHook()}
-	path := cmp.Or(os.Getenv("GPUWRAP_CONFIG"), siteFile)
-	if data, err := os.ReadFile(path); err == nil {
-		warnings = settings.applyFile(path, string(data))
-	} else if path != siteFile || !errors.Is(err, fs.ErrNotExist) {
+	warnings, err := settings.file().Read(cmp.Or(os.Getenv("GPUWRAP_CONFIG"), siteFile))
+	if err != nil {
 		warnings = append(warnings, fmt.Sprintf("ignoring the site's settings: %v", err))
 	}
 	for _, name := range Names {
@@ -202,35 +199,12 @@ func Load() (settings Settings, warnings []string) {
 	return settings, warnings
 }
 
-// applyFile reads lines of "name = value". A line that starts with # is a comment.
-func (s *Settings) applyFile(path, contents string) (warnings []string) {
-	for number, line := range strings.Split(
-		strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n").Replace(contents), "\n") {
-		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		err := errors.New("want NAME = VALUE")
-		if name, value, ok := strings.Cut(line, "="); ok {
-			name = strings.TrimPrefix(strings.ToLower(strings.TrimSpace(name)), "gpuwrap_")
-			// In a path or a command, # may be meant.
-			if name == "gpm" || strings.HasPrefix(name, "on_") || strings.HasPrefix(name, "guard_") {
-				value, _, _ = strings.Cut(value, "#")
-			}
-			err = s.Set(name, unquote(strings.TrimSpace(value)))
-		}
-		if err != nil {
-			warnings = append(warnings, fmt.Sprintf("ignoring line %d of %s (%.40q): %v", number+1, path, line, err))
-		}
+func (s *Settings) file() File {
+	// In a path, a label or a command, # may be meant.
+	verbatim := func(name string) bool {
+		return name != "gpm" && !strings.HasPrefix(name, "on_") && !strings.HasPrefix(name, "guard_")
 	}
-	return warnings
-}
-
-func unquote(value string) string {
-	if last := len(value) - 1; last > 0 && value[0] == value[last] && (value[0] == '"' || value[0] == '\'') {
-		return value[1:last]
-	}
-	return value
+	return File{Usual: siteFile, Set: s.Set, Verbatim: verbatim}
 }
 
 // AddLabels adds labels from flags, which replace those with the same key.

@@ -8,7 +8,7 @@ import (
 
 func TestASiteFileAsPeopleSaveIt(t *testing.T) {
 	var s Settings
-	warnings := s.applyFile("site",
+	warnings := s.file().apply("site",
 		"\uFEFF# ours\r\n DIR = \"/scratch/gpu runs\" \r\nGPUWRAP_INTERVAL=5s\r\n\r\ncolour = red\r\nquiet\r\n")
 	if s.Dir != "/scratch/gpu runs" || s.Interval != 5*time.Second || len(warnings) != 2 {
 		t.Errorf("%+v %q", s, warnings)
@@ -30,7 +30,7 @@ func FuzzSiteFile(f *testing.F) {
 	f.Add("interval = 1s\nlabel = a=b\ndir='")
 	f.Fuzz(func(t *testing.T, contents string) {
 		s := Settings{Interval: time.Second}
-		s.applyFile("site", contents)
+		s.file().apply("site", contents)
 		if _, unnamed := s.Labels[""]; unnamed || s.Interval < ShortestInterval {
 			t.Errorf("%+v", s)
 		}
