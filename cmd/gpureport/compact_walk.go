@@ -6,11 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/progress"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/report/compact"
 	"github.com/gpuwrap/gpuwrap/internal/store"
@@ -38,13 +40,13 @@ func (w *storeWalk) each(c *cli.Context, step compactStep) (total compact.Result
 	toldAt := time.Now()
 	for i, userDir := range w.userDirs {
 		request := compactRequest{Options: w.options, Step: step, UserDir: userDir,
-			Width: meterWidth(), Quiet: c.Bool("quiet"), Label: text.Printable(filepath.Base(userDir))}
+			Width: progress.StderrWidth(), Quiet: c.Bool("quiet"), Label: text.Printable(filepath.Base(userDir))}
 		request.Keep = w.keep[userDir]
 		if len(w.userDirs) > 1 {
 			request.Label += fmt.Sprintf(" (%d of %d)", i+1, len(w.userDirs))
 		}
 		// each user may be too quick to tell of
-		if request.Width == 0 && !request.Quiet && time.Since(toldAt) > logPeriod {
+		if request.Width == 0 && !request.Quiet && time.Since(toldAt) > progress.LogPeriod {
 			toldAt = time.Now()
 			fmt.Fprintln(os.Stderr, request.Label)
 		}
@@ -79,14 +81,20 @@ type compactRequest struct {
 
 func (r compactRequest) run(c *cli.Context) (compact.Result, error) {
 	runtime.GOMAXPROCS(min(r.Threads, runtime.NumCPU()))
-	meter := newMeter(r.Label, r.Width, r.Quiet)
-	defer meter.clear()
-	r.Progress, r.Warn = meter.show, func(message string) { meter.clear(); warn(message) }
+	terminal := progressLog(r.Width, r.Quiet)
+	ctx := progress.On(c.Context, terminal)
+	var status atomic.Pointer[string]
+	status.Store(new("starting"))
+	defer progress.Watch(ctx, r.Label, func() string { return *status.Load() }).End()
+	r.Progress = func(doing string, done, total int) {
+		status.Store(new(fmt.Sprintf("%s, %s of %s", doing, text.Thousands(int64(done)), text.Thousands(int64(total)))))
+	}
+	r.Warn = func(message string) { terminal.Aside(func() { warn(message) }) }
 	if r.Step != merging {
 		r.CountOnly = r.Step == counting
-		return compact.Delete(c.Context, r.UserDir, r.Options)
+		return compact.Delete(ctx, r.UserDir, r.Options)
 	}
-	result, err := compact.User(c.Context, r.UserDir, r.Options)
+	result, err := compact.User(ctx, r.UserDir, r.Options)
 	switch {
 	case !store.IsNoRoom(err):
 		return result, err

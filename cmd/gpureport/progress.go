@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"os"
 	"time"
 
@@ -13,12 +14,20 @@ import (
 
 // withProgress has long work drawn on stderr, if that is a terminal and the command is in its foreground.
 func withProgress(ctx context.Context) context.Context {
-	width := meterWidth()
+	width := progress.StderrWidth()
 	if foreground, err := unix.IoctlGetInt(unix.Stderr, unix.TIOCGPGRP); width == 0 ||
 		err == nil && foreground != unix.Getpgrp() {
 		return ctx
 	}
 	return progress.On(ctx, &progress.Terminal{Out: os.Stderr, Width: width, QuietUntil: time.Now().Add(time.Second)})
+}
+
+// progressLog is for commands that show their progress in a log too.
+func progressLog(width int, quiet bool) *progress.Terminal {
+	if quiet {
+		return &progress.Terminal{Out: io.Discard}
+	}
+	return &progress.Terminal{Out: os.Stderr, Width: width}
 }
 
 func readingStore(c *cli.Context) *progress.Task {

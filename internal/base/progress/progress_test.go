@@ -55,3 +55,24 @@ func TestALineNeverWraps(t *testing.T) {
 		t.Errorf("drew %q", lines)
 	}
 }
+
+func TestALabelGivesWayAndAWarningHasItsOwnLine(t *testing.T) {
+	const status = "1 of 4 files"
+	for width, want := range map[int]string{
+		0:  "n1:/a/long/path: " + status + "\nwarning\n",
+		80: erase + "n1:/a/long/path: " + status + erase + "warning\n",
+		23: erase + "n1:/a/l…: " + status + erase + "warning\n",
+	} {
+		var out strings.Builder
+		synctest.Test(t, func(t *testing.T) {
+			terminal := &Terminal{Out: &out, Width: width}
+			task := Watch(On(t.Context(), terminal), "n1:/a/long/path", func() string { return status })
+			task.Redraw()
+			terminal.Aside(func() { out.WriteString("warning\n") })
+			task.End()
+		})
+		if out.String() != want {
+			t.Errorf("width %d: got %q, want %q", width, out.String(), want)
+		}
+	}
+}
