@@ -2,13 +2,12 @@ package main
 
 import (
 	"bufio"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/atomicfile"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
@@ -25,29 +24,19 @@ func writeWhole(path string, fill func(io.Writer) error) error {
 	if path == "" || path == "-" {
 		return buffered(os.Stdout)
 	}
-	temp, flags := filepath.Join(filepath.Dir(path), ".gpureport-"+rand.Text()+".tmp"), os.O_EXCL
 	old, err := os.Lstat(path)
 	exists := err == nil
 	if exists && !old.Mode().IsRegular() { // a link, pipe or device must stay one
-		temp, flags = path, os.O_TRUNC
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+		}
+		return errors.Join(buffered(file), file.Close())
 	}
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|flags, 0o600)
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	err = buffered(file)
-	if temp == path {
-		return errors.Join(err, file.Close())
-	}
-	if exists {
-		store.CopyPermissions(file, path, old)
-	}
-	err = errors.Join(err, file.Close())
-	if err == nil {
-		err = os.Rename(temp, path)
-	}
-	if err != nil {
-		_ = os.Remove(temp)
-	}
-	return err
+	return atomicfile.Replace(path, func(file *os.File) error {
+		if exists {
+			store.CopyPermissions(file, path, old)
+		}
+		return buffered(file)
+	})
 }

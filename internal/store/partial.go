@@ -2,15 +2,14 @@ package store
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-const lockRetry = 50 * time.Millisecond
+	"github.com/gpuwrap/gpuwrap/internal/base/filelock"
+)
 
 // Partial is a copy in progress, under a name that readers pass over.
 // It outlives the process, so that another can finish it.
@@ -35,24 +34,14 @@ func PartialSize(dir, user, run, name string) int64 {
 // Begin starts or takes over the copy of a data file, and waits while another process is at it.
 func (in *Inbox) Begin(ctx context.Context, name string) (*Partial, error) {
 	name = safeFileName(name)
-	for {
-		file, info, err := in.openFile(partialName(name), unix.O_RDWR|unix.O_APPEND|unix.O_CREAT)
-		if err != nil {
-			return nil, err
-		}
-		// Any other error is a file system with no locks.
-		busy := errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
-		// The last holder may have published it between our open and our lock.
-		if now, err := os.Lstat(file.Name()); !busy && err == nil && os.SameFile(info, now) {
-			return &Partial{File: file, run: in.run, name: name}, nil
-		}
-		_ = file.Close()
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(lockRetry):
-		}
+	file, _, err := filelock.Acquire(ctx, func() (*os.File, error) {
+		file, _, err := in.openFile(partialName(name), unix.O_RDWR|unix.O_APPEND|unix.O_CREAT)
+		return file, err
+	}, nil)
+	if err != nil {
+		return nil, err
 	}
+	return &Partial{File: file, run: in.run, name: name}, nil
 }
 
 // KeepPrivate closes the copy to all but its owner, if one of these files is.

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/atomicfile"
 )
 
 // runDir is an open DIR/<user>/<run_id>. Files are reached through the descriptor,
@@ -143,27 +144,12 @@ func (d *runDir) open(name string, flags int) (*os.File, error) {
 }
 
 func (d *runDir) createTemp() (*os.File, string, error) {
-	name := "." + rand.Text() + tempSuffix
-	file, err := d.open(name, unix.O_CREAT|unix.O_EXCL)
-	return file, name, err
+	return atomicfile.CreateTemp(d.dir, d.fileMode)
 }
 
 // create makes a file that appears under its name only once fill has succeeded, and returns it still open.
 func (d *runDir) create(name string, fill func(*os.File) error) (*os.File, error) {
-	file, temp, err := d.createTemp()
-	if err != nil {
-		return nil, err
-	}
-	err = fill(file)
-	if err == nil {
-		err = unix.Renameat(int(d.dir.Fd()), temp, int(d.dir.Fd()), name)
-	}
-	if err != nil {
-		_ = file.Close()
-		d.remove(temp)
-		return nil, withoutPath(err)
-	}
-	return file, nil
+	return atomicfile.Create(d.dir, name, d.fileMode, func(file *os.File) error { return withoutPath(fill(file)) })
 }
 
 // publish is create for a finished file, which is on disk when it returns.

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -45,21 +44,4 @@ func (r *Recording) Snapshot(file *File, out io.Writer) error {
 	}
 	defer func() { _ = in.Close() }()
 	return changedIfGone(journalToParquet(out, in, file.size, file.Totals.NextSeq, &r.Facts))
-}
-
-// ReadAsParquet lends read the bytes that Snapshot would write. It makes no file.
-func (r *Recording) ReadAsParquet(file *File, read func(in io.ReaderAt, size int64) error) error {
-	if !file.Verbatim() {
-		var snapshot bytes.Buffer
-		if err := r.Snapshot(file, &snapshot); err != nil {
-			return err
-		}
-		return read(bytes.NewReader(snapshot.Bytes()), int64(snapshot.Len()))
-	}
-	in, opened, err := file.Open()
-	if err != nil {
-		return changedIfGone(err)
-	}
-	defer func() { _ = opened.Close() }()
-	return changedIfGone(read(in, in.Size()))
 }

@@ -12,9 +12,10 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/filelock"
 )
 
 const lockName = ".compact.lock"
@@ -85,35 +86,13 @@ func openUserDir(userDir string) (*LockedUserDir, error) {
 }
 
 func (s *LockedUserDir) takeLock(ctx context.Context, waiting func()) error {
-	for told := false; ; {
-		lock, err := s.dir.open(lockName, unix.O_CREAT)
-		if err != nil {
-			return err
-		}
-		err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		switch {
-		case err == nil:
-			// The last holder may have removed it between our open and our lock.
-			held, _ := lock.Stat()
-			if named, err := os.Lstat(lock.Name()); err == nil && os.SameFile(held, named) {
-				s.lock = lock
-				return nil
-			}
-		case !errors.Is(err, unix.EWOULDBLOCK):
-			_ = lock.Close()
-			s.dir.remove(lockName)
-			return ErrNoLocks
-		case !told:
-			told = true
-			waiting()
-		}
-		_ = lock.Close()
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(lockRetry):
-		}
+	open := func() (*os.File, error) { return s.dir.open(lockName, unix.O_CREAT) }
+	lock, locked, err := filelock.Acquire(ctx, open, waiting)
+	s.lock = lock
+	if err == nil && !locked {
+		return ErrNoLocks
 	}
+	return err
 }
 
 // Close lets the next writer in.

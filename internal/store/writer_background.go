@@ -6,34 +6,31 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/retry"
 )
 
-const (
-	firstRetry   = time.Second
-	longestRetry = time.Minute
-	probeBytes   = 64 << 10
-)
+const probeBytes = 64 << 10
 
 // backgroundWork is the Writer's slow work, which runs beside it: one sync and one repair at a time.
 // Each reports by sending a function for the Writer's goroutine to run.
 type backgroundWork struct {
-	done       chan func()
-	syncing    *journal
-	repairing  bool
-	retry      *time.Timer
-	retryDelay time.Duration
+	done      chan func()
+	syncing   *journal
+	repairing bool
+	retry     *time.Timer
+	backoff   *retry.Backoff
 }
 
 func newBackgroundWork() backgroundWork {
-	retry := time.NewTimer(time.Hour)
-	retry.Stop()
-	return backgroundWork{done: make(chan func(), 2), retry: retry, retryDelay: firstRetry}
+	timer := time.NewTimer(time.Hour)
+	timer.Stop()
+	return backgroundWork{
+		done: make(chan func(), 2), retry: timer, backoff: retry.Local(time.Second, time.Minute, 1.25),
+	}
 }
 
-func (c *backgroundWork) retryLater() {
-	c.retry.Reset(c.retryDelay)
-	c.retryDelay = min(c.retryDelay*5/4, longestRetry)
-}
+func (b *backgroundWork) retryLater() { b.retry.Reset(b.backoff.NextBackOff()) }
 
 func (w *Writer) startSync() {
 	j, upTo := w.current, w.nextSeq

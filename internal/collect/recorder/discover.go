@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/retry"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
@@ -27,7 +28,8 @@ type discovery struct {
 // discover tries again, ever more rarely, for as long as the driver or a card fails.
 func discover(choose func([]gpu.Device) envdetect.Chosen, around nvml.Around, results chan<- discovery) {
 	var driver gpu.Driver
-	for delay := firstRediscovery; ; delay = min(delay*3/2, longestRediscovery) {
+	backoff := retry.Local(firstRediscovery, longestRediscovery, 1.5)
+	for {
 		var cards []gpu.Device
 		var err error
 		if driver == nil {
@@ -44,7 +46,7 @@ func discover(choose func([]gpu.Device) envdetect.Chosen, around nvml.Around, re
 		if errors.Is(err, gpu.ErrNoDriver) || err == nil && !missing {
 			return
 		}
-		time.Sleep(delay)
+		time.Sleep(backoff.NextBackOff())
 	}
 }
 

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/child"
+	"github.com/gpuwrap/gpuwrap/internal/base/retry"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/suspects"
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -43,7 +44,7 @@ type Feed struct {
 	plan     plan
 	reader   *process
 	start    *time.Timer
-	retry    time.Duration
+	backoff  *retry.Backoff
 	released bool
 }
 
@@ -51,7 +52,7 @@ type Feed struct {
 func New(interval time.Duration) *Feed {
 	return &Feed{
 		Updates: make(chan Update, 64), orders: make(chan func()), plan: plan{Interval: interval},
-		start: time.NewTimer(0), retry: firstRetry,
+		start: time.NewTimer(0), backoff: retry.Local(firstRetry, longestRetry, 2),
 	}
 }
 
@@ -164,10 +165,7 @@ func (f *Feed) launch() {
 	}
 }
 
-func (f *Feed) retryLater() {
-	f.start.Reset(f.retry)
-	f.retry = min(2*f.retry, longestRetry)
-}
+func (f *Feed) retryLater() { f.start.Reset(f.backoff.NextBackOff()) }
 
 func (f *Feed) relay(m message) {
 	switch {
@@ -177,7 +175,7 @@ func (f *Feed) relay(m message) {
 		f.tell(Update{Cards: devicesOf(m.Listing.Cards), ListedAt: m.Listing.AskedAt})
 	case m.Sample != nil:
 		if len(m.Sample.Readings) > 0 {
-			f.retry = firstRetry
+			f.backoff.Reset()
 		}
 		f.tell(Update{Sample: m.Sample})
 	default:
@@ -198,7 +196,8 @@ func (f *Feed) onReaderExit() {
 			f.plan.Quarantined = map[int]suspects.Quarantine{}
 		}
 		if index := reader.asking; index != nil {
-			f.plan.Quarantined[*index], f.retry = f.plan.Quarantined[*index].Again(Now()), firstRetry
+			f.plan.Quarantined[*index] = f.plan.Quarantined[*index].Again(Now())
+			f.backoff.Reset()
 		}
 	}
 	f.retryLater()
@@ -239,18 +238,8 @@ type process struct {
 }
 
 func startReader(plan plan) (*process, error) {
-	from, to, err := os.Pipe()
+	command, stdin, from, err := child.Start("gpuagent", Argument)
 	if err != nil {
-		return nil, err
-	}
-	command := &exec.Cmd{Path: "/proc/self/exe", Args: []string{"gpuagent", Argument}, ExtraFiles: []*os.File{to}}
-	stdin, err := command.StdinPipe()
-	if err == nil {
-		err = command.Start()
-	}
-	_ = to.Close()
-	if err != nil {
-		_ = from.Close()
 		return nil, err
 	}
 	_ = json.NewEncoder(stdin).Encode(plan) // if it has died already, that shows below

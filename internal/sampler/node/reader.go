@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/retry"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/suspects"
@@ -126,10 +127,11 @@ type driverListing struct {
 
 // keepListing runs beside the ticks, since the driver may block. It tries a card that failed sooner at first.
 func (r *reader) keepListing(cards []gpu.Device, listings chan<- driverListing, stop <-chan struct{}) {
-	for retry := firstRetry; ; retry = min(2*retry, listPeriod) {
-		delay := listPeriod
-		if slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }) {
-			delay = retry
+	backoff := retry.Local(firstRetry, listPeriod, 2)
+	for {
+		delay := backoff.NextBackOff()
+		if !slices.ContainsFunc(cards, func(card gpu.Device) bool { return card.Err != nil }) {
+			delay = listPeriod
 		}
 		select {
 		case <-time.After(delay):

@@ -11,17 +11,18 @@ import (
 	"os"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/retry"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/remote"
 )
 
 const (
-	firstRetry   = 500 * time.Millisecond
-	longestRetry = time.Minute
 	// reminderPeriod is how often a lasting failure is logged.
 	reminderPeriod = 10 * time.Minute
 	// onceAttempts is how many passes in a row may send nothing before a single push gives up.
 	onceAttempts = 3
+	// longestDrainDelay is short, since a user or a shutdown is waiting.
+	longestDrainDelay = 1500 * time.Millisecond
 	// A follower looks for sealed files this often, but spends at most one part in listingShare on looking.
 	pollPeriod   = 2 * time.Second
 	listingShare = 50
@@ -82,12 +83,15 @@ func (p *Pusher) Once(ctx context.Context) (Tally, error) {
 // drain makes full passes until one ends well. With no limit on attempts, only ctx or a refusal stops it.
 func (p *Pusher) drain(ctx context.Context, attempts int) (total Tally, err error) {
 	var outage error
+	backoff := retry.Network()
+	backoff.MaxInterval = longestDrainDelay
 	for fruitless := 0; ; {
 		tally, err := p.pass(ctx, plan{full: true})
 		total.add(tally)
 		fruitless++
 		if tally.Bytes > 0 {
 			fruitless = 0
+			backoff.Reset()
 		}
 		switch {
 		case err == nil && tally.Failed > 0:
@@ -98,7 +102,7 @@ func (p *Pusher) drain(ctx context.Context, attempts int) (total Tally, err erro
 			return total, err
 		}
 		outage = err
-		sleep(ctx, firstRetry*time.Duration(min(fruitless, onceAttempts)))
+		retry.Sleep(ctx, backoff.NextBackOff())
 	}
 }
 
@@ -112,7 +116,7 @@ type Following struct {
 // Follow sends sealed files as they appear, and outlasts any outage. When ctx ends, it sends all that is left.
 func (p *Pusher) Follow(ctx context.Context, following Following) error {
 	var fullAt, warnedAt time.Time
-	retry, refused := firstRetry, false
+	backoff, refused := retry.Network(), false
 	for first := true; ctx.Err() == nil; first = false {
 		began := time.Now()
 		full := began.Sub(fullAt) >= following.Every
@@ -134,20 +138,20 @@ func (p *Pusher) Follow(ctx context.Context, following Following) error {
 				warnedAt = time.Now()
 			}
 			if tally.Bytes > 0 {
-				retry = firstRetry
+				backoff.Reset()
 			}
-			sleep(ctx, min(retry, following.Every))
-			retry = min(2*retry, longestRetry)
+			retry.Sleep(ctx, min(backoff.NextBackOff(), following.Every))
 		default:
 			if !warnedAt.IsZero() && tally.Bytes > 0 {
 				following.Report("uploading works again")
 				warnedAt = time.Time{}
 			}
-			retry = firstRetry
+			backoff.Reset()
 			if full {
 				fullAt = began
 			}
-			sleep(ctx, min(max(pollPeriod, listingShare*tally.listing), time.Until(fullAt.Add(following.Every))))
+			pause := max(pollPeriod, listingShare*tally.listing)
+			retry.Sleep(ctx, min(pause, time.Until(fullAt.Add(following.Every))))
 		}
 	}
 	return p.flush(context.WithoutCancel(ctx), following)
@@ -159,7 +163,7 @@ func (p *Pusher) flush(ctx context.Context, following Following) error {
 	defer cancel()
 	tally, err := p.drain(ctx, 0)
 	if err == nil && tally.running > 0 {
-		sleep(ctx, settlingTime)
+		retry.Sleep(ctx, settlingTime)
 		if ctx.Err() == nil {
 			later, _ := p.pass(ctx, plan{full: true}) // all that was there at the signal has arrived already
 			tally.add(later)
@@ -172,11 +176,4 @@ func (p *Pusher) flush(ctx context.Context, following Following) error {
 		return fmt.Errorf("the last upload is incomplete: %w", err)
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
-	}
 }

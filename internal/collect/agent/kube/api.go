@@ -15,6 +15,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/retry"
 )
 
 const (
@@ -22,7 +24,6 @@ const (
 	answerPatience    = 15 * time.Second
 	// The server is asked to end a watch after this long, so one that lasts much longer is dead.
 	watchLength  = 5 * time.Minute
-	firstRetry   = 500 * time.Millisecond
 	longestRetry = 15 * time.Second
 )
 
@@ -92,18 +93,15 @@ func (a *API) Watch(ctx context.Context, news chan<- PodNews) {
 		case <-ctx.Done():
 		}
 	}
-	for delay := firstRetry; ; {
+	backoff := retry.Network()
+	backoff.MaxInterval = longestRetry
+	for ctx.Err() == nil {
 		if err := a.listAndWatch(ctx, tell); err == nil {
-			delay = firstRetry
+			backoff.Reset()
 		} else if ctx.Err() == nil {
 			tell(PodNews{Err: err})
-			delay = min(2*delay, longestRetry)
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return
-		}
+		retry.Sleep(ctx, backoff.NextBackOff())
 	}
 }
 

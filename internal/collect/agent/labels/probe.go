@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"os/signal"
 	"syscall"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/child"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/gpu/nvml"
 )
@@ -68,18 +68,8 @@ func (p *prober) ask(ctx context.Context, patience time.Duration) (gpu.Inventory
 	ctx, cancel := context.WithTimeoutCause(ctx, patience,
 		fmt.Errorf("the GPU driver did not answer within %s (see --timeout)", patience))
 	defer cancel()
-	from, to, err := os.Pipe()
+	command, stdin, from, err := child.Start("gpuagent", ProbeArgument)
 	if err != nil {
-		return gpu.Inventory{}, err
-	}
-	command := &exec.Cmd{Path: "/proc/self/exe", Args: []string{"gpuagent", ProbeArgument}, ExtraFiles: []*os.File{to}}
-	stdin, err := command.StdinPipe()
-	if err == nil {
-		err = command.Start()
-	}
-	_ = to.Close()
-	if err != nil {
-		_ = from.Close()
 		return gpu.Inventory{}, fmt.Errorf("cannot start the process that asks the GPU driver: %w", err)
 	}
 	var said bytes.Buffer
