@@ -202,6 +202,7 @@ func Load() (settings Settings, warnings []string) {
 func (s *Settings) file() File {
 	// In a path, a label or a command, # may be meant.
 	verbatim := func(name string) bool {
+		name = strings.TrimPrefix(name, "hook_")
 		return name != "gpm" && !strings.HasPrefix(name, "on_") && !strings.HasPrefix(name, "guard_")
 	}
 	return File{Usual: siteFile, Set: s.Set, Verbatim: verbatim}
