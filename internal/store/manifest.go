@@ -80,11 +80,13 @@ type Outline struct {
 	User  string       `json:"user"`
 	State record.State `json:"state"`
 	record.Span
-	Names   []string    `json:"names,omitempty"`
-	Arrays  []string    `json:"arrays,omitempty"`
-	Aliases []string    `json:"aliases,omitempty"`
-	Labels  [][2]string `json:"labels,omitempty"`
-	Links   []string    `json:"links,omitempty"`
+	Account   string      `json:"account,omitempty"`
+	Partition string      `json:"partition,omitempty"`
+	Names     []string    `json:"names,omitempty"`
+	Arrays    []string    `json:"arrays,omitempty"`
+	Aliases   []string    `json:"aliases,omitempty"`
+	Labels    [][2]string `json:"labels,omitempty"`
+	Links     []string    `json:"links,omitempty"`
 }
 
 // Month is the directory of the summaries that have the run.

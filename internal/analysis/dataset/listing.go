@@ -1,8 +1,8 @@
 package dataset
 
-// SummaryRevision must go up when the columns of the summaries, or their meanings, change.
+// SummaryRevision must go up when the columns of the summaries or of store.Outline, or their meanings, change.
 // Compacted runs are then read from their packs until the next compact.
-const SummaryRevision = 2
+const SummaryRevision = 3
 
 // Listing is any number of runs, of which the compacted ones need only the summaries that compact wrote.
 type Listing struct {

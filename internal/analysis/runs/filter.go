@@ -20,6 +20,8 @@ type Filter struct {
 	User   string
 	States []record.State
 	Array  string
+	// A run may have any one of these.
+	Accounts, Partitions []string
 	// A run is picked if any of it lies between these.
 	Since, Until time.Time
 }
@@ -56,11 +58,17 @@ func (f Filter) compile() func(*store.Outline) bool {
 		}
 		return (f.User == "" || o.User == f.User) &&
 			(len(f.States) == 0 || slices.Contains(f.States, o.State)) &&
+			isAnyOf(f.Accounts, o.Account) && isAnyOf(f.Partitions, o.Partition) &&
 			(f.Since.IsZero() || o.State == record.Running || !o.To.UTC().Before(f.Since)) &&
 			(f.Until.IsZero() || o.From.UTC().Before(f.Until)) &&
 			(f.Name == "" || slices.ContainsFunc(o.Names, isNamed)) &&
 			(f.Array == "" || slices.Contains(o.Arrays, f.Array))
 	}
+}
+
+// isAnyOf ignores case, as Slurm does in accounts.
+func isAnyOf(wanted []string, value string) bool {
+	return len(wanted) == 0 || slices.ContainsFunc(wanted, func(w string) bool { return strings.EqualFold(w, value) })
 }
 
 // matchesGlob takes a slash as any other character.
@@ -71,7 +79,14 @@ func matchesGlob(glob, name string) bool {
 
 var daysOrWeeks = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)([dw])$`)
 
-// ParseMoment reads an age such as 7d, or a date and time in now's zone. As an end, a bare date includes its day.
+// calendarPeriods are the ways to name a whole day, month or year.
+var calendarPeriods = []struct {
+	layout              string
+	years, months, days int
+}{{"2006-1-2", 0, 0, 1}, {"2006-1", 0, 1, 0}, {"2006", 1, 0, 0}}
+
+// ParseMoment reads an age such as 7d, or a date and time in now's zone.
+// As an end, a day, a month or a year includes all of itself.
 func ParseMoment(text string, now time.Time, asEnd bool) (time.Time, error) {
 	if parts := daysOrWeeks.FindStringSubmatch(text); parts != nil {
 		count, _ := strconv.ParseFloat(parts[1], 64)
@@ -81,11 +96,13 @@ func ParseMoment(text string, now time.Time, asEnd bool) (time.Time, error) {
 	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
 		return now.Add(-age), nil
 	}
-	if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
-		if asEnd {
-			day = day.AddDate(0, 0, 1)
+	for _, period := range calendarPeriods {
+		start, err := time.ParseInLocation(period.layout, strings.ReplaceAll(text, "/", "-"), now.Location())
+		if err == nil && asEnd {
+			return start.AddDate(period.years, period.months, period.days), nil
+		} else if err == nil {
+			return start, nil
 		}
-		return day, nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
 		if moment, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
@@ -93,5 +110,5 @@ func ParseMoment(text string, now time.Time, asEnd bool) (time.Time, error) {
 		}
 	}
 	return time.Time{},
-		errors.New("want an age such as 90m, 12h or 7d, or a time such as 2026-03-01 or 2026-03-01T14:30")
+		errors.New("want an age such as 90m, 12h or 7d, or a time such as 2026-03, 2026-03-01 or 2026-03-01T14:30")
 }

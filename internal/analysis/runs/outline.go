@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/dataset"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
@@ -13,6 +14,8 @@ func OutlineOf(run *Run) store.Outline {
 	attempts := run.Attempts()
 	o := store.Outline{ID: run.ID, User: run.First().User, Span: run.Span()}
 	o.State, _ = attempts[len(attempts)-1].Outcome()
+	o.Account = run.Fact(func(f *record.Facts) string { return f.Account })
+	o.Partition = run.Fact(func(f *record.Facts) string { return f.Partition })
 	for _, m := range run.Members {
 		o.Names = append(o.Names, m.RunName, m.JobName)
 		o.Arrays = append(o.Arrays, m.ArrayJobID, ArrayElement(&m.Facts))
