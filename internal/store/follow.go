@@ -74,7 +74,7 @@ func segmentFiles(runDirs ...string) (files []segmentFile, err error) {
 		paths, listErr := dataFiles(dir)
 		err = cmp.Or(err, listErr)
 		for _, path := range paths {
-			name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+			name := segmentOf(path)
 			rankText, _, _ := strings.Cut(strings.TrimPrefix(name, "r"), "-")
 			cut := strings.LastIndexByte(name, '-')
 			rank, rankErr := strconv.Atoi(rankText)

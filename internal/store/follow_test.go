@@ -67,7 +67,7 @@ func TestAFollowerTakesTheRestOfASealedSegmentFromParquet(t *testing.T) {
 	dir, facts := t.TempDir(), testFacts(8)
 	ticks := someTicks(facts, 3*rowGroupRows/8)
 	f := followAll(t, RunDirOf(dir, facts.Task))
-	journal := filepath.Join(f.dirs[0], segmentName(&facts, 0)+journalSuffix)
+	journal := filepath.Join(f.dirs[0], journalNames(&facts, 0)[0])
 	data, _ := encodeJournal(facts, currentMetrics(), ticks[:len(ticks)/2])
 	if err := os.MkdirAll(f.dirs[0], 0o755); err != nil {
 		t.Fatal(err)

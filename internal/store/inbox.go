@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -23,9 +24,10 @@ func IsJournal(name string) bool { return strings.HasSuffix(name, journalSuffix)
 // SealedName is the name that a journal has once it is sealed.
 func SealedName(journal string) string { return sealedPath(journal) }
 
-// JournalName is the name that a sealed file had.
-func JournalName(sealed string) string {
-	return strings.TrimSuffix(sealed, parquetSuffix) + journalSuffix
+// JournalNames are the names that a sealed file may have had: today's, and the first release's.
+func JournalNames(sealed string) [2]string {
+	dir, name := filepath.Split(strings.TrimSuffix(sealed, parquetSuffix) + journalSuffix)
+	return [2]string{dir + skipPrefix + name, dir + name}
 }
 
 // safeFileName keeps the names that recorders give, and makes any other one a plain path element.
@@ -55,6 +57,12 @@ func Describe(name string, in io.ReaderAt, size int64) (*Footer, error) {
 // Held describes a store's own copy of another store's file, or is nil. It creates nothing.
 func Held(dir, user, run, name string) fs.FileInfo {
 	return lstatIn(dir, user, run, safeFileName(name))
+}
+
+// HeldJournal is Held for the journal that a sealed file replaces.
+func HeldJournal(dir, user, run, sealed string) fs.FileInfo {
+	names := JournalNames(sealed)
+	return cmp.Or(Held(dir, user, run, names[0]), Held(dir, user, run, names[1]))
 }
 
 func lstatIn(dir, user, run, name string) fs.FileInfo {
@@ -121,7 +129,9 @@ func (in *Inbox) IsAlso(sees func(name string) bool) (bool, error) {
 
 // DropJournal removes the journal that a sealed file replaces, and any partial copy of it.
 func (in *Inbox) DropJournal(sealed string) {
-	name := safeFileName(JournalName(sealed))
-	in.run.remove(name)
-	in.run.remove(partialName(name))
+	for _, journal := range JournalNames(sealed) {
+		name := safeFileName(journal)
+		in.run.remove(name)
+		in.run.remove(partialName(name))
+	}
 }

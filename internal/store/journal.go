@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"reflect"
 
@@ -16,9 +17,13 @@ type journal struct {
 	place place
 	dir   *runDir
 	file  *os.File
-	name  string // without a suffix
+	name  string
 	// outdated is set if another release began it, whose header does not describe this one's ticks.
 	outdated bool
+}
+
+func journalNames(facts *record.Facts, segment int) [2]string {
+	return JournalNames(segmentName(facts, segment))
 }
 
 // createJournal starts a segment with the facts and any ticks that are not yet safe elsewhere.
@@ -33,8 +38,8 @@ func createJournal(at place, facts *record.Facts, segment Segment, ticks []byte)
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{Segment: segment, place: at, dir: dir, name: segmentName(facts, segment.Number)}
-	j.file, err = dir.create(j.name+journalSuffix, func(file *os.File) error {
+	j := &journal{Segment: segment, place: at, dir: dir, name: journalNames(facts, segment.Number)[0]}
+	j.file, err = dir.create(j.name, func(file *os.File) error {
 		_, err := file.Write(start)
 		return err
 	})
@@ -51,8 +56,13 @@ func reopenJournal(at place, facts *record.Facts, number int) (*journal, int64, 
 	if err != nil {
 		return nil, 0, err
 	}
-	j := &journal{place: at, dir: dir, name: segmentName(facts, number)}
-	j.file, err = dir.open(j.name+journalSuffix, 0)
+	j := &journal{place: at, dir: dir}
+	for _, j.name = range journalNames(facts, number) {
+		j.file, err = dir.open(j.name, 0)
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
 	if err != nil {
 		dir.close()
 		return nil, 0, err
@@ -85,7 +95,7 @@ func (j *journal) sync() error {
 
 // visible reports whether a reader would find this journal.
 func (j *journal) visible() bool {
-	_, err := os.Lstat(j.dir.path(j.name + journalSuffix))
+	_, err := os.Lstat(j.dir.path(j.name))
 	return err == nil
 }
 
@@ -96,7 +106,7 @@ func (j *journal) seal(into place, facts *record.Facts, limit int64) error {
 		return err
 	}
 	defer dir.close()
-	return dir.publish(j.name+parquetSuffix, func(out *os.File) error {
+	return dir.publish(sealedPath(j.name), func(out *os.File) error {
 		return journalToParquet(out, j.file, noLimit, limit, facts)
 	})
 }
@@ -121,7 +131,7 @@ func journalToParquet(out io.Writer, in io.ReaderAt, size, limit int64, facts *r
 
 func (j *journal) discard() {
 	_ = j.file.Close() // first, or NFS leaves a .nfs file
-	j.dir.remove(j.name + journalSuffix)
+	j.dir.remove(j.name)
 	j.dir.close()
 }
 

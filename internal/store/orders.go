@@ -13,7 +13,7 @@ import (
 
 // ordersName is the one file that a launch's ranks share. The guard writes it only when it sends them a signal.
 func ordersName(task record.Task) string {
-	return SafeName(fmt.Sprintf("guard-%d-%s", task.Attempt, task.StepID)) + ".orders"
+	return skipPrefix + SafeName(fmt.Sprintf("guard-%d-%s", task.Attempt, task.StepID)) + ".orders"
 }
 
 // PublishOrders replaces the guard's orders to a task's launch. It may block for ever,

@@ -69,7 +69,7 @@ func (s *LockedUserDir) NewPacker(dateDir string) (*Packer, error) {
 
 // Add packs a file as a scan saw it, which seals a journal. The result is complete once Finish has returned.
 func (p *Packer) Add(recording *Recording, f *File) (*PackedFile, error) {
-	name := strings.TrimSuffix(filepath.Base(f.Path), filepath.Ext(f.Path)) + parquetSuffix
+	name := segmentOf(f.Path) + parquetSuffix
 	packed := &PackedFile{Name: safeFileName(name), ModifiedNS: f.modified.UnixNano()}
 	if f.Packed != nil {
 		packed.JournalBytes = f.Packed.JournalBytes

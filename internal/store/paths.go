@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -18,14 +19,16 @@ const (
 	parquetSuffix = ".parquet"
 	tempSuffix    = ".tmp"
 	maxNameBytes  = 100
+	// skipPrefix begins every name in a run's directory that is not Parquet's. pandas, pyarrow and Spark skip those.
+	skipPrefix = "_"
 )
 
 // Only files with the names that we give are ever removed.
 var (
 	// IsSegmentName tells a journal or a sealed file from a copy that someone made under another name.
-	IsSegmentName = matcher(`^r-?\d+-.+-\d{3,}\.(parquet|journal)$`)
+	IsSegmentName = matcher(`^(r-?\d+-.+-\d{3,}\.parquet|_?r-?\d+-.+-\d{3,}\.journal)$`)
 	isPackName    = matcher(`^samples-[a-z2-7]{12}\.parquet$`)
-	isOrdersName  = matcher(`^(guard-\d+-.*|stacks)\.orders$`)
+	isOrdersName  = matcher(`^_?(guard-\d+-.*|stacks)\.orders$`)
 	isTempName    = matcher(`^\.[A-Z2-7]{26}\.tmp$`)
 )
 
@@ -50,6 +53,14 @@ func SafeName(text string) string {
 	}
 	sum := sha256.Sum256([]byte(text))
 	return name[:min(len(name), maxNameBytes/2)] + "_" + hex.EncodeToString(sum[:5])
+}
+
+// segmentOf gives the segmentName of a journal or a sealed file.
+func segmentOf(path string) string {
+	if IsJournal(path) {
+		path = sealedPath(path)
+	}
+	return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 }
 
 // segmentName is a file's name without its suffix. Only the recording id and segment make it unique.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -132,7 +133,8 @@ func inParallel[P, T any](paths []P, read func(P) (T, error)) []outcomeOf[T] {
 var errSuperseded = errors.New("superseded")
 
 func sealedPath(journalPath string) string {
-	return strings.TrimSuffix(journalPath, journalSuffix) + parquetSuffix
+	dir, name := filepath.Split(journalPath)
+	return dir + strings.TrimPrefix(strings.TrimSuffix(name, journalSuffix), skipPrefix) + parquetSuffix
 }
 
 // readFile follows a journal that was sealed after it was listed.

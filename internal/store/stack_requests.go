@@ -11,7 +11,7 @@ import (
 
 // stackRequestName is the file by which any host asks a run's recorders for stacks. It holds a random id.
 const (
-	stackRequestName  = "stacks.orders"
+	stackRequestName  = skipPrefix + "stacks.orders"
 	stackRequestBytes = 64
 )
 

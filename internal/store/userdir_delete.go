@@ -25,7 +25,7 @@ func IsNoRoom(err error) bool {
 
 // SegmentKey is the same for a journal, its sealed file and its place in a pack.
 func SegmentKey(run, name string) string {
-	return path.Join(SafeName(run), strings.TrimSuffix(name, filepath.Ext(name)))
+	return path.Join(SafeName(run), segmentOf(name))
 }
 
 // Deleted gives the SegmentKey of each of a user's files that was deleted by age.

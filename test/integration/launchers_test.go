@@ -16,7 +16,7 @@ import (
 const launcherRank = `#!/bin/sh
 export CUDA_VISIBLE_DEVICES=${OMPI_COMM_WORLD_RANK-${PMI_RANK-$GPUWRAP_RANK}}
 exec gpuwrap --interval 50ms "$@" -- sh -c '
-	journal() { cat "$GPUWRAP_DIR"/*/*/r"$CUDA_VISIBLE_DEVICES"-*.journal 2>/dev/null; }
+	journal() { cat "$GPUWRAP_DIR"/*/*/_r"$CUDA_VISIBLE_DEVICES"-*.journal 2>/dev/null; }
 	until journal | grep -aq GPU-; do sleep 0.1; done
 	enough=$(($(journal | wc -c) + 600))
 	until [ "$(journal | wc -c)" -gt $enough ]; do sleep 0.1; done'

@@ -89,7 +89,7 @@ func (p *puller) copyFrom(ctx context.Context, file entry, theirs File) (_ outco
 	}
 	defer t.partial.Leave()
 	replaced := store.Held(p.options.Dir, user, run, name)
-	journal := store.Held(p.options.Dir, user, run, store.JournalName(name))
+	journal := store.HeldJournal(p.options.Dir, user, run, name)
 	if err := t.partial.KeepPrivate(t.info, replaced, journal); err != nil {
 		return gone, err
 	}

@@ -157,7 +157,7 @@ func (s *stores) recording() *store.Recording {
 const (
 	sealedFile  = "ada/run/r0-n1-rec-000.parquet"
 	sealedPart  = "ada/run/.r0-n1-rec-000.parquet.part"
-	journalFile = "ada/run/r0-n1-rec-000.journal"
+	journalFile = "ada/run/_r0-n1-rec-000.journal"
 )
 
 func someFacts() record.Facts {

@@ -36,9 +36,11 @@ func (p *puller) addPacked(found []entry, manifests []string) ([]entry, error) {
 		for _, run := range all {
 			for _, file := range run.Files {
 				at := path.Join(path.Dir(name), run.Name, file.Name)
+				_, listed := loose[at]
+				journals := store.JournalNames(at)
 				// A journal that went on after it was sealed has more to tell.
-				if _, listed := loose[at]; !listed &&
-					(file.JournalBytes == 0 || loose[store.JournalName(at)] <= file.JournalBytes) {
+				grew := file.JournalBytes > 0 && max(loose[journals[0]], loose[journals[1]]) > file.JournalBytes
+				if !listed && !grew {
 					loose[at], found = file.Size, append(found, entry{path: at, FileInfo: file.Info(), packed: file})
 				}
 			}

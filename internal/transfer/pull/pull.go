@@ -81,7 +81,7 @@ func (p *puller) plan(files []entry) (wanted []entry) {
 			continue
 		case !store.IsJournal(name):
 			// A journal beside it is from a pull that ended between the two steps.
-			if isCurrent(name, held, file) && store.Held(p.options.Dir, user, run, store.JournalName(name)) == nil {
+			if isCurrent(name, held, file) && store.HeldJournal(p.options.Dir, user, run, name) == nil {
 				continue
 			}
 		case isCurrent(name, held, file) || store.Held(p.options.Dir, user, run, store.SealedName(name)) != nil:

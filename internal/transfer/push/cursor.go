@@ -53,6 +53,9 @@ func segmentOf(key string) string {
 	if piece, ok := store.ParsePiece(key); ok {
 		key = piece.Journal
 	}
+	if store.IsJournal(key) {
+		key = store.SealedName(key)
+	}
 	return strings.TrimSuffix(key, path.Ext(key))
 }
 

@@ -88,7 +88,9 @@ func (s *pass) deleteRun(ctx context.Context, files []dataFile) error {
 	}
 	for _, file := range files {
 		if !store.IsJournal(file.key) {
-			_ = s.root.Remove(store.JournalName(file.key))
+			for _, journal := range store.JournalNames(file.key) {
+				_ = s.root.Remove(journal)
+			}
 		}
 		if err := s.root.Remove(file.key); err != nil {
 			s.warn(file.key, "cannot delete "+text.Printable(file.key)+", which has been uploaded: "+err.Error())

@@ -127,7 +127,7 @@ func (j *job) tick(t rapid.TB) {
 }
 
 func (j *job) journal() string {
-	return filepath.Join(j.dir, "r0-n1-"+filepath.Base(j.dir)+"-000.journal")
+	return filepath.Join(j.dir, "_r0-n1-"+filepath.Base(j.dir)+"-000.journal")
 }
 
 func pullInto(t rapid.TB, dir string, from *folder) {

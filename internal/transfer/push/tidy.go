@@ -32,7 +32,8 @@ func (s *pass) tidy(ctx context.Context, runs []runDir) {
 	s.deleteOld(ctx, runs)
 	for _, segment := range s.cursor.allSegments() {
 		// The journal is asked for first, since it becomes the sealed file.
-		if !listed[segment] && s.lacks(segment+".journal") && s.lacks(segment+".parquet") {
+		journals := store.JournalNames(segment)
+		if !listed[segment] && s.lacks(journals[0]) && s.lacks(journals[1]) && s.lacks(segment+".parquet") {
 			s.forget(segment)
 		}
 	}
