@@ -82,7 +82,7 @@ func squash(name string) string {
 var commonNames = sync.OnceValue(func() vocabulary {
 	v := vocabulary{}
 	for _, add := range []func(vocabulary){
-		addOwnNames, addSMINames, addGPUMetricsNames, addDCGMNames, addAMDNames, addPlainNames,
+		addOwnNames, addSMINames, addGPUMetricsNames, addDCGMNames, addAMDNames, addPlainNames, addShareNames,
 	} {
 		add(v)
 	}
@@ -115,6 +115,12 @@ func addPlainNames(v vocabulary) {
 	v.measure(energyCounter, "energy_counter total_energy energy_total cumulative_energy")
 	v.measure(record.SMClock, "sm_clock clock_sm graphics_clock gpu_clock core_clock")
 	v.measure(record.MemClock, "mem_clock clock_mem memory_clock")
+	v.measure(record.ClockEvents, "throttle_reasons clock_throttle_reasons clocks_throttle_reasons "+
+		"clock_event_reasons clocks_event_reasons")
+	v.measure(record.PCIeTx, "pcie_tx_bytes_s:b/s")
+	v.measure(record.PCIeRx, "pcie_rx_bytes_s:b/s")
+	v.measure(record.NVLinkTx, "nvlink_tx_bytes_s:b/s")
+	v.measure(record.NVLinkRx, "nvlink_rx_bytes_s:b/s")
 }
 
 var (
@@ -167,6 +173,9 @@ func lookUpWords(words []string, unit string, own vocabulary) column {
 	}
 	if scale := found.quantity().units[unit]; scale != 0 {
 		found.scale = scale
+		if isShare(found.slot) {
+			found.slot = metricLike(found.slot)
+		}
 	} else if unit != "" && found.role == measureRole && found.quantity() != plain {
 		return column{} // such as memory in percent, or °F
 	}

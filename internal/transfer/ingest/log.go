@@ -54,6 +54,7 @@ type log struct {
 	readings    int
 	unfilled    int // the line of a header that no row fits
 	polling
+	shareScale
 	gpuSet
 	spool *spool // nil in a trial, which only counts
 }
@@ -138,6 +139,7 @@ func (l *log) add(s *stream, when moment, present slotSet, v *values) {
 	l.readings++
 	l.first, l.last = min(l.first, when.at), max(l.last, when.at)
 	s.observe(v, when.at)
+	l.observeShares(v)
 	l.spool.add(&s.series, when.at, v)
 	if l.spool.err != nil {
 		l.err = l.spool.err

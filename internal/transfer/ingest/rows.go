@@ -138,6 +138,7 @@ var countersOfMetrics = [...][2]slot{
 
 func (m *rowMaker) derive(into *record.Values) {
 	now, before := m.now, m.before
+	m.deriveShares(into)
 	if now.has(engineActive) && !m.seen.has(record.GPUUtil) {
 		into.Set(record.GPUUtil, now.of[engineActive])
 	}
@@ -178,6 +179,9 @@ func (s *stream) explain() {
 	}
 	if saw(memFree) && saw(record.MemUsed) != saw(record.MemTotal) {
 		l.assume("Memory used and memory free were taken to add up to the total.")
+	}
+	if l.sharesAreRatios() {
+		l.assume("Columns such as sm_active have no unit and stay within 0 to 1, so they were read as ratios.")
 	}
 	if s.countsEnergyUp() {
 		l.assume("The energy never falls, so it was read as a running total.")

@@ -23,6 +23,14 @@ const (
 	powerMisread    // 1 where the log's power was impossible
 	givenDurationMS // with givenMethod, only in our own exports
 	givenMethod
+	// The rest are from names such as sm_active, which DCGM gives as ratios and other tools as percentages.
+	smShare
+	occupancyShare
+	tensorShare
+	dramShare
+	fp64Share
+	fp32Share
+	fp16Share
 	slotCount
 )
 
@@ -102,6 +110,8 @@ func metricLike(s slot) record.Metric {
 	switch {
 	case s < record.MetricCount:
 		return s
+	case isShare(s):
+		return shares[s-smShare].metric
 	case s == memFree, s == memReserved:
 		return record.MemUsed
 	case s == engineActive:
@@ -192,8 +202,12 @@ func (m *measure) read(cell []byte, mark decimalMark, into *values) verdict {
 		}
 		return isBad
 	}
-	if !into.has(m.slot) {
-		into.set(m.slot, value)
+	target := m.slot
+	if isShare(target) && len(unit) > 0 {
+		target = m.like
+	}
+	if !into.has(target) {
+		into.set(target, value)
 	}
 	return isValue
 }
