@@ -22,7 +22,8 @@ func pushCommand() *cli.Command {
 	return &cli.Command{
 		Name: "push", Usage: "upload the store to an S3 bucket or an HTTP receiver",
 		ArgsUsage: "s3://BUCKET/PREFIX | https://HOST/PATH",
-		Description: "It sends only what is new, and may be stopped or killed at any moment. S3's settings come from\n" +
+		Description: "It sends only what is new, and may be stopped or killed at any moment. " +
+			"S3's settings come from\n" +
 			"AWS_ENDPOINT_URL, AWS_REGION, " +
 			"and AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY or AWS_SHARED_CREDENTIALS_FILE.\n" +
 			"A receiver's bearer token comes from " + remote.TokenVariable +

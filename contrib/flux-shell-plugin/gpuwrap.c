@@ -37,7 +37,8 @@ static char *find_gpuwrap(const char *search_path) {
   for (const char *dir = search_path; *dir; dir += strspn(dir, ":")) {
     char path[PATH_MAX];
     int length = strcspn(dir, ":");
-    if (dir[0] == '/' && snprintf(path, sizeof path, "%.*s/gpuwrap", length, dir) < PATH_MAX && runs_here(path)) return strdup(path);
+    if (dir[0] == '/' && snprintf(path, sizeof path, "%.*s/gpuwrap", length, dir) < PATH_MAX && runs_here(path))
+        return strdup(path);
     dir += length;
   }
   return NULL;

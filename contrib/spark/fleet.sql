@@ -16,12 +16,15 @@ tenancies AS (
 ),
 changes AS (
     SELECT kind, device, at_us, sum(arrivals) AS arrivals
-    FROM tenancies LATERAL VIEW inline(array(struct(from_us AS t, tenants AS n), struct(to_us AS t, -tenants AS n))) edges AS at_us, arrivals
+    FROM tenancies
+        LATERAL VIEW inline(array(struct(from_us AS t, tenants AS n), struct(to_us AS t, -tenants AS n)))
+        edges AS at_us, arrivals
     GROUP BY kind, device, at_us
 ),
 steps AS (
     SELECT kind, device, at_us,
-        (at_us - coalesce(lag(at_us) OVER in_time, at_us)) / greatest(1, (sum(arrivals) OVER in_time) - arrivals) AS step_us
+        (at_us - coalesce(lag(at_us) OVER in_time, at_us))
+            / greatest(1, (sum(arrivals) OVER in_time) - arrivals) AS step_us
     FROM changes
     WINDOW in_time AS (PARTITION BY kind, device ORDER BY at_us)
 ),

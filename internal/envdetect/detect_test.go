@@ -46,13 +46,18 @@ func TestIdentityOfRecordedTasks(t *testing.T) {
 
 func TestIdentity(t *testing.T) {
 	for variables, want := range map[string]string{
-		"SLURM_JOB_ID=1 SLURM_STEP_ID=-5 SLURM_PROCID=0 SLURM_NTASKS=8": "slurm job=1 step=batch try=0 rank=0/0 node=host",
+		"SLURM_JOB_ID=1 SLURM_STEP_ID=-5 SLURM_PROCID=0 SLURM_NTASKS=8": "slurm job=1 " +
+			"step=batch try=0 rank=0/0 node=host",
 		"SLURM_JOB_ID=1 SLURM_STEP_ID=4294967290 SLURM_PROCID=0": "slurm job=1 " +
 			"step=interactive try=0 rank=0/0 node=host",
-		"SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_PROCID=1 OMPI_COMM_WORLD_RANK=5":             "slurm job=1 step=0 try=0 rank=5/0 node=host",
-		"SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_PROCID=1 RANK=7 WORLD_SIZE=8 FLUX_JOB_ID=f1": "slurm job=1 step=0 try=0 rank=1/0 node=host",
-		"KUBERNETES_SERVICE_HOST=x HOSTNAME=train-1 JOB_COMPLETION_INDEX=1 NODE_NAME=gke":  "k8s job=train step= try=0 rank=1/0 node=gke",
-		"KUBERNETES_SERVICE_HOST=x JOB_NAME=pt RANK=3 WORLD_SIZE=4":                        "k8s job=pt step= try=0 rank=3/4 node=host",
+		"SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_PROCID=1 OMPI_COMM_WORLD_RANK=5": "slurm job=1 " +
+			"step=0 try=0 rank=5/0 node=host",
+		"SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_PROCID=1 RANK=7 WORLD_SIZE=8 FLUX_JOB_ID=f1": "slurm job=1 " +
+			"step=0 try=0 rank=1/0 node=host",
+		"KUBERNETES_SERVICE_HOST=x HOSTNAME=train-1 JOB_COMPLETION_INDEX=1 NODE_NAME=gke": "k8s job=train " +
+			"step= try=0 rank=1/0 node=gke",
+		"KUBERNETES_SERVICE_HOST=x JOB_NAME=pt RANK=3 WORLD_SIZE=4": "k8s job=pt " +
+			"step= try=0 rank=3/4 node=host",
 		"PMI_RANK=2 PMI_SIZE=4":               "standalone job= step= try=0 rank=2/4 node=host",
 		"GPUWRAP_RANK=3 GPUWRAP_WORLD_SIZE=4": "standalone job= step= try=0 rank=3/4 node=host",
 	} {

@@ -50,7 +50,8 @@ var (
 		multi n new next no null num object obs old one output pad padding param partition per placeholder prefix
 		primary prng prompt pub public query question random reference regex register rejected response reward rng
 		routing row sample score second seed sep shard single skip sort source special split src start state stop sub
-		suffix system target task text tgt think time topology total train tur two unique unk use val value video weight`)
+		suffix system target task text tgt think time topology total train tur two unique unk
+		use val value video weight`)
 	// descriptors, at the end of a name, say that the value is about a secret: where it is, or what kind.
 	descriptors = setOf(
 		`arn backend budget cache cfg column command conf count csv dim dir directory dropout enabled env

@@ -90,7 +90,8 @@ func checkModule(lab *harness.Lab, release string) {
 	lab.Run("sh", "-ec", `mkdir -p modules/gpuwrap; ln -s "$0"/share/modulefiles/gpuwrap/*.lua modules/gpuwrap/`,
 		release)
 	loaded := lab.With("MANPATH=/usr/share/man").Run("bash", "-c", `. /usr/share/lmod/lmod/init/bash
-		module use "$PWD/modules" && module load gpuwrap && command -v gpuwrap && echo "$MANPATH" && module unload gpuwrap && [[ $PATH != *"$0"* ]]`, release)
+		module use "$PWD/modules" && module load gpuwrap && command -v gpuwrap && echo "$MANPATH" &&
+			module unload gpuwrap && [[ $PATH != *"$0"* ]]`, release)
 	harness.Contains(lab.T, loaded.Stdout, release+"/bin/gpuwrap\n", release+"/share/man:")
 }
 

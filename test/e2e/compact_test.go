@@ -94,7 +94,8 @@ func wantAnswers(lab *harness.Lab, when string, want map[string]string) {
 
 // allRows prints a hash of both views, and of ranks.
 const allRows = "sql --format csv " +
-	"FROM\t(SELECT\tcount(*),sum(hash(s))FROM\tsamples\ts),(SELECT\tcount(*),sum(hash(g))FROM\tgpu_samples\tg),(SELECT\tsum(hash(r))FROM\tranks\tr)"
+	"FROM\t(SELECT\tcount(*),sum(hash(s))FROM\tsamples\ts)," +
+	"(SELECT\tcount(*),sum(hash(g))FROM\tgpu_samples\tg),(SELECT\tsum(hash(r))FROM\tranks\tr)"
 
 // packedRows counts as any reader of Parquet would, with no help from the index.
 func packedRows(lab *harness.Lab) (rows float64, packs int) {

@@ -19,7 +19,8 @@ func slurmTask(lab *harness.Lab, job, rank, size int) *harness.Lab {
 	return lab.With(
 		strings.Fields(
 			fmt.Sprintf(
-				`SLURM_JOB_ID=%d SLURM_CLUSTER_NAME=lab SLURM_STEP_ID=0 SLURM_PROCID=%d SLURM_LOCALID=%[2]d CUDA_VISIBLE_DEVICES=%[2]d
+				`SLURM_JOB_ID=%d SLURM_CLUSTER_NAME=lab SLURM_STEP_ID=0 SLURM_PROCID=%d `+
+					`SLURM_LOCALID=%[2]d CUDA_VISIBLE_DEVICES=%[2]d
 		SLURM_STEP_NUM_TASKS=%d SLURM_GPUS_ON_NODE=%[3]d SLURM_JOB_NUM_NODES=1 SLURMD_NODENAME=n1`,
 				job, rank, size))...)
 }

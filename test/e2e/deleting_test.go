@@ -66,7 +66,8 @@ func TestCompactRemovesOnlyItsOwnFiles(t *testing.T) {
 	addRuns(lab, laterRun(2, 1))
 	lab.Run("sh", "-c", `cd store/ada; mkdir empty notes; cp slurm-lab-2/*.parquet slurm-lab-2/backup.parquet
 		for day in date=*; do cp $day/*.parquet $day/backup.parquet; done
-		for name in .draft.tmp notes/x.orders slurm-lab-2/x.orders slurm-lab-2/.draft.tmp slurm-lab-2/a.parquet; do echo mine >$name; done
+		for name in .draft.tmp notes/x.orders slurm-lab-2/x.orders slurm-lab-2/.draft.tmp slurm-lab-2/a.parquet;
+			do echo mine >$name; done
 		find . -exec touch -d '3 days ago' {} +`)
 	foreign := func() string {
 		return lab.Run("sh", "-c",

@@ -43,13 +43,17 @@ func TestGPUMetricsFormats(t *testing.T) {
 	output := func(flags ...string) string {
 		return varying.ReplaceAllString(lab.Run(append([]string{"gpu-metrics"}, flags...)...).Stdout, "X")
 	}
-	const readings = "gpu_util_pct,mem_util_pct,mem_used_mib,mem_total_mib,temp_c,power_w,power_limit_w,pcie_tx_kbps,pcie_rx_kbps,nvlink_tx_mbps,nvlink_rx_mbps"
+	const readings = "gpu_util_pct,mem_util_pct,mem_used_mib,mem_total_mib,temp_c,power_w,power_limit_w," +
+		"pcie_tx_kbps,pcie_rx_kbps,nvlink_tx_mbps,nvlink_rx_mbps"
 	for _, c := range [][2]string{
 		{output(), `Environment : slurm  |  Node: n1  |  Job: 9  |  Rank: 8  |  Partition: gpu  |  Driver: 560.35.03
 
-GPU   Name                    Util%   Mem%    MemUsed   MemTotal   Temp  Power     PCIeTx     PCIeRx      NVLTx      NVLRx
----   ----------------------  -----  -----  ---------  ---------  -----  -----  ---------  ---------  ---------  ---------
-0     Simulated Tesla T4        85%    70%    5000MiB   15360MiB   72°C    65W   2048KB/s   8192KB/s          -          -
+GPU   Name                    Util%   Mem%    MemUsed   MemTotal   Temp  Power  ` +
+			`   PCIeTx     PCIeRx      NVLTx      NVLRx
+---   ----------------------  -----  -----  ---------  ---------  -----  -----  ` +
+			`---------  ---------  ---------  ---------
+0     Simulated Tesla T4        85%    70%    5000MiB   15360MiB   72°C    65W   ` +
+			`2048KB/s   8192KB/s          -          -
 `},
 		{
 			output("-format", "csv"),

@@ -135,7 +135,8 @@ func TestGuardStopsEveryRankOnlyWhenNoneWorks(t *testing.T) {
 	wantGuardStop(t, first.Wait())
 	wantGuardStop(t, second.Wait())
 	if rested := lab.Number(
-		"epoch(max(collected_at)) - coalesce(epoch(max(collected_at) FILTER (gpu_util_pct > 0)), 0) FROM samples"); rested < 1 {
+		"epoch(max(collected_at)) - coalesce(epoch(max(collected_at) FILTER (gpu_util_pct > 0)), 0) " +
+			"FROM samples"); rested < 1 {
 		t.Errorf("the job was stopped %g s after its last work", rested)
 	}
 	if notices := strings.Count(lab.AwaitFile("notices"), `"action"`); notices != 1 {

@@ -97,7 +97,8 @@ func TestAPodsIdentityIsUsedOnlyByTheFlagAndNeverShown(t *testing.T) {
 		}
 		_, _ = fmt.Fprintf(w, "<AssumeRoleWithWebIdentityResponse "+
 			"%s><AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>PODKEY</AccessKeyId>"+
-			"<SecretAccessKey>secret1</SecretAccessKey><Expiration>%s</Expiration></Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>", namespace, expiry)
+			"<SecretAccessKey>secret1</SecretAccessKey><Expiration>%s</Expiration></Credentials>"+
+			"</AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>", namespace, expiry)
 	})
 	cloud := httptest.NewServer(routes)
 	defer cloud.Close()

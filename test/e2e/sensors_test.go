@@ -229,7 +229,8 @@ func TestPhasesAndWork(t *testing.T) {
 	silent := lab.With("GPUWRAP_RANK=1", "NVMLSIM_NODE=other").Start("gpuwrap", "--", "sh", "-c", harness.Until("stop"))
 	lab.AwaitRows(1, "true")
 	result := lab.Run("gpuwrap", "--", "sh", "-c", `gpuwrap mark load; sleep 0.5
-		for i in 1 2; do gpuwrap mark train; sleep 1; gpuwrap mark --work 100; echo "work 50" >> $GPUWRAP_MARKS; echo eval >> $GPUWRAP_MARKS; sleep 0.5; done
+		for i in 1 2; do gpuwrap mark train; sleep 1; gpuwrap mark --work 100;
+			echo "work 50" >> $GPUWRAP_MARKS; echo eval >> $GPUWRAP_MARKS; sleep 0.5; done
 		echo "work lots" >> $GPUWRAP_MARKS; touch stop`)
 	silent.Wait()
 	harness.Contains(t, result.Stderr, `ignoring a line in GPUWRAP_MARKS, "work lots"`)

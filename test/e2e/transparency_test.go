@@ -88,7 +88,8 @@ func TestJobSeesWhatItWouldUnwrapped(t *testing.T) {
 		`ls /proc/self/fd`, `env -u GPUWRAP_MARKS -u _`, `nice`, `pwd`, `printf '[%s]' "" "a b" --dir -- $'\xff'`,
 	} {
 		script := `umask 027; ulimit -Sn 300; ulimit -Ss 4096; exec 7</dev/null 42>/dev/null 0<&-
-			exec nice -n 3 taskset -c "$(taskset -pc $$ | sed 's/.*: //; s/[-,].*//')" env --ignore-signal=HUP,TERM,USR1,PIPE,CHLD --block-signal=INT,USR2 "$@" ` + probe
+			exec nice -n 3 taskset -c "$(taskset -pc $$ | sed 's/.*: //; s/[-,].*//')" \
+				env --ignore-signal=HUP,TERM,USR1,PIPE,CHLD --block-signal=INT,USR2 "$@" ` + probe
 		plain, wrapped := lab.Run("bash", "-c", script, "-").Stdout,
 			lab.Run("bash", "-c", script, "-", "gpuwrap", "--").Stdout
 		if plain != wrapped || plain == "" {

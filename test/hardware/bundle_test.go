@@ -26,7 +26,8 @@ echo "hardware-check ready"
 began=$(date +%s.%N) steps=1100
 [ -z "$GPUWRAP_MARKS" ] || steps=1000
 if [ "$2" = small ]; then sleep 0.2; else sleep "$3"; fi
-echo "hardware-check result {\"torch\": \"stand-in\", \"device\": \"$4\", \"steps\": $steps, \"seconds\": 4, \"began_unix\": $began}"
+echo "hardware-check result {\"torch\": \"stand-in\", \"device\": \"$4\", \"steps\": $steps," \
+	"\"seconds\": 4, \"began_unix\": $began}"
 `
 
 // machine is a lab whose PATH has a few common tools, and no Go, Python or gpuwrap.

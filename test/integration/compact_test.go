@@ -58,6 +58,7 @@ func TestCompactOnAFullDisk(t *testing.T) {
 		`mkdir store && mount -t tmpfs -o size=1m small store && cp -a runs/. store
 		gpureport show >before; cat /dev/zero >store/filler; truncate -s -8192 store/filler
 		gpureport compact && exit 1
-		gpureport show | cmp - before && ! find store -name '*.tmp' | grep . && rm store/filler && gpureport compact && gpureport show | cmp - before`)
+		gpureport show | cmp - before && ! find store -name '*.tmp' | grep . && rm store/filler &&
+			gpureport compact && gpureport show | cmp - before`)
 	harness.Contains(t, result.String(), "no space left", "needs room", "No run was lost", "compacted 1 run")
 }

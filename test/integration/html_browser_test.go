@@ -146,7 +146,8 @@ func (tab htmlTab) drag(chart string, from, to float64) {
 func (tab htmlTab) pixel(down float64) [4]int {
 	tab.T.Helper()
 	return htmlEval[[4]int](tab, `{ const over = $('%[1]s .u-over'), copy = new OffscreenCanvas(1, 1).getContext('2d');
-		copy.drawImage($('%[1]s canvas'), -Math.floor(over.offsetLeft + over.offsetWidth / 2), -Math.floor(over.offsetTop + %[2]g * over.offsetHeight));
+		copy.drawImage($('%[1]s canvas'), -Math.floor(over.offsetLeft + over.offsetWidth / 2),
+			-Math.floor(over.offsetTop + %[2]g * over.offsetHeight));
 		return [...copy.getImageData(0, 0, 1, 1).data] }`, htmlHeat, down)
 }
 

@@ -28,7 +28,8 @@ func TestOneSchemaEverywhere(t *testing.T) {
 	rows = strings.Fields(rows)[1]
 
 	duckdb := lab.Run(harness.Tool(t, "readers", "duckdb"), "-csv", "-noheader", "-c", `
-		SELECT count(DISTINCT layout) FROM (SELECT list((name, type, logical_type) ORDER BY name) AS layout FROM parquet_schema('store/*/*/*.parquet') GROUP BY file_name);
+		SELECT count(DISTINCT layout) FROM (SELECT list((name, type, logical_type) ORDER BY name) AS layout
+			FROM parquet_schema('store/*/*/*.parquet') GROUP BY file_name);
 		SELECT count(*), count(DISTINCT orchestrator), any_value(typeof(collected_at)) FROM 'store/*/*/*.parquet'`).
 		Stdout
 	if want := "1\n" + rows + ",4,TIMESTAMP WITH TIME ZONE\n"; duckdb != want {

@@ -41,7 +41,8 @@ func TestRealTraces(t *testing.T) {
 			for _, gpu := range report.GPUs {
 				want := harness.JSON[[]struct{ Utilization, Energy *float64 }](slurm.Admin,
 					harness.Tool(t, "readers", "duckdb"), "-json", "-c", fmt.Sprintf(`
-					WITH readings AS (SELECT epoch(timestamp::TIMESTAMP) AS t, %s::INT AS card, trim(%s)::DOUBLE AS util, trim(%s)::DOUBLE AS watts
+					WITH readings AS (SELECT epoch(timestamp::TIMESTAMP) AS t, %s::INT AS card,
+						trim(%s)::DOUBLE AS util, trim(%s)::DOUBLE AS watts
 						FROM read_csv('trace.csv', all_varchar = true, header = true, delim = ',')),
 					elapsed AS (SELECT * REPLACE (least(t - min(t) OVER (), %f) AS t) FROM readings),
 					held AS (SELECT *, lead(t) OVER (ORDER BY t) - t AS seconds FROM elapsed WHERE card = %d)

@@ -25,7 +25,8 @@ const customMetrics = "/apis/custom.metrics.k8s.io/v1beta1"
 const adapterRegistration = `
 {apiVersion: v1, kind: Service, metadata: {name: adapter}, spec: {ports: [{name: https, port: 443}]}}
 ---
-{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: adapter, labels: {kubernetes.io/service-name: adapter}},
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice,
+    metadata: {name: adapter, labels: {kubernetes.io/service-name: adapter}},
  addressType: IPv4, ports: [{name: https, port: 8443}], endpoints: [{addresses: [` + nodeIP +
 	`], conditions: {ready: true}}]}
 ---
@@ -67,7 +68,8 @@ func (c *cluster) serveStandIn(config string) {
 	routes.HandleFunc(customMetrics, func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprint(w,
 			`{"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": "custom.metrics.k8s.io/v1beta1",
-			"resources": [{"name": "pods/DCGM_FI_DEV_GPU_UTIL", "namespaced": true, "kind": "MetricValueList", "verbs": ["get"]}]}`)
+			"resources": [{"name": "pods/DCGM_FI_DEV_GPU_UTIL", "namespaced": true,
+				"kind": "MetricValueList", "verbs": ["get"]}]}`)
 	})
 	routes.HandleFunc(customMetrics+"/namespaces/{namespace}/pods/*/{metric}",
 		func(w http.ResponseWriter, r *http.Request) {

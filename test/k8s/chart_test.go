@@ -30,9 +30,12 @@ func testLabels(c *cluster) {
 // testChartVariants has the API server validate the settings that the test does not run.
 func testChartVariants(c *cluster) {
 	for settings, want := range map[string]string{
-		"driver.mig=true,driver.runtimeClassName=nvidia,agent.record=false,nodeSelector.gpu=yes,imagePullSecrets[0].name=registry,image.tag=1": "SYS_ADMIN",
-		"driver.hostLibraryPath=/opt/nvidia/lib64,agent.export=false,labeller.enabled=true,store.openToPods=false,podLabels.a=b,podAnnotations.c=d," +
-			"agent.extraEnv[0].name=A,agent.extraEnv[0].value=b,push.url=https://example.com/runs,push.deleteAfter=0,push.extraEnv[0].name=A,priorityClassName=system-node-critical": "/opt/nvidia/lib64",
+		"driver.mig=true,driver.runtimeClassName=nvidia,agent.record=false," +
+			"nodeSelector.gpu=yes,imagePullSecrets[0].name=registry,image.tag=1": "SYS_ADMIN",
+		"driver.hostLibraryPath=/opt/nvidia/lib64,agent.export=false,labeller.enabled=true," +
+			"store.openToPods=false,podLabels.a=b,podAnnotations.c=d," +
+			"agent.extraEnv[0].name=A,agent.extraEnv[0].value=b,push.url=https://example.com/runs," +
+			"push.deleteAfter=0,push.extraEnv[0].name=A,priorityClassName=system-node-critical": "/opt/nvidia/lib64",
 	} {
 		manifest := c.helm("template", "variant", shipped("helm/gpuwrap"), "--set", settings)
 		harness.Contains(c.T, manifest, want)

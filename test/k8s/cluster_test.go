@@ -193,7 +193,8 @@ func (c *cluster) in(t *testing.T, namespace string) *cluster {
 	other.create(`---
 {apiVersion: v1, kind: Namespace, metadata: {name: ` + namespace + `}}
 ---
-{apiVersion: v1, kind: LimitRange, metadata: {name: cpu}, spec: {limits: [{type: Container, defaultRequest: {cpu: 50m}}]}}`)
+{apiVersion: v1, kind: LimitRange, metadata: {name: cpu},
+    spec: {limits: [{type: Container, defaultRequest: {cpu: 50m}}]}}`)
 	other.Await("the service account", func() bool {
 		return c.get("/api/v1/namespaces/"+namespace+"/serviceaccounts/default", &struct{}{}) == nil
 	})

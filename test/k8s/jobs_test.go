@@ -163,9 +163,12 @@ func testPyTorchJob(c *cluster) {
 // unwrappedJob has nothing of gpuwrap's. POD_NAME is for the test's workload.
 func unwrappedJob(pods int) string {
 	return fmt.Sprintf(
-		`{apiVersion: batch/v1, kind: Job, metadata: {name: plain}, spec: {completionMode: Indexed, completions: %[1]d, parallelism: %[1]d, backoffLimit: 0,
-  template: {metadata: {labels: {team: vision, unasked: x}}, spec: {restartPolicy: Never, containers: [{name: main, image: "registry.example.com/train:1",
-    resources: {limits: {nvidia.com/gpu: 1}}, env: [{name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}}}}`, pods)
+		`{apiVersion: batch/v1, kind: Job, metadata: {name: plain},
+    spec: {completionMode: Indexed, completions: %[1]d, parallelism: %[1]d, backoffLimit: 0,
+  template: {metadata: {labels: {team: vision, unasked: x}},
+    spec: {restartPolicy: Never, containers: [{name: main, image: "registry.example.com/train:1",
+    resources: {limits: {nvidia.com/gpu: 1}},
+    env: [{name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}}}}`, pods)
 }
 
 func testUnwrappedJob(c *cluster) {

@@ -84,7 +84,8 @@ func (c *cluster) defineKinds(kinds ...string) {
 		definitions += fmt.Sprintf(`---
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[4]ss.%[1]s},
  spec: {group: %[1]s, scope: Namespaced, names: {kind: %[3]s, plural: %[4]ss},
-        versions: [{name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}
+        versions: [{name: %[2]s, served: true, storage: true,
+            schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}
 `, parts[0], parts[1], parts[2], strings.ToLower(parts[2]))
 	}
 	c.create(definitions)

@@ -117,7 +117,8 @@ func TestWhereTheChartRuns(t *testing.T) {
 	lab := harness.New(t, "")
 	values := lab.Write("values.yaml", `{labeller: {enabled: true}, nodeSelector: {gpu: "yes"},
 affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
-  {matchExpressions: [{key: zone, operator: In, values: [a]}]}, {matchExpressions: [{key: zone, operator: In, values: [b]}]}]}}}}`)
+  {matchExpressions: [{key: zone, operator: In, values: [a]}]},
+  {matchExpressions: [{key: zone, operator: In, values: [b]}]}]}}}}`)
 	sets := daemonSetsIn(t,
 		lab.Run(tool(t, "helm"), "template", "gpuwrap", shipped("helm/gpuwrap"), "--values", values).Stdout)
 	const plain, waitedFor = "gpuwrap-agent gpuwrap-labeller", "gpuwrap-agent-operator gpuwrap-labeller-operator"

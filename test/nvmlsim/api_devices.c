@@ -22,7 +22,9 @@ nvmlReturn_t nvmlShutdown(void) { return sim_enter(__func__, NULL); }
 
 const char *nvmlErrorString(nvmlReturn_t result) { return result == NVML_SUCCESS ? "Success" : "Simulated error"; }
 
-nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) { return copy_text(version, length, sim.driver); }
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length) {
+  return copy_text(version, length, sim.driver);
+}
 
 // Like the driver, numbers only the cards that this process may open.
 static struct card *listed_card(unsigned index) {
@@ -132,7 +134,8 @@ static nvmlReturn_t list_processes(const struct card *card, int only_mps, unsign
     long long mib;
     if (sscanf(entry->d_name, "%d.%d.%lld", &number, &pid, &mib) != 3 || number != card->number) continue;
     if (only_mps && !strstr(entry->d_name, ".mps")) continue;
-    if (*count < room) infos[*count] = (nvmlProcessInfo_t){.pid = pid, .usedGpuMemory = mib < 0 ? UINT64_MAX : (uint64_t)mib << 20};
+    if (*count < room)
+        infos[*count] = (nvmlProcessInfo_t){.pid = pid, .usedGpuMemory = mib < 0 ? UINT64_MAX : (uint64_t)mib << 20};
     ++*count;
   }
   if (dir) closedir(dir);
@@ -145,7 +148,8 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
   return list_processes(card, 0, count, infos);
 }
 
-nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos) {
+nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+    nvmlProcessInfo_t *infos) {
   ENTER(device);
   return list_processes(card, 1, count, infos);
 }

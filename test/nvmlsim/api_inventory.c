@@ -25,8 +25,10 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttribute
   ENTER(device);
   if (!d->serial) return NVML_ERROR_NOT_SUPPORTED;
   *attributes = (nvmlDeviceAttributes_t){.multiprocessorCount = d->compute_slices * card->model.slice_multiprocessors,
-                                         .sharedCopyEngineCount = d->gpu_slices, .sharedDecoderCount = d->gpu_slices / 2,
-                                         .gpuInstanceSliceCount = d->gpu_slices, .computeInstanceSliceCount = d->compute_slices,
+                                         .sharedCopyEngineCount = d->gpu_slices,
+                                         .sharedDecoderCount = d->gpu_slices / 2,
+                                         .gpuInstanceSliceCount = d->gpu_slices,
+                                         .computeInstanceSliceCount = d->compute_slices,
                                          .memorySizeMB = d->mem_total};
   return NVML_SUCCESS;
 }

@@ -69,7 +69,8 @@ static double field(const struct card *card, unsigned id, unsigned scope, double
     return nvlink5 ? NAN : link_mib(card, scope, id == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, t) * 1024;
   case NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES:
   case NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES:
-    return nvlink5 && scope != UINT_MAX ? link_mib(card, scope, id == NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES, t) * 1048576 : NAN;
+    return nvlink5 && scope != UINT_MAX
+        ? link_mib(card, scope, id == NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES, t) * 1048576 : NAN;
   default: return NAN;
   }
 }
@@ -182,9 +183,11 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t handle, nvmlEventData_t *data, u
   nvmlReturn_t fault = sim_enter(__func__, NULL);
   if (fault != NVML_SUCCESS) return fault;
   for (const struct rule *rule = sim.rules; set->card && rule < sim.rules + sim.rule_count; rule++) {
-    if (!sim_applies(rule, "event", set->card->number) || strcmp(rule->subject, "xid") || rule->from <= set->seen_until || rule->from > sim_now()) continue;
+    if (!sim_applies(rule, "event", set->card->number) || strcmp(rule->subject, "xid") ||
+        rule->from <= set->seen_until || rule->from > sim_now()) continue;
     set->seen_until = rule->from;
-    *data = (nvmlEventData_t){{(void *)&set->card->self}, nvmlEventTypeXidCriticalError, rule->value, UINT_MAX, UINT_MAX};
+    *data = (nvmlEventData_t){{(void *)&set->card->self}, nvmlEventTypeXidCriticalError,
+        rule->value, UINT_MAX, UINT_MAX};
     return NVML_SUCCESS;
   }
   return NVML_ERROR_TIMEOUT;

@@ -34,7 +34,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) 
   ENTER(device);
   double used = LOAD.mem + card->model.reserved;
   if (isnan(used + d->mem_total)) return NVML_ERROR_NOT_SUPPORTED;
-  *memory = (nvmlMemory_t){.total = d->mem_total * 1048576, .used = used * 1048576, .free = fmax(0, d->mem_total - used) * 1048576};
+  *memory = (nvmlMemory_t){.total = d->mem_total * 1048576, .used = used * 1048576,
+      .free = fmax(0, d->mem_total - used) * 1048576};
   return NVML_SUCCESS;
 }
 
@@ -44,7 +45,8 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
 }
 
 // NVML's header says that newer cards will lose this call. Here Blackwell has.
-nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t device, nvmlTemperatureThresholds_t which, unsigned *celsius) {
+nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t device, nvmlTemperatureThresholds_t which,
+    unsigned *celsius) {
   ENTER(device);
   if (card->model.compute_major >= 10) return NVML_ERROR_NOT_SUPPORTED;
   if (which == NVML_TEMPERATURE_THRESHOLD_GPU_MAX) return give(celsius, card->model.slowdown_temp);
@@ -81,7 +83,8 @@ nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounte
 }
 
 // Retired in real drivers. Only the benchmarks' baseline calls it.
-nvmlReturn_t nvmlDeviceGetNvLinkUtilizationCounter(nvmlDevice_t device, unsigned link, unsigned counter, unsigned long long *rx, unsigned long long *tx) {
+nvmlReturn_t nvmlDeviceGetNvLinkUtilizationCounter(nvmlDevice_t device, unsigned link, unsigned counter,
+    unsigned long long *rx, unsigned long long *tx) {
   ENTER(device);
   return NVML_ERROR_NOT_SUPPORTED;
 }

@@ -109,9 +109,11 @@ double sim_joules(const struct card *card, double t) {
   for (const struct rule *rule = sim.rules; rule < sim.rules + sim.rule_count; rule++) {
     if (!sim_applies(rule, "counter", card->number) || t < rule->from) continue;
     if (!strcmp(rule->subject, "reset")) joules = joules_until(card, t) - joules_until(card, rule->from);
-    if (!strcmp(rule->subject, "frozen")) joules -= joules_until(card, fmin(t, rule->to)) - joules_until(card, rule->from);
+    if (!strcmp(rule->subject, "frozen"))
+        joules -= joules_until(card, fmin(t, rule->to)) - joules_until(card, rule->from);
     if (!strcmp(rule->subject, "jump") && t < rule->to) joules += rule->value;
-    if (!strcmp(rule->subject, "stale") && t < rule->to) joules -= joules_until(card, t) - joules_until(card, rule->from);
+    if (!strcmp(rule->subject, "stale") && t < rule->to)
+        joules -= joules_until(card, t) - joules_until(card, rule->from);
   }
   return joules;
 }
@@ -119,7 +121,8 @@ double sim_joules(const struct card *card, double t) {
 double sim_event_total(const struct card *card, const char *subject, double t) {
   double total = 0;
   for (const struct rule *rule = sim.rules; rule < sim.rules + sim.rule_count; rule++) {
-    if (sim_applies(rule, "event", card->number) && !strcmp(rule->subject, subject) && t >= rule->from) total += rule->value;
+    if (sim_applies(rule, "event", card->number) && !strcmp(rule->subject, subject) && t >= rule->from)
+        total += rule->value;
   }
   return total;
 }

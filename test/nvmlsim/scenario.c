@@ -63,8 +63,10 @@ static void name_device(struct device *device, const char *prefix, const char *p
   uint32_t hash = 2166136261u;
   for (const char *c = node ? node : host; *c; c++) hash = (hash ^ (unsigned char)*c) * 16777619u;
   unsigned number = device->card->number;
-  snprintf(device->uuid, sizeof device->uuid, "%s-%08x-5111-4000-8%03x-%08x%04x", prefix, (hash + number * 8 + device->serial) * 2654435761u, device->serial, hash, number);
-  snprintf(device->name, sizeof device->name, "Simulated %s%s%.20s", device->card->model.name, *profile ? " MIG " : "", profile);
+  snprintf(device->uuid, sizeof device->uuid, "%s-%08x-5111-4000-8%03x-%08x%04x", prefix,
+      (hash + number * 8 + device->serial) * 2654435761u, device->serial, hash, number);
+  snprintf(device->name, sizeof device->name, "Simulated %s%s%.20s", device->card->model.name,
+      *profile ? " MIG " : "", profile);
 }
 
 static void add_cards(void) {
@@ -157,7 +159,8 @@ double *sim_reading(struct load *load, const char *key) {
   static const struct {
     const char *key;
     size_t offset;
-  } keys[] = {KEY(util), KEY(mem_util), KEY(mem), KEY(power), KEY(temp), KEY(sm), KEY(tensor), KEY(clock), KEY(mask), KEY(pcie), KEY(nvlink), KEY(noise)};
+  } keys[] = {KEY(util), KEY(mem_util), KEY(mem), KEY(power), KEY(temp), KEY(sm), KEY(tensor),
+      KEY(clock), KEY(mask), KEY(pcie), KEY(nvlink), KEY(noise)};
   size_t length = strcspn(key, "=");
   for (size_t k = 0; k < sizeof keys / sizeof *keys; k++) {
     if (strlen(keys[k].key) != length || strncmp(key, keys[k].key, length)) continue;
@@ -200,7 +203,8 @@ static void add_rule(const char *kind) {
   snprintf(rule->subject, sizeof rule->subject, "%s", need_word("subject"));
   rule->cards = card_set();
   for (char *word; (word = next_word());) {
-    if (sscanf(word, "from=%lf", &rule->from) != 1 && sscanf(word, "to=%lf", &rule->to) != 1) sscanf(word, "%23[a-z_]=%lf", rule->action, &rule->value);
+    if (sscanf(word, "from=%lf", &rule->from) != 1 && sscanf(word, "to=%lf", &rule->to) != 1)
+        sscanf(word, "%23[a-z_]=%lf", rule->action, &rule->value);
   }
 }
 
@@ -247,7 +251,8 @@ static int is_denied(int minor) {
 
 static uint64_t *map_counter(const char *path) {
   int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  void *counter = fd < 0 || ftruncate(fd, sizeof(uint64_t)) ? MAP_FAILED : mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  void *counter = fd < 0 || ftruncate(fd, sizeof(uint64_t)) ? MAP_FAILED
+      : mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (counter == MAP_FAILED) sim_die("cannot map %s", path);
   close(fd);
   return counter;

@@ -17,7 +17,8 @@ static int split(char *line, char **cells) {
 }
 
 static void find_columns(char *header, int *columns) {
-  static const char *const names[FIELDS] = {"timestamp", "index", "utilization.gpu", "utilization.memory", "memory.used", "power", "temperature"};
+  static const char *const names[FIELDS] = {"timestamp", "index", "utilization.gpu", "utilization.memory",
+      "memory.used", "power", "temperature"};
   for (char *c = header; *c; c++) *c = *c == '_' ? '.' : tolower(*c);
   char *cells[MAX_COLUMNS];
   int count = split(header, cells);
@@ -33,7 +34,8 @@ static void find_columns(char *header, int *columns) {
 static double parse_time(const char *cell) {
   struct tm date = {0};
   double seconds;
-  if (sscanf(cell, "%d%*c%d%*c%d%*c%d:%d:%lf", &date.tm_year, &date.tm_mon, &date.tm_mday, &date.tm_hour, &date.tm_min, &seconds) != 6) return NAN;
+  if (sscanf(cell, "%d%*c%d%*c%d%*c%d:%d:%lf", &date.tm_year, &date.tm_mon, &date.tm_mday,
+      &date.tm_hour, &date.tm_min, &seconds) != 6) return NAN;
   date.tm_year -= 1900;
   date.tm_mon -= 1;
   return timegm(&date) + seconds;

@@ -118,7 +118,8 @@ static void list(unsigned index, int links) {
   nvmlDevice_t card = cards[index], slice;
   printf("GPU %u: %s (UUID: %s)\n", index, text_of(nvmlDeviceGetName, card), text_of(nvmlDeviceGetUUID, card));
   for (unsigned i = 0; !links && !nvmlDeviceGetMigDeviceHandleByIndex(card, i, &slice); i++) {
-    printf("  %-16sDevice %2u: (UUID: %s)\n", strstr(text_of(nvmlDeviceGetName, slice), "MIG "), i, text_of(nvmlDeviceGetUUID, slice));
+    printf("  %-16sDevice %2u: (UUID: %s)\n", strstr(text_of(nvmlDeviceGetName, slice), "MIG "), i,
+        text_of(nvmlDeviceGetUUID, slice));
   }
   for (unsigned link = 0; links && link < field_value(card, NVML_FI_DEV_NVLINK_LINK_COUNT, 0); link++) {
     for (int received = 0; received < 2; received++) {
@@ -133,11 +134,13 @@ static void processes(unsigned index) {
   nvmlProcessInfo_t infos[64];
   unsigned count = 64;
   if (nvmlDeviceGetComputeRunningProcesses(cards[index], &count, infos)) return;
-  for (unsigned i = 0; i < count; i++) printf("%s, %u, %llu\n", text_of(nvmlDeviceGetUUID, cards[index]), infos[i].pid, infos[i].usedGpuMemory >> 20);
+  for (unsigned i = 0; i < count; i++)
+      printf("%s, %u, %llu\n", text_of(nvmlDeviceGetUUID, cards[index]), infos[i].pid, infos[i].usedGpuMemory >> 20);
 }
 
 static void monitor(char *ids) {
-  static const char *const headings[16] = {[2] = "smutil", "smocc", [5] = "mmaact", [10] = "dram", "fp64", "fp32", "fp16"};
+  static const char *const headings[16] = {[2] = "smutil", "smocc", [5] = "mmaact",
+      [10] = "dram", "fp64", "fp32", "fp16"};
   static nvmlGpmMetricsGet_t request;
   printf("# gpu    pwr");
   while (ids) {
@@ -149,7 +152,8 @@ static void monitor(char *ids) {
   nvmlGpmSampleAlloc(&request.sample1);
   nvmlGpmSampleAlloc(&request.sample2);
   for (unsigned index = 0; index < card_count; index++) {
-    int failed = nvmlGpmSampleGet(cards[index], request.sample1) || usleep(110000) || nvmlGpmSampleGet(cards[index], request.sample2) || nvmlGpmMetricsGet(&request);
+    int failed = nvmlGpmSampleGet(cards[index], request.sample1) || usleep(110000) ||
+        nvmlGpmSampleGet(cards[index], request.sample2) || nvmlGpmMetricsGet(&request);
     printf("\n%5u %6.0f", index, number_of("power.draw", cards[index]));
     for (unsigned i = 0; i < request.numMetrics; i++) {
       if (failed) printf(" %9s", "-"); else printf(" %9.0f", request.metrics[i].value);
@@ -160,7 +164,8 @@ static void monitor(char *ids) {
 
 int main(int argc, char **argv) {
   const char *name = argc > 1 ? argv[1] : "";
-  if (nvmlInit() || nvmlDeviceGetCount(&card_count)) return puts("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."), 9;
+  if (nvmlInit() || nvmlDeviceGetCount(&card_count))
+      return puts("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."), 9;
   for (unsigned index = 0; index < card_count; index++) {
     if (nvmlDeviceGetHandleByIndex(index, &cards[index])) return puts("Unable to determine the device handle"), 255;
   }

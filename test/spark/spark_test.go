@@ -177,8 +177,10 @@ func TestSparkGivesFleetsTotals(t *testing.T) {
 	got := submit[map[string]*float64](spark, lab.Write("samples.py", `import json, sys
 from pyspark.sql import SparkSession
 read = SparkSession.builder.getOrCreate().read
-totals = read.parquet(sys.argv[1] + "/*/date=*").selectExpr("count(*) AS rows", "sum(energy_j) AS joules").first().asDict()
-print(json.dumps(totals | {"one": read.parquet(sys.argv[1] + "/ada").where("date = '2026-02-27' AND run_id = 'slurm-lab-12'").count()}))
+totals = read.parquet(sys.argv[1] + "/*/date=*").selectExpr("count(*) AS rows",
+    "sum(energy_j) AS joules").first().asDict()
+print(json.dumps(totals | {"one": read.parquet(sys.argv[1] + "/ada")
+    .where("date = '2026-02-27' AND run_id = 'slurm-lab-12'").count()}))
 `), lab.Store)
 	for name, want := range rows {
 		harness.Near(t, name, got[name], *want, 1e-9)

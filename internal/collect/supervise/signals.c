@@ -16,7 +16,8 @@ static int sightings[2];
 static struct sigaction go_handlers[NSIG];
 
 static int is_fault(int signal, const siginfo_t *info) {
-  return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGTRAP || signal == SIGSYS);
+  return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE ||
+      signal == SIGILL || signal == SIGTRAP || signal == SIGSYS);
 }
 
 // Returns 0 if the process is gone. It makes only calls that are safe in a signal handler.
@@ -71,7 +72,9 @@ int gw_catch_signals(void) {
   return sightings[0];
 }
 
-void gw_queue_signal(pid_t pid, int signal, uint64_t value) { sigqueue(pid, signal, (union sigval){.sival_ptr = (void *)(uintptr_t)value}); }
+void gw_queue_signal(pid_t pid, int signal, uint64_t value) {
+  sigqueue(pid, signal, (union sigval){.sival_ptr = (void *)(uintptr_t)value});
+}
 
 // Takes a signal's default action. Returns after a stop, or if the kernel spares this process.
 void gw_raise_default(int signal) {

@@ -44,7 +44,9 @@ static int is_stopped(pid_t pid) {
   return name_end && name_end[1] && name_end[2] == 'T';
 }
 
-static void report(int link, struct sighting sighting) { send(link, &sighting, sizeof sighting, MSG_DONTWAIT | MSG_NOSIGNAL); }
+static void report(int link, struct sighting sighting) {
+  send(link, &sighting, sizeof sighting, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
 
 // Returns when the wrapper is gone.
 static void observe(int link, pid_t wrapper) {
@@ -53,7 +55,8 @@ static void observe(int link, pid_t wrapper) {
   struct pollfd waits[2] = {{link, POLLIN, 0}, {signalfd(-1, &all, SFD_NONBLOCK), POLLIN, 0}};
   for (int watching = 0;;) {
     // While the wrapper is stopped in sympathy, someone may continue or kill the job alone.
-    if (poll(waits, 2, watching ? WATCH_PERIOD_MS : -1) == 0 && !is_stopped(gw_prepared.job.pid)) kill(wrapper, SIGCONT);
+    if (poll(waits, 2, watching ? WATCH_PERIOD_MS : -1) == 0 && !is_stopped(gw_prepared.job.pid))
+        kill(wrapper, SIGCONT);
     char request = 0;
     if (waits[0].revents && read(link, &request, 1) <= 0) return;
     for (struct signalfd_siginfo info; read(waits[1].fd, &info, sizeof info) == sizeof info;) {

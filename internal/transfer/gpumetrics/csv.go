@@ -8,7 +8,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-const deviceColumns = "index,uuid,name,gpu_util_pct,mem_util_pct,mem_used_mib,mem_total_mib,temp_c,power_w,power_limit_w," +
+const deviceColumns = "index,uuid,name,gpu_util_pct,mem_util_pct,mem_used_mib,mem_total_mib," +
+	"temp_c,power_w,power_limit_w," +
 	"pcie_tx_kbps,pcie_rx_kbps,nvlink_tx_mbps,nvlink_rx_mbps"
 
 // Layout is a CSV header.

@@ -1,4 +1,5 @@
--- What each track used in each bucket. A cell is spread over the time of its rows, so a long row is not put at one moment.
+-- What each track used in each bucket. A cell is spread over the time of its rows,
+-- so a long row is not put at one moment.
 WITH timed AS (
     SELECT
         c.*, t.step_us, t.buckets,

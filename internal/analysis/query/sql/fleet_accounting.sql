@@ -1,4 +1,5 @@
--- Allocated GPU time with no readings. It goes job by job, so time recorded elsewhere cannot make up for a job with none.
+-- Allocated GPU time with no readings. It goes job by job,
+-- so time recorded elsewhere cannot make up for a job with none.
 WITH ids AS (
     SELECT run, cluster, unnest([job_id, array_job_id || '_' || coalesce(array_task_id, '')]) AS id
     FROM internal.listed_runs

@@ -6,10 +6,13 @@ WITH readings AS (
 sums AS (
     SELECT
         recording_id,
-        internal.mean_of(internal.exact_sum(job_cpu_pct * duration_s), internal.known_time(job_cpu_pct, us) / 1e6) AS cpu,
+        internal.mean_of(internal.exact_sum(job_cpu_pct * duration_s),
+            internal.known_time(job_cpu_pct, us) / 1e6) AS cpu,
         max(job_rss_mib) AS rss,
-        internal.mean_of(internal.exact_sum(job_read_mbps * duration_s), internal.known_time(job_read_mbps, us) / 1e6) AS read,
-        internal.mean_of(internal.exact_sum(job_write_mbps * duration_s), internal.known_time(job_write_mbps, us) / 1e6) AS written
+        internal.mean_of(internal.exact_sum(job_read_mbps * duration_s),
+            internal.known_time(job_read_mbps, us) / 1e6) AS read,
+        internal.mean_of(internal.exact_sum(job_write_mbps * duration_s),
+            internal.known_time(job_write_mbps, us) / 1e6) AS written
     FROM (SELECT *, (duration_s * 1e6)::BIGINT AS us FROM readings)
     GROUP BY recording_id
 )

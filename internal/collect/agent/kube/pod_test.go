@@ -47,7 +47,8 @@ func TestAPodJoinsTheRunThatItsWrapperWould(t *testing.T) {
 		_, _ = fmt.Sscan(c.owner, &kind, &name)
 		task := parsePod(t,
 			fmt.Sprintf(`{"metadata":{"name":"p","namespace":"team","uid":"pod","labels":{%s},"annotations":{%s},
-			"ownerReferences":[{"kind":"Workload","name":"other","uid":"other"},{"kind":%q,"name":%q,"uid":"owner","controller":true}]},
+			"ownerReferences":[{"kind":"Workload","name":"other","uid":"other"},
+				{"kind":%q,"name":%q,"uid":"owner","controller":true}]},
 			"spec":{"containers":[{"env":[%s]}]}}`, c.labels, c.annotations, kind, name, c.env)).Task("n1")
 		if got := fmt.Sprint(task.JobID, " ", task.TaskRank, " ", task.PodGroup); got != c.want || task.Node != "n1" ||
 			task.PodUID != "pod" {
