@@ -18,8 +18,11 @@ func procFileOf(pid int, name string) procFile {
 	return procFile{path: "/proc/" + strconv.Itoa(pid) + "/" + name}
 }
 
-// read is empty if the process has gone.
+// read is empty if the process has gone, or there is no path.
 func (f *procFile) read(buffer []byte) []byte {
+	if f.path == "" {
+		return nil
+	}
 	if f.fd == 0 {
 		fd, err := unix.Open(f.path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
@@ -44,6 +47,7 @@ const (
 	statParent        = 4
 	statFirstCPUTime  = 14
 	statLastCPUTime   = 17
+	statThreads       = 20
 	statStartTime     = 22
 	statResidentPages = 24
 	statExitSignal    = 38 // -1 in a thread

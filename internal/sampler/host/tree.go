@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -15,9 +16,16 @@ const (
 	// CPU time is counted in hundredths of a second, so a shorter window would be mostly noise.
 	usagePeriod    = 240 * time.Millisecond
 	ticksPerSecond = 100
-	// maxHeldOpen keeps a job of many processes from using up the recorder's descriptors.
-	maxHeldOpen = 8
+	// A larger tree is read less often than every tick.
+	processesPerTick = 16
 )
+
+// maxHeldOpen keeps a job of many processes or threads from using up the recorder's descriptors.
+var maxHeldOpen = func() int {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	return int(min(limit.Cur/16, 80))
+}()
 
 // Tree measures the CPU, memory and I/O of a process and its descendants.
 type Tree struct {
@@ -28,6 +36,7 @@ type Tree struct {
 	newProcesses newProcesses
 	buffer       [1024]byte
 	readAt       record.Time
+	pace         pace
 	values       record.Values
 }
 
@@ -40,7 +49,7 @@ func (f *memberFiles) close() {
 
 // usage includes the children that a process has waited for.
 type usage struct {
-	parent                int
+	parent, threads       int
 	started               int64
 	cpuTicks, read, wrote float64
 	ioKnown               bool
@@ -58,11 +67,12 @@ func NewTree(root int) *Tree {
 
 // Values returns the tree's use since the last reading, which it repeats until a new one is due.
 func (t *Tree) Values(now record.Time) *record.Values {
-	if now.Sub(t.readAt) < usagePeriod {
+	if !t.pace.isDue(now) {
 		return &t.values
 	}
 	seconds, first := now.Sub(t.readAt).Seconds(), t.readAt == 0
 	t.readAt, t.values = now, record.Values{}
+	t.pace.rest(now, float64(len(t.files))/processesPerTick)
 	if root := t.files[t.root]; root == nil || first && len(root.stat.read(t.buffer[:])) == 0 {
 		return &t.values // the job has ended, and a listing of /proc would only delay its wrapper
 	}
@@ -131,7 +141,7 @@ func (t *Tree) readMembers() (current map[int]usage, residentBytes uint64) {
 			delete(t.files, pid)
 			continue
 		}
-		u := usage{parent: int(fields[statParent]), started: fields[statStartTime]}
+		u := usage{parent: int(fields[statParent]), started: fields[statStartTime], threads: int(fields[statThreads])}
 		for _, ticks := range fields[statFirstCPUTime : statLastCPUTime+1] {
 			u.cpuTicks += float64(ticks)
 		}
