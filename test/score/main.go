@@ -1,5 +1,5 @@
-// Command score runs the rules on generated runs, from the store up, and prints how they did as a Markdown table.
-// It lists the misses on stderr.
+// Command score prints how the rules do on real traces, or on generated runs, from the store up.
+// It lists their errors on stderr.
 package main
 
 import (
@@ -37,7 +37,7 @@ func tuningSet(seed uint64) (trials []trial) {
 	return trials
 }
 
-func heldOutSet() (trials []trial) {
+func secondSet() (trials []trial) {
 	for _, c := range heldout.Cases() {
 		trials = append(trials, trial{name: c.Name, runID: c.RunID, kinds: c.Want, write: c.Write})
 	}
@@ -45,26 +45,57 @@ func heldOutSet() (trials []trial) {
 }
 
 func main() {
+	generated := flag.String("generated", "", "score the generated `SET` (tuning or second), and no traces")
 	seed := flag.Uint64("seed", 1, "the seed of the tuning set")
-	heldOut := flag.Bool("held-out", false, "score the held-out set")
+	verbose := flag.Bool("v", false, "list every finding on the traces")
 	flag.Parse()
-	trials := tuningSet(*seed)
-	if *heldOut {
-		trials = heldOutSet()
+	var err error
+	switch *generated {
+	case "":
+		err = scoreFolders(flag.Args(), *verbose)
+	case "tuning":
+		err = scoreGenerated(tuningSet(*seed))
+	case "second":
+		err = scoreGenerated(secondSet())
+	default:
+		err = fmt.Errorf("no set %q: want tuning or second", *generated)
 	}
-	findings, err := examine(trials)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "score:", err)
 		os.Exit(1)
 	}
+}
+
+func scoreFolders(dirs []string, verbose bool) error {
+	traces, absent := findTraces(dirs)
+	if len(traces) == 0 {
+		fmt.Printf("Real traces: none in %v. test/score/traces.tsv gives their sources.\n", dirs)
+		return nil
+	}
+	if err := scoreReal(traces, verbose, os.Stderr); err != nil {
+		return err
+	}
+	if absent > 0 {
+		fmt.Printf("%d more are not here. test/score/traces.tsv gives their sources.\n", absent)
+	}
+	return nil
+}
+
+func scoreGenerated(trials []trial) error {
+	findings, err := examine(trials)
+	if err != nil {
+		return err
+	}
 	score(trials, findings, os.Stderr)
+	return nil
 }
 
 func score(trials []trial, byRun map[string][]report.Finding, misses io.Writer) {
 	cases, found := map[string]int{}, map[string]int{}
 	var healthy, alarmed int
 	for _, t := range trials {
-		findings := byRun[t.runID]
+		// A generated run's end says nothing of its readings.
+		findings := slices.DeleteFunc(byRun[t.runID], func(f report.Finding) bool { return f.Kind == "failed" })
 		for _, kind := range t.kinds {
 			cases[kind]++
 			if slices.ContainsFunc(findings, func(f report.Finding) bool {
@@ -87,6 +118,9 @@ func score(trials []trial, byRun map[string][]report.Finding, misses io.Writer) 
 	fmt.Println("| Kind | Runs | Found | Recall |\n|---|---|---|---|")
 	for _, kind := range diagnose.Kinds {
 		k := string(kind)
+		if cases[k] == 0 {
+			continue
+		}
 		fmt.Printf("| `%s` | %d | %d | %.1f%% |\n", k, cases[k], found[k], 100*float64(found[k])/float64(cases[k]))
 	}
 	fmt.Printf("\n%d of %d healthy runs (%.1f%%) got a finding.\n", alarmed, healthy,
@@ -105,6 +139,19 @@ func examine(trials []trial) (map[string][]report.Finding, error) {
 			return nil, fmt.Errorf("%s: %w", t.name, err)
 		}
 	}
+	byRun, err := examineStore(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range trials {
+		if _, read := byRun[t.runID]; !read {
+			return nil, fmt.Errorf("%s is not in the store", t.name)
+		}
+	}
+	return byRun, nil
+}
+
+func examineStore(dir string) (map[string][]report.Finding, error) {
 	byRun := map[string][]report.Finding{}
 	reader, err := report.Open(context.Background(), query.DefaultLimits())
 	if err != nil {
@@ -117,11 +164,12 @@ func examine(trials []trial) (map[string][]report.Finding, error) {
 			return nil, err
 		}
 		for i, run := range batch {
-			byRun[run.ID] = report.Examine(run, run.Attempts()[0], readings[i][0], diagnose.Defaults()).Findings
+			byRun[run.ID] = nil
+			for position, attempt := range run.Attempts() {
+				result := report.Examine(run, attempt, readings[i][position], diagnose.Defaults())
+				byRun[run.ID] = append(byRun[run.ID], result.Findings...)
+			}
 		}
-	}
-	if at := slices.IndexFunc(trials, func(t trial) bool { _, read := byRun[t.runID]; return !read }); at >= 0 {
-		return nil, fmt.Errorf("%s is not in the store", trials[at].name)
 	}
 	return byRun, nil
 }
