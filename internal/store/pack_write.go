@@ -46,7 +46,7 @@ type packEntry struct {
 	*PackedFile
 }
 
-// Packer writes one day's packs. The manifest knows nothing of them until the shelf is committed.
+// Packer writes one day's packs. The manifest knows nothing of them until the next Commit.
 type Packer struct {
 	locked *LockedUserDir
 	dir    *runDir

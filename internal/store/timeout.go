@@ -6,10 +6,10 @@ import (
 )
 
 const (
-	// patience is how long one call on the storage may take before it counts as hung.
-	patience = 2 * time.Second
-	// closingPatience takes its place once the job has ended.
-	closingPatience = 700 * time.Millisecond
+	// callTimeout is how long one call on the storage may take before it counts as hung.
+	callTimeout = 2 * time.Second
+	// closingTimeout takes its place once the job has ended.
+	closingTimeout = 700 * time.Millisecond
 )
 
 var errHung = errors.New("it does not answer")
@@ -26,7 +26,7 @@ func withTimeout[T any](closing <-chan struct{}, call func() (T, error), cleanUp
 		done <- result{value, err}
 	}()
 	began := time.Now()
-	timeout := time.NewTimer(patience)
+	timeout := time.NewTimer(callTimeout)
 	defer timeout.Stop()
 	for {
 		select {
@@ -34,7 +34,7 @@ func withTimeout[T any](closing <-chan struct{}, call func() (T, error), cleanUp
 			return r.value, r.err
 		case <-closing:
 			closing = nil
-			timeout.Reset(closingPatience - time.Since(began))
+			timeout.Reset(closingTimeout - time.Since(began))
 		case <-timeout.C:
 			if len(done) > 0 { // both are ready when the whole process was stopped for a while
 				continue

@@ -25,8 +25,8 @@ type Loose struct {
 	// Foreign are the paths of files that only end as ours do. They are neither read nor removed.
 	Foreign []string
 	// Mixed is set if its files cannot go into one pack, since they are not all for the same readers.
-	Mixed  bool
-	scraps []string
+	Mixed     bool
+	leftovers []string
 }
 
 // Survey looks at a run's directory. Its error says why it must stay as it is.
@@ -67,7 +67,7 @@ func (s *LockedUserDir) Survey(name string) (*Loose, error) {
 			}
 			loose.Files, loose.ReadPermissions = append(loose.Files, file), permissions
 		case isOrdersName(file.Name()), isTempName(file.Name()) && time.Since(file.ModTime()) > abandonedAfter:
-			loose.scraps = append(loose.scraps, file.Name())
+			loose.leftovers = append(loose.leftovers, file.Name())
 		}
 	}
 	return loose, nil
@@ -89,10 +89,10 @@ func (s *LockedUserDir) Clear(loose *Loose) error {
 			return &fs.PathError{Op: "remove", Path: s.dir.path(name), Err: err}
 		}
 	}
-	for _, name := range loose.scraps {
+	for _, name := range loose.leftovers {
 		s.dir.remove(path.Join(loose.Name, name))
 	}
-	if len(files) > 0 || len(loose.scraps) > 0 || s.Runs[loose.Name] != nil { // an empty directory may be anyone's
+	if len(files) > 0 || len(loose.leftovers) > 0 || s.Runs[loose.Name] != nil { // an empty directory may be anyone's
 		s.dir.removeDir(loose.Name)
 	}
 	return nil

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	queueLength   = 512
-	startPatience = 200 * time.Millisecond
+	queueLength  = 512
+	startTimeout = 200 * time.Millisecond
 	// syncPeriod, twice over, bounds what a node's crash loses.
 	syncPeriod = 30 * time.Second
 	// A segment is sealed after a day, or sooner if it grows too large to seal quickly when the job ends.
@@ -94,7 +94,7 @@ func NewWriter(facts record.Facts, options WriterOptions) *Writer {
 func (w *Writer) AwaitStart() {
 	select {
 	case <-w.started:
-	case <-time.After(startPatience):
+	case <-time.After(startTimeout):
 	}
 }
 
@@ -115,7 +115,7 @@ func (w *Writer) Sync() {
 	}
 }
 
-// Hurry says that the job has ended, which shortens the Writer's patience with the storage. Call it once.
+// Hurry says that the job has ended, which shortens the Writer's timeout for the storage. Call it once.
 func (w *Writer) Hurry() { close(w.closing) }
 
 // Close seals the recording. The outcome arrives when that is done, or has failed.

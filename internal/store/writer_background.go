@@ -198,7 +198,7 @@ func (w *Writer) finish() Outcome {
 
 // awaitRepair gives repairs in progress a moment to end.
 func (w *Writer) awaitRepair() {
-	timeout := time.After(closingPatience)
+	timeout := time.After(closingTimeout)
 	for w.backgroundWork.repairing && !errors.Is(w.storeErr, errHung) {
 		select {
 		case report := <-w.backgroundWork.done:

@@ -70,8 +70,8 @@ type rankKey struct {
 }
 
 func rankOf(m *Member) rankKey {
-	if m.seat != "" {
-		return rankKey{rank: m.TaskRank, pod: m.seat}
+	if m.firstPod != "" {
+		return rankKey{rank: m.TaskRank, pod: m.firstPod}
 	}
 	return rankKey{m.TaskRank, m.Node, m.PodName}
 }

@@ -32,14 +32,14 @@ func settlePods(members []*Member) {
 	}
 	retries := findRetries(members)
 	numberAttempts(members, retries)
-	seats := map[string]string{} // by pod
+	firstPods := map[string]string{} // by pod
 	for _, m := range members {
 		if retry := retries[m]; retry != nil {
-			seats[retry.PodName], m.Outranked = cmp.Or(seats[m.PodName], m.PodName), retry.Attempt == m.Attempt
+			firstPods[retry.PodName], m.Outranked = cmp.Or(firstPods[m.PodName], m.PodName), retry.Attempt == m.Attempt
 		}
 	}
 	for _, m := range members {
-		m.seat = cmp.Or(seats[m.PodName], m.PodName)
+		m.firstPod = cmp.Or(firstPods[m.PodName], m.PodName)
 	}
 }
 

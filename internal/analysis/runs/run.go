@@ -39,7 +39,7 @@ type Member struct {
 	RecordedID string // the run id as it was stored
 	Wrapped    bool   // the agent's recording of a pod that also had wrappers
 	Outranked  bool   // another recording has the last word on how this rank ended
-	seat       string // the pod, or the first of those that it is a retry of
+	firstPod   string // the pod, or the first of those that it is a retry of
 }
 
 // Span is when the recording held its GPUs, on the run's timeline.

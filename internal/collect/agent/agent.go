@@ -23,7 +23,7 @@ import (
 
 const (
 	backgroundPeriod = time.Second
-	httpPatience     = 30 * time.Second
+	httpTimeout      = 30 * time.Second
 )
 
 // Options are serve's settings.
@@ -70,8 +70,8 @@ func Serve(ctx context.Context, options Options) (err error) {
 			return fmt.Errorf("%w; give another --address, or --no-export beside dcgm-exporter", err)
 		}
 		server := &http.Server{
-			Handler: exporter.Handler(a.Export, a.published.Load), ReadTimeout: httpPatience,
-			WriteTimeout: httpPatience, IdleTimeout: 5 * time.Minute,
+			Handler: exporter.Handler(a.Export, a.published.Load), ReadTimeout: httpTimeout,
+			WriteTimeout: httpTimeout, IdleTimeout: 5 * time.Minute,
 		}
 		defer func() { _ = server.Close() }()
 		go func() { _ = server.Serve(listener) }() // until Close

@@ -18,7 +18,7 @@ import (
 const (
 	// DefaultControlSocket takes orders from the agent's own user and from root.
 	DefaultControlSocket = "/run/gpuagent/control.sock"
-	orderPatience        = 20 * time.Second
+	orderTimeout         = 20 * time.Second
 )
 
 // Order is a release, or with Release false its end.
@@ -49,16 +49,16 @@ func listenForControl(ctx context.Context, path string, feed *node.Feed) (net.Li
 	}
 	go func() {
 		for connection, err := listener.Accept(); err == nil; connection, err = listener.Accept() {
-			go obey(ctx, connection, feed)
+			go serveOrder(ctx, connection, feed)
 		}
 	}()
 	return listener, nil
 }
 
-func obey(ctx context.Context, connection net.Conn, feed *node.Feed) {
+func serveOrder(ctx context.Context, connection net.Conn, feed *node.Feed) {
 	defer func() { _ = connection.Close() }()
 	var order Order
-	err := errors.Join(connection.SetDeadline(time.Now().Add(orderPatience)),
+	err := errors.Join(connection.SetDeadline(time.Now().Add(orderTimeout)),
 		json.NewDecoder(connection).Decode(&order))
 	if err == nil && order.Release {
 		err = feed.Release(ctx, order.For)
@@ -74,7 +74,7 @@ func obey(ctx context.Context, connection net.Conn, feed *node.Feed) {
 
 // Send gives a running agent an order, and returns when it has been carried out.
 func Send(socket string, order Order) error {
-	connection, err := net.DialTimeout("unix", socket, orderPatience)
+	connection, err := net.DialTimeout("unix", socket, orderTimeout)
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("no permission for %s; run this as root, or as the agent's user", socket)
@@ -86,7 +86,7 @@ func Send(socket string, order Order) error {
 	}
 	defer func() { _ = connection.Close() }()
 	var r reply
-	if err := errors.Join(connection.SetDeadline(time.Now().Add(orderPatience)),
+	if err := errors.Join(connection.SetDeadline(time.Now().Add(orderTimeout)),
 		json.NewEncoder(connection).Encode(order), json.NewDecoder(connection).Decode(&r)); err != nil {
 		return fmt.Errorf("the agent did not answer: %w", err)
 	}

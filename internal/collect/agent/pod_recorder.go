@@ -14,11 +14,11 @@ import (
 
 const (
 	// A new pod's samples wait this long for the API server to name its owner, and so its run.
-	ownerPatience = 5 * time.Second
+	ownerTimeout = 5 * time.Second
 	// A pod that the kubelet no longer lists waits this long for its exit status.
-	statusPatience = 30 * time.Second
-	// closePatience fits in the 30 s that a pod gets after TERM.
-	closePatience = 10 * time.Second
+	statusTimeout = 30 * time.Second
+	// closeTimeout fits in the 30 s that a pod gets after TERM.
+	closeTimeout = 10 * time.Second
 )
 
 // RecordOptions say where and what to record.
@@ -86,7 +86,7 @@ func (b *podRecorder) follow(r *recording, n *nodeState, claims []kube.Claim) bo
 	pod := n.pods.ByUID(r.facts.PodUID)
 	if r.writer == nil {
 		pod = named
-		if pod != nil || !b.hasAPI || r.now().Sub(r.facts.StartedAt) >= ownerPatience {
+		if pod != nil || !b.hasAPI || r.now().Sub(r.facts.StartedAt) >= ownerTimeout {
 			r.hold(claims, n)
 			b.start(r, pod)
 			if pod == nil && n.podsKnown {
@@ -117,7 +117,7 @@ func (b *podRecorder) follow(r *recording, n *nodeState, claims []kube.Claim) bo
 	// Before the kubelet's first answer, a resumed pod is not known to be missing.
 	overdue := r.missingSince != 0 && n.claimsKnown && r.writer != nil &&
 		(!b.hasAPI || pod != nil && pod.Gone() || pod == nil && n.podsKnown ||
-			now.Sub(r.missingSince) >= statusPatience)
+			now.Sub(r.missingSince) >= statusTimeout)
 	switch {
 	case pod != nil && (pod.Finished() || replaced || overdue):
 		b.finish(r, pod.Ending(r.containers))
@@ -187,7 +187,7 @@ func (b *podRecorder) close() {
 	}()
 	select {
 	case <-done:
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 		b.log.Warn("the store was too slow to finish in time; what was recorded stays readable as journals")
 	}
 }

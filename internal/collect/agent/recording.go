@@ -156,7 +156,7 @@ func (r *recording) setGPU(g record.GPU) {
 // take keeps the pod's part of a sample.
 func (r *recording) take(sample *node.Sample) {
 	tick := &record.Tick{At: r.at(sample.At)}
-	if tick.At < r.lastTick || r.missingSince != 0 && sample.At.Sub(r.missingSince) > statusPatience {
+	if tick.At < r.lastTick || r.missingSince != 0 && sample.At.Sub(r.missingSince) > statusTimeout {
 		return
 	}
 	powered := map[string]bool{}

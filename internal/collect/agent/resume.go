@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	storePatience    = 5 * time.Second
+	storeTimeout     = 5 * time.Second
 	resumeStateRetry = 10 * time.Second
 )
 
@@ -69,7 +69,7 @@ func openResumeState(dir, node string, log *slog.Logger) (*resumeState, []resume
 	o := opened{err: errors.New("it does not answer")}
 	select {
 	case o = <-result:
-	case <-time.After(storePatience):
+	case <-time.After(storeTimeout):
 	}
 	if errors.Is(o.err, errTaken) {
 		return nil, nil, fmt.Errorf("the store %s: %w", dir, o.err)

@@ -21,13 +21,13 @@ type escalation struct {
 }
 
 // due gives the next step, if its time has come. lasted is how long the GPUs have been in trouble,
-// and rested how long ago the job last moved data or, in a hang, marked a phase.
+// and sinceActivity how long ago the job last moved data or, in a hang, marked a phase.
 func (l *escalation) due(
-	lasted, rested time.Duration, now record.Time, period time.Duration,
+	lasted, sinceActivity time.Duration, now record.Time, period time.Duration,
 ) (step policy.Step, isDue bool) {
 	// The checkpoint that a signal asked for puts off the next step while it is written, but starts nothing afresh.
 	if !l.signalled {
-		lasted = min(lasted, rested)
+		lasted = min(lasted, sinceActivity)
 	}
 	if l.taken > 0 && lasted < l.steps[0].After/2 {
 		l.taken, l.signalled = 0, false
@@ -38,10 +38,10 @@ func (l *escalation) due(
 	step = l.steps[l.taken]
 	// A step that came late takes none of the time that the user left before the next.
 	spaced := l.taken == 0 || now.Sub(l.takenAt)+period/2 >= step.After-l.steps[l.taken-1].After
-	return step, lasted >= step.After && spaced && rested >= 2*period
+	return step, lasted >= step.After && spaced && sinceActivity >= 2*period
 }
 
-func (l *escalation) climb(now record.Time) {
+func (l *escalation) advance(now record.Time) {
 	l.signalled = l.signalled || l.steps[l.taken].Action != policy.Warn
 	l.taken, l.takenAt = l.taken+1, now
 }
@@ -108,12 +108,12 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 		return nil, err
 	}
 	now := clock() // a slow store makes what was read stale
-	r, err := callRoll(d.self, d.run.Ranks, now, shortestLag+d.usualLag)
+	r, err := checkQuorum(d.self, d.run.Ranks, now, shortestLag+d.usualLag)
 	d.usualLag = max(d.usualLag, worstLag(d.run.Ranks, now, d.period))
 	if err != nil {
 		return nil, err
 	}
-	s := newScene(d.run, r)
+	s := newJobState(d.run, r)
 	var hang, doubted trouble
 	if len(d.hang.steps) > 0 {
 		hang = s.hang(diagnose.Job{Attempt: d.self.Attempt, Orchestrator: d.self.Orchestrator, JobID: d.self.JobID},
@@ -129,7 +129,7 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 	for _, candidate := range candidates {
 		var due bool
 		candidate.Step, due = candidate.escalation.due(min(candidate.lasted, now.Sub(d.pausedAt)),
-			candidate.rested, now, d.period)
+			candidate.sinceActivity, now, d.period)
 		if due {
 			candidate.ranks, candidate.finding.Attempt = r.launch, d.self.Attempt
 			return &candidate, nil

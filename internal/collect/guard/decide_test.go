@@ -119,10 +119,10 @@ func (s story) tell(t *testing.T) (stop, doubt string) {
 			doubt = err.Error()
 		case due != nil && due.Action == policy.Warn:
 			warned = due.event(false).Message
-			due.escalation.climb(start.Add(elapsed))
+			due.escalation.advance(start.Add(elapsed))
 		case due != nil && due.Action != policy.Term:
 			signalled = true
-			due.escalation.climb(start.Add(elapsed))
+			due.escalation.advance(start.Add(elapsed))
 		case due != nil:
 			return fmt.Sprint(due.escalation.trigger, " ", elapsed.Minutes()), ""
 		}
@@ -226,13 +226,13 @@ func TestALateCheckpointSignalKeepsItsTime(t *testing.T) {
 	}
 	var taken []int
 	for minute := 100; minute < 130; minute++ {
-		now, rested := record.Time(0).Add(time.Duration(minute)*time.Minute), forever
+		now, sinceActivity := record.Time(0).Add(time.Duration(minute)*time.Minute), forever
 		if minute > 100 { // the checkpoint is written until minute 105
-			rested = time.Duration(max(0, minute-105)) * time.Minute
+			sinceActivity = time.Duration(max(0, minute-105)) * time.Minute
 		}
-		if _, due := l.due(time.Duration(minute)*time.Minute, rested, now, time.Minute); due {
+		if _, due := l.due(time.Duration(minute)*time.Minute, sinceActivity, now, time.Minute); due {
 			taken = append(taken, minute)
-			l.climb(now)
+			l.advance(now)
 		}
 	}
 	if !slices.Equal(taken, []int{100, 115}) {

@@ -23,9 +23,9 @@ const (
 	// A scheduler kills the notify command with the job, so a stop waits this long.
 	longestHeadStart = 5 * time.Second
 	// The guard says that it cannot judge only after so many tries in a row, since ranks start at their own pace.
-	patientChecks = 10
+	doubtsBeforeWarning = 10
 	// An order that takes longer than this to write is dropped, and the job is judged afresh.
-	publishPatience = 10 * time.Second
+	publishTimeout = 10 * time.Second
 )
 
 // Order tells ranks to signal their jobs.
@@ -90,7 +90,7 @@ func (g *Guard) Run() {
 		doubts++
 		if err == nil || errors.Is(err, errNotMine) {
 			doubts = 0
-		} else if doubts == patientChecks {
+		} else if doubts == doubtsBeforeWarning {
 			g.Warn(fmt.Sprintf("the guard does nothing while %v", err))
 		}
 	}
@@ -121,7 +121,7 @@ func (g *Guard) act(d *decision) error {
 			return fmt.Errorf("it cannot write to the store: %w", err)
 		}
 	}
-	d.escalation.climb(g.Now())
+	d.escalation.advance(g.Now())
 	g.Announce(step, signalling)
 	if g.Notify != "" {
 		g.notify(d, order.Message)
@@ -143,7 +143,7 @@ func (g *Guard) publish(order Order, d *decision) error {
 	orders := append(slices.Clone(g.orders[max(0, len(g.orders)-1):]), order)
 	encoded, err := json.Marshal(orders)
 	if err == nil {
-		err = store.PublishOrders(g.Dir, g.Self.Task, encoded, time.Now().Add(publishPatience))
+		err = store.PublishOrders(g.Dir, g.Self.Task, encoded, time.Now().Add(publishTimeout))
 	}
 	if err == nil {
 		g.orders = orders

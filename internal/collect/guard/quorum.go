@@ -33,8 +33,8 @@ func sameLaunch(self, other *record.Facts) bool {
 		other.Source == record.SourceWrap && other.Attempt == self.Attempt && other.StepID == self.StepID
 }
 
-// callRoll fails, with the reason, unless every rank is accounted for and its data is whole and fresh.
-func callRoll(
+// checkQuorum fails, with the reason, unless every rank is accounted for and its data is whole and fresh.
+func checkQuorum(
 	self *record.Facts, ranks []*follow.Rank, now record.Time, allowedLag time.Duration,
 ) (r quorum, err error) {
 	running, ended := map[int]bool{}, map[int]bool{}

@@ -15,7 +15,7 @@ import (
 )
 
 // A hung GPU that draws this many times its usual power may be at work.
-const stirring = 1.25
+const activePowerRatio = 1.25
 
 // Marks have stopped once the job has been silent for this many times as long as usual, or for maxMarkWait.
 const (
@@ -28,9 +28,9 @@ const forever = time.Duration(math.MaxInt64)
 // trouble is a state that every GPU is in. Package diagnose finds it; single readings can only shorten it.
 type trouble struct {
 	lasted time.Duration // on every GPU, with no gap; 0 if there is no trouble
-	// rested is how long ago the job last did what a checkpoint does.
-	rested  time.Duration
-	finding diagnose.Finding
+	// sinceActivity is how long ago the job last did what a checkpoint does.
+	sinceActivity time.Duration
+	finding       diagnose.Finding
 	// doubt is why the guard cannot tell it from work. With one, it only warns.
 	doubt string
 }
@@ -43,7 +43,7 @@ type jobState struct {
 	tracks   map[string]*series.Track
 }
 
-func newScene(run *follow.Run, r quorum) jobState {
+func newJobState(run *follow.Run, r quorum) jobState {
 	s := jobState{quorum: r, holdings: follow.Holdings(r.everyone), tracks: map[string]*series.Track{}}
 	s.series = run.Series(s.holdings)
 	for _, track := range s.series.Tracks {
@@ -65,20 +65,20 @@ func (s jobState) idleFor(h follow.Holding) time.Duration {
 	return min(diagnose.IdleFor(s.series, track), since(h, h.Card.ActiveAt))
 }
 
-// dataRested is how long ago any rank's processes last read or wrote in earnest.
-func (s jobState) dataRested() time.Duration {
-	rested := forever
+// sinceIO is how long ago any rank's processes last read or wrote much.
+func (s jobState) sinceIO() time.Duration {
+	sinceActivity := forever
 	for _, rank := range s.everyone {
-		rested = min(rested, rank.LastAt.Sub(rank.WroteAt))
+		sinceActivity = min(sinceActivity, rank.LastAt.Sub(rank.WroteAt))
 	}
-	return rested
+	return sinceActivity
 }
 
 func (s jobState) idle() trouble {
 	if len(s.holdings) == 0 {
 		return trouble{}
 	}
-	t := trouble{lasted: forever, rested: s.dataRested()}
+	t := trouble{lasted: forever, sinceActivity: s.sinceIO()}
 	t.finding = diagnose.Finding{
 		Kind: diagnose.IdleTail, Advice: "If the work is done, end the job.", Evidence: []diagnose.Evidence{},
 	}
@@ -134,7 +134,7 @@ func (s jobState) hang(job diagnose.Job, limits diagnose.Thresholds, signalled b
 	for _, rank := range s.everyone {
 		t.lasted = min(t.lasted, rank.LastAt.Sub(rank.WorkMarkedAt))
 	}
-	t.rested = min(t.rested, silent)
+	t.sinceActivity = min(t.sinceActivity, silent)
 	return t
 }
 
@@ -148,7 +148,7 @@ func (s jobState) spin(job diagnose.Job, limits diagnose.Thresholds, least diagn
 	for _, loss := range finding.Losses {
 		losses[loss.Track.UUID] = loss
 	}
-	t, ours := trouble{forever, s.dataRested(), finding, doubt}, false
+	t, ours := trouble{forever, s.sinceIO(), finding, doubt}, false
 	for _, h := range s.holdings {
 		stuck := s.idleFor(h)
 		if loss, found := losses[h.GPU.UUID]; found && stuck == 0 {
@@ -174,6 +174,6 @@ func spunFor(h follow.Holding, loss diagnose.Loss) time.Duration {
 	for ; from > 0 && loss.Seconds[from-1] > 0; from-- {
 		seconds += float64(loss.Seconds[from-1])
 	}
-	stirred := h.Card.LastAbove(stirring * loss.Track.Mean(series.Power, from, end))
-	return min(time.Duration(seconds*float64(time.Second)), since(h, max(stirred, h.Card.NotSpinningAt)))
+	activeAt := h.Card.LastAbove(activePowerRatio * loss.Track.Mean(series.Power, from, end))
+	return min(time.Duration(seconds*float64(time.Second)), since(h, max(activeAt, h.Card.NotSpinningAt)))
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// exitPatience also bounds the wait for ssh's stderr, which a ControlPersist master may keep open.
-	exitPatience   = 2 * time.Second
+	// exitTimeout also bounds the wait for ssh's stderr, which a ControlPersist master may keep open.
+	exitTimeout    = 2 * time.Second
 	longestLine    = 4096
 	statusNotFound = 127
 )
@@ -41,7 +41,7 @@ func (a sshAddress) Connect(ctx context.Context, options ConnectOptions) (Source
 	// SIGTERM lets ssh restore the terminal if it is asking for a password.
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	stderr := &lineWriter{emit: options.Relay}
-	command.Stderr, command.WaitDelay = stderr, exitPatience
+	command.Stderr, command.WaitDelay = stderr, exitTimeout
 	stdin, inErr := command.StdinPipe()
 	stdout, outErr := command.StdoutPipe()
 	if err := cmp.Or(inErr, outErr, command.Start()); err != nil {
@@ -53,7 +53,7 @@ func (a sshAddress) Connect(ctx context.Context, options ConnectOptions) (Source
 	s.stop = func() error {
 		defer kill()
 		defer stderr.flush()
-		defer time.AfterFunc(exitPatience, kill).Stop()
+		defer time.AfterFunc(exitTimeout, kill).Stop()
 		_ = stdin.Close()
 		return command.Wait()
 	}

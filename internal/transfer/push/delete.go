@@ -14,8 +14,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/transfer/remote"
 )
 
-// resumePatience is how long a silent journal stays. Its job may only be suspended, or its node's agent stopped.
-const resumePatience = 24 * time.Hour
+// resumeWindow is how long a silent journal stays. Its job may only be suspended, or its node's agent stopped.
+const resumeWindow = 24 * time.Hour
 
 // deleteOld deletes whole runs, so that no report here takes a part for the whole.
 func (s *pass) deleteOld(ctx context.Context, runs []runDir) {
@@ -26,7 +26,7 @@ func (s *pass) deleteOld(ctx context.Context, runs []runDir) {
 	s.tally.cutOff = now.Add(-age)
 	staysHere := func(file dataFile) bool {
 		if store.IsJournal(file.key) {
-			return now.Sub(file.info.ModTime()) < max(age, resumePatience)
+			return now.Sub(file.info.ModTime()) < max(age, resumeWindow)
 		}
 		return file.packed || age > 0 && now.Sub(file.info.ModTime()) < age
 	}

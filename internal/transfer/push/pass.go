@@ -64,8 +64,8 @@ func (p *Pusher) pass(ctx context.Context, plan plan) (Tally, error) {
 		s.warn("cursor", "cannot update the cursor, so a restart will send some files again: "+err.Error())
 	}
 	if plan.full && err == nil {
-		maps.DeleteFunc(p.troubles, func(about, _ string) bool { return !s.warned[about] })
-		clear(p.setbacks)
+		maps.DeleteFunc(p.lastWarnings, func(about, _ string) bool { return !s.warned[about] })
+		clear(p.failedPasses)
 	}
 	return s.tally, err
 }
@@ -79,7 +79,7 @@ func (s *pass) run(ctx context.Context) error {
 	s.tally.listing = time.Since(began)
 	// The newest go first, as the node may not last.
 	slices.SortFunc(runs, func(a, b runDir) int {
-		return cmp.Or(cmp.Compare(s.setbacks[a.key], s.setbacks[b.key]), b.modified.Compare(a.modified))
+		return cmp.Or(cmp.Compare(s.failedPasses[a.key], s.failedPasses[b.key]), b.modified.Compare(a.modified))
 	})
 	for _, run := range runs {
 		if s.goesOn(ctx) {
@@ -136,7 +136,7 @@ func (s *pass) request(ctx context.Context, key string, work func() error) {
 			s.mutex.Lock()
 			defer s.mutex.Unlock()
 			s.halted = cmp.Or(s.halted, err)
-			s.setbacks[path.Dir(key)]++
+			s.failedPasses[path.Dir(key)]++
 		default:
 			s.fail(key, err)
 		}
@@ -165,14 +165,14 @@ func (s *pass) fail(key string, err error) {
 func (s *pass) warn(about, message string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.troubles[about] != message {
+	if s.lastWarnings[about] != message {
 		s.options.Warn(message)
 	}
-	s.troubles[about], s.warned[about] = message, true
+	s.lastWarnings[about], s.warned[about] = message, true
 }
 
 func (s *pass) troubled(key string) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return s.troubles[key] != ""
+	return s.lastWarnings[key] != ""
 }

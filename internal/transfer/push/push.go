@@ -54,10 +54,10 @@ type Pusher struct {
 	destination Destination
 	options     Options
 	cursor      *cursor
-	// troubles holds the last warning about each path, so that it is given once.
-	troubles map[string]string
-	// setbacks counts the passes that each run has ended. Those runs go last, so that they cannot block the rest.
-	setbacks map[string]int
+	// lastWarnings holds the last warning about each path, so that it is given once.
+	lastWarnings map[string]string
+	// failedPasses counts the passes that each run has ended. Those runs go last, so that they cannot block the rest.
+	failedPasses map[string]int
 	// confirmed is set once the age has been confirmed, or has been seen to spare enough.
 	confirmed bool
 }
@@ -67,7 +67,7 @@ func New(destination Destination, options Options) *Pusher {
 	options.CursorDir = cmp.Or(options.CursorDir, options.Dir)
 	return &Pusher{
 		destination: destination, options: options, cursor: newCursor(options.CursorDir, options.Dir, destination.ID()),
-		troubles: map[string]string{}, setbacks: map[string]int{},
+		lastWarnings: map[string]string{}, failedPasses: map[string]int{},
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/transfer/remote"
 )
 
-// sealPatience is how long a journal that records its job's end may wait for its seal.
-const sealPatience = time.Minute
+// sealTimeout is how long a journal that records its job's end may wait for its seal.
+const sealTimeout = time.Minute
 
 // upload is one open file of the store.
 type upload struct {
@@ -45,7 +45,7 @@ func (s *pass) send(ctx context.Context, key string, recording *store.Recording,
 	u, modified := upload{s, key, file, info}, info.ModTime()
 	switch {
 	case scanned.Sealed:
-	case recording.Active() || recording.End != nil && time.Since(modified) < sealPatience:
+	case recording.Active() || recording.End != nil && time.Since(modified) < sealTimeout:
 		return u.sendPieces(ctx, scanned.WholeBytes())
 	case s.cursor.note(key).State == "": // so that it is removed there if it is sealed after all
 		s.cursor.record(note{Key: key, State: begun})

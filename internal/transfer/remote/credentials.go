@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	instancePatience = 10 * time.Second
-	noCredentials    = "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
+	instanceTimeout = 10 * time.Second
+	noCredentials   = "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
 		"or AWS_SHARED_CREDENTIALS_FILE, " +
 		"or pass --instance-credentials"
 )
@@ -81,8 +81,8 @@ func trimmedEnv(name string) string { return strings.TrimSpace(os.Getenv(name)) 
 
 // instanceCredentials come from a pod's web identity, a container's endpoint, or else the machine's metadata service.
 func instanceCredentials(known *secrets) (*credentials.Credentials, error) {
-	transport := newTransport(instancePatience)
-	provider := &credentials.IAM{Client: &http.Client{Transport: transport, Timeout: instancePatience}}
+	transport := newTransport(instanceTimeout)
+	provider := &credentials.IAM{Client: &http.Client{Transport: transport, Timeout: instanceTimeout}}
 	if os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "" {
 		provider.Endpoint = os.Getenv("AWS_ENDPOINT_URL_STS")
 	} else {

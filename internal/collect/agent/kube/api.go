@@ -21,7 +21,7 @@ import (
 
 const (
 	serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
-	answerPatience    = 15 * time.Second
+	answerTimeout     = 15 * time.Second
 	// The server is asked to end a watch after this long, so one that lasts much longer is dead.
 	watchLength  = 5 * time.Minute
 	longestRetry = 15 * time.Second
@@ -61,8 +61,8 @@ func NewAPI(options APIOptions, node string) (*API, error) {
 		return nil, errors.New("the API server's address must be a URL such as https://HOST:6443")
 	}
 	transport := &http.Transport{
-		ResponseHeaderTimeout: answerPatience, TLSHandshakeTimeout: answerPatience,
-		DialContext: (&net.Dialer{Timeout: answerPatience}).DialContext,
+		ResponseHeaderTimeout: answerTimeout, TLSHandshakeTimeout: answerTimeout,
+		DialContext: (&net.Dialer{Timeout: answerTimeout}).DialContext,
 	}
 	if options.CAFile != "" {
 		certificates, err := os.ReadFile(options.CAFile)
@@ -111,7 +111,7 @@ func (a *API) listAndWatch(ctx context.Context, tell func(PodNews)) error {
 		Items    []*Pod
 	}
 	// Version 0 is served from the API server's cache, which spares etcd a scan for each node.
-	err := a.get(ctx, url.Values{"resourceVersion": {"0"}}, 2*answerPatience, func(body *json.Decoder) error {
+	err := a.get(ctx, url.Values{"resourceVersion": {"0"}}, 2*answerTimeout, func(body *json.Decoder) error {
 		return body.Decode(&list)
 	})
 	if err != nil {
@@ -131,7 +131,7 @@ func (a *API) listAndWatch(ctx context.Context, tell func(PodNews)) error {
 			"watch": {"true"}, "resourceVersion": {version}, "allowWatchBookmarks": {"true"},
 			"timeoutSeconds": {fmt.Sprint(watchLength.Seconds())},
 		}
-		err := a.get(ctx, query, watchLength+answerPatience, func(body *json.Decoder) error {
+		err := a.get(ctx, query, watchLength+answerTimeout, func(body *json.Decoder) error {
 			return relay(body, &version, tell)
 		})
 		if errors.Is(err, errExpired) {
@@ -171,8 +171,8 @@ func relay(body *json.Decoder, version *string, tell func(PodNews)) error {
 	}
 }
 
-func (a *API) get(ctx context.Context, query url.Values, patience time.Duration, read func(*json.Decoder) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (a *API) get(ctx context.Context, query url.Values, timeout time.Duration, read func(*json.Decoder) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	query.Set("fieldSelector", "spec.nodeName="+a.node)
 	address := *a.pods

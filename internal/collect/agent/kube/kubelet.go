@@ -21,7 +21,7 @@ const (
 	DefaultSocket = "/var/lib/kubelet/pod-resources/kubelet.sock"
 
 	listPeriod   = time.Second
-	listPatience = 3 * time.Second
+	listTimeout  = 3 * time.Second
 	maxListBytes = 16 << 20
 	// warmUp is how long a kubelet that has restarted may leave out pods that still run.
 	warmUp = 15 * time.Second
@@ -89,7 +89,7 @@ func list(ctx context.Context, socket string) (claims []Claim, err error) {
 		return nil, err
 	}
 	defer func() { _ = connection.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, listPatience)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	askedAt := time.Now()
 	answer, err := podresources.NewPodResourcesListerClient(connection).List(ctx,

@@ -23,8 +23,8 @@ const ProbeArgument = "take-inventory"
 const (
 	// answerFD is not stdout, to which the driver may print.
 	answerFD = 3
-	// closingPatience is how long a probe that is no longer wanted gets to close the driver.
-	closingPatience = time.Second
+	// closingTimeout is how long a probe that is no longer wanted gets to close the driver.
+	closingTimeout = time.Second
 )
 
 type answer struct {
@@ -46,7 +46,7 @@ func Probe() error {
 	}()
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
-		time.Sleep(closingPatience)
+		time.Sleep(closingTimeout)
 		ended <- errors.New("the labeller has gone")
 	}()
 	return <-ended
@@ -57,7 +57,7 @@ type prober struct {
 	gone chan struct{} // closed when the last probe has ended
 }
 
-func (p *prober) ask(ctx context.Context, patience time.Duration) (gpu.Inventory, error) {
+func (p *prober) ask(ctx context.Context, timeout time.Duration) (gpu.Inventory, error) {
 	if p.gone != nil {
 		select {
 		case <-p.gone:
@@ -65,8 +65,8 @@ func (p *prober) ask(ctx context.Context, patience time.Duration) (gpu.Inventory
 			return gpu.Inventory{}, errors.New("the last query is still stuck in the GPU driver")
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience,
-		fmt.Errorf("the GPU driver did not answer within %s (see --timeout)", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
+		fmt.Errorf("the GPU driver did not answer within %s (see --timeout)", timeout))
 	defer cancel()
 	command, stdin, from, err := child.Start("gpuagent", ProbeArgument)
 	if err != nil {
@@ -86,7 +86,7 @@ func (p *prober) ask(ctx context.Context, patience time.Duration) (gpu.Inventory
 		_ = stdin.Close()
 		select {
 		case <-gone:
-		case <-time.After(2 * closingPatience):
+		case <-time.After(2 * closingTimeout):
 			_ = command.Process.Kill()
 		}
 		return gpu.Inventory{}, context.Cause(ctx)
