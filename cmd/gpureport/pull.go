@@ -4,22 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/progress"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/pull"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/remote"
 )
-
-const defaultTerminalWidth = 80
 
 func pullCommand() *cli.Command {
 	return &cli.Command{
@@ -106,27 +103,22 @@ func pullAll(c *cli.Context) error {
 }
 
 func pullOne(c *cli.Context, address pull.Address, label, dir string) error {
-	meter := &pull.Meter{Out: os.Stderr, Label: label}
-	if c.Bool("quiet") {
-		meter.Out = io.Discard
-	} else if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && os.Getenv("TERM") != "dumb" {
-		meter.Width = cmp.Or(width, defaultTerminalWidth)
-	}
+	terminal := progressLog(progress.StderrWidth(), c.Bool("quiet"))
 	source, err := address.Connect(c.Context, pull.ConnectOptions{
 		SSHCommand: cmp.Or(c.String("ssh"), os.Getenv("GPUWRAP_SSH")), SSHOptions: c.StringSlice("ssh-option"),
 		Timeout:             c.Duration("timeout"),
 		InstanceCredentials: c.Bool("instance-credentials"),
-		Relay:               func(line string) { meter.Aside(func() { cmdline.Tell(label, line) }) },
+		Relay:               func(line string) { terminal.Aside(func() { cmdline.Tell(label, line) }) },
 	})
 	if err != nil {
 		return err
 	}
-	tally, err := pull.Pull(c.Context, source, pull.Options{
-		Dir: dir, Restore: c.Bool("restore"), Progress: meter.Show,
-		Warn: func(message string) { meter.Aside(func() { warn(label + ": " + message) }) },
+	tally, err := pull.Pull(progress.On(c.Context, terminal), source, pull.Options{
+		Dir: dir, Restore: c.Bool("restore"), Label: label,
+		Warn: func(message string) { terminal.Aside(func() { warn(label + ": " + message) }) },
 	})
 	_ = source.Close() // how ssh ends says nothing about the files
-	meter.Aside(func() {
+	terminal.Aside(func() {
 		if !c.Bool("quiet") && (err == nil || tally.Wanted > 0) {
 			fmt.Printf("%s: %s\n", label, tally.Summary())
 		}

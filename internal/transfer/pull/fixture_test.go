@@ -90,7 +90,7 @@ func newStores(t *testing.T) *stores {
 func (s *stores) try() (Tally, error) {
 	s.source.read, s.warnings = 0, ""
 	return Pull(s.Context(), s.source,
-		Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { s.warnings += message + "\n" }})
+		Options{Dir: s.local, Warn: func(message string) { s.warnings += message + "\n" }})
 }
 
 func (s *stores) pull() Tally {

@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/progress"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -22,12 +24,12 @@ const (
 	parallelCopies   = 8
 )
 
-// Options configure Pull. The callbacks are called one at a time.
+// Options configure Pull. Warn is never called concurrently.
 type Options struct {
-	Dir      string // the local store
-	Restore  bool   // copy even what was deleted here by age
-	Warn     func(message string)
-	Progress func(Tally)
+	Dir     string // the local store
+	Restore bool   // copy even what was deleted here by age
+	Warn    func(message string)
+	Label   string // before the line of progress
 }
 
 // Tally is how far a pull has come.
@@ -51,15 +53,23 @@ type puller struct {
 	mutex   sync.Mutex
 	tally   Tally
 	runs    map[string]bool
+	// copyingSince is when the listing ended.
+	copyingSince time.Time
 }
 
 // Pull copies what the local store lacks, and changes nothing in the source.
 // It goes on after a file fails, and returns an error at the end.
 func Pull(ctx context.Context, source Source, options Options) (Tally, error) {
 	p := &puller{source: source, options: options, runs: map[string]bool{}}
+	task := progress.Watch(ctx, options.Label, p.status)
+	defer task.End()
 	files, err := p.list()
 	if err == nil {
-		err = p.copyAll(ctx, p.plan(files))
+		files = p.plan(files)
+		if len(files) > 0 {
+			task.Redraw()
+		}
+		err = p.copyAll(ctx, files)
 	}
 	if err == nil && p.tally.Failed > 0 {
 		err = fmt.Errorf("%s could not be copied", text.Plural(p.tally.Failed, "file"))
@@ -91,7 +101,10 @@ func (p *puller) plan(files []entry) (wanted []entry) {
 		}
 		wanted, bytes = append(wanted, file), bytes+max(0, file.Size()-have)
 	}
-	p.update(func(t *Tally) { t.Wanted, t.WantedBytes, t.UpToDate = len(wanted), bytes, len(files)-len(wanted) })
+	p.update(func(t *Tally) {
+		t.Wanted, t.WantedBytes, t.UpToDate = len(wanted), bytes, len(files)-len(wanted)
+		p.copyingSince = time.Now()
+	})
 	return wanted
 }
 
@@ -173,7 +186,6 @@ func (p *puller) update(change func(*Tally)) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	change(&p.tally)
-	p.options.Progress(p.tally)
 }
 
 func (p *puller) skip(name, reason string) {

@@ -155,7 +155,7 @@ func TestSharedStoreKeepsItsLiveJournal(t *testing.T) {
 	job := s.startJob()
 	job.advance(3)
 	tally, err := Pull(t.Context(), aheadSource{s.source},
-		Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { t.Error(message) }})
+		Options{Dir: s.local, Warn: func(message string) { t.Error(message) }})
 	if err != nil || tally.Wanted != 1 || tally.UpToDate != 1 {
 		t.Fatalf("%+v, %v", tally, err)
 	}
@@ -277,7 +277,7 @@ func TestPullsAtOnceCopyAFileOnce(t *testing.T) {
 	for range 8 {
 		group.Go(func() {
 			tally, err := Pull(t.Context(), s.source,
-				Options{Dir: s.local, Progress: func(Tally) {}, Warn: func(message string) { t.Error(message) }})
+				Options{Dir: s.local, Warn: func(message string) { t.Error(message) }})
 			copies.Add(int64(tally.Copied))
 			if err != nil {
 				t.Error(err)

@@ -16,18 +16,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/base/filelock"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-const (
-	lockRetry = 50 * time.Millisecond
-	// spareLines is how many outdated lines a small cursor may have before it is written afresh.
-	spareLines = 1000
-)
+// spareLines is how many outdated lines a small cursor may have before it is written afresh.
+const spareLines = 1000
 
 type objectState string
 
@@ -83,33 +81,31 @@ func newCursor(dir, storeDir, destination string) *cursor {
 
 // lock waits for any other push to end its pass, and learns what that did.
 func (c *cursor) lock(ctx context.Context) error {
-	for {
-		file, err := os.OpenFile(c.path, os.O_RDWR|os.O_APPEND|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
-		if err != nil {
-			return fmt.Errorf("cannot keep a cursor: %w; name a writable directory with --cursor-dir", err)
-		}
-		// Any other error is a file system with no locks.
-		busy := errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
-		info, statErr := file.Stat()
-		// The last holder may have replaced it between our open and our lock.
-		if now, err := os.Lstat(c.path); !busy && err == nil && statErr == nil && os.SameFile(info, now) {
-			if err := c.load(file, info); err != nil {
-				_ = file.Close()
-				return fmt.Errorf("cannot read the cursor %s: %w; remove it to send everything again", c.path, err)
-			}
-			c.file = file
-			return nil
-		}
-		_ = file.Close()
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(lockRetry):
-		}
+	file, _, err := filelock.Acquire(ctx, c.open, nil)
+	if err != nil {
+		return err
 	}
+	if err := c.load(file); err != nil {
+		_ = file.Close()
+		return fmt.Errorf("cannot read the cursor %s: %w; remove it to send everything again", c.path, err)
+	}
+	c.file = file
+	return nil
 }
 
-func (c *cursor) load(file *os.File, info fs.FileInfo) error {
+func (c *cursor) open() (*os.File, error) {
+	file, err := os.OpenFile(c.path, os.O_RDWR|os.O_APPEND|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot keep a cursor: %w; name a writable directory with --cursor-dir", err)
+	}
+	return file, nil
+}
+
+func (c *cursor) load(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
 	if !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
@@ -214,23 +210,15 @@ func (c *cursor) rewrite() error {
 			_ = json.NewEncoder(&data).Encode(n)
 		}
 	}
-	temp := c.path + ".tmp"
-	_ = os.Remove(temp)
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, writeErr := file.Write(data.Bytes())
-	syncErr := file.Sync()
-	info, statErr := file.Stat()
-	err = errors.Join(writeErr, syncErr, statErr, file.Close())
+	var written fs.FileInfo
+	err := atomicfile.Replace(c.path, func(file *os.File) (err error) {
+		_, writeErr := file.Write(data.Bytes())
+		syncErr := file.Sync()
+		written, err = file.Stat()
+		return errors.Join(writeErr, syncErr, err)
+	})
 	if err == nil {
-		err = os.Rename(temp, c.path)
+		c.seen = written
 	}
-	if err != nil {
-		_ = os.Remove(temp)
-		return err
-	}
-	c.seen = info
-	return nil
+	return err
 }

@@ -138,7 +138,7 @@ func pullInto(t rapid.TB, dir string, from *folder) {
 	must(t, err)
 	defer func() { _ = source.Close() }()
 	_, err = pull.Pull(context.Background(), source, pull.Options{
-		Dir: dir, Progress: func(pull.Tally) {}, Warn: func(message string) { t.Errorf("pull: %s", message) },
+		Dir: dir, Warn: func(message string) { t.Errorf("pull: %s", message) },
 	})
 	must(t, err)
 }
