@@ -58,9 +58,7 @@ func resolveExisting(path string) string {
 
 // Cautions lists what is wrong with the container, if this is one. forced is the user's --env.
 func (c Container) Cautions(s Surroundings, task record.Task, forced record.Orchestrator) (cautions []Caution) {
-	if inApptainer(s.Env) && task.JobID == "" && forced != record.Standalone {
-		cautions = append(cautions, c.lostVariables(s, task)...)
-	}
+	cautions = c.lostVariables(s, task, forced)
 	if inPod(s.Env) && !inApptainer(s.Env) && !c.isEnroot() {
 		return append(cautions, c.podCautions()...)
 	}
@@ -81,34 +79,36 @@ func (c Container) Cautions(s Surroundings, task record.Task, forced record.Orch
 	return cautions
 }
 
-func (c Container) lostVariables(s Surroundings, task record.Task) []Caution {
+// JobIsHidden reports whether a container may have dropped the variables by which a scheduler gave the task its GPUs.
+func JobIsHidden(s Surroundings, task record.Task, forced record.Orchestrator) bool {
+	cgroups, _ := os.ReadFile("/proc/self/cgroup")
+	return len(Container{Cgroups: string(cgroups)}.lostVariables(s, task, forced)) > 0
+}
+
+func (c Container) lostVariables(s Surroundings, task record.Task, forced record.Orchestrator) []Caution {
 	const (
-		effect = "each rank is a run of its own and may record others' GPUs"
+		effect = "each rank is a run of its own. Unless a variable picks GPUs, " +
+			"only those are recorded on which the job's processes are seen"
 		advice = "Put gpuwrap before apptainer, " +
 			"or pass each task's SLURM_* or FLUX_* variables and CUDA_VISIBLE_DEVICES " +
 			"with --env or as APPTAINERENV_NAME, which gpuwrap's apptainer/keep-job-env does."
 	)
+	if !inApptainer(s.Env) || task.JobID != "" || forced == record.Standalone {
+		return nil
+	}
 	if scheduler := c.launchedBy(s); scheduler != "" {
-		return []Caution{
-			{
-				Message: scheduler + "'s variables are missing in this container (--cleanenv or --containall?), so " +
-					effect, Advice: advice,
-			},
-		}
+		cause := scheduler + "'s variables are missing in this container (--cleanenv or --containall?), so "
+		return []Caution{{Message: cause + effect, Advice: advice}}
 	}
 	// In a PID namespace the scheduler may leave no trace, but a cleared environment shows.
-	cleared := s.Env.first("USER", "LOGNAME") == ""
-	if cleared && task.Launcher == "" &&
-		s.Env.first("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPUWRAP_RANK") == "" {
-		return []Caution{
-			{
-				Message: "this container has none of the host's variables (--cleanenv or --containall?), " +
-					"so under a scheduler " + effect,
-				Advice: advice + " With no scheduler, pass --env GPUWRAP_ENV=standalone.",
-			},
-		}
+	telling := s.Env.first("USER", "LOGNAME", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPUWRAP_RANK")
+	if telling != "" || task.Launcher != "" {
+		return nil
 	}
-	return nil
+	const cause = "this container has none of the host's variables (--cleanenv or --containall?), so under a scheduler "
+	return []Caution{
+		{Message: cause + effect, Advice: advice + " With no scheduler, pass --env GPUWRAP_ENV=standalone."},
+	}
 }
 
 // launchedBy names the scheduler that started this process, by signs that outlast its variables.

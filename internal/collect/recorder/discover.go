@@ -68,8 +68,10 @@ func (s *session) adopt(d discovery) (added bool) {
 		s.driverFailed(d.err)
 		return false
 	}
+	heldBack := s.candidates.holdBack(&d.chosen, s.now())
 	s.setChoice(d.chosen.Choice)
 	switch {
+	case heldBack: // the warning about the container says so
 	case len(d.chosen.Devices) == 0:
 		s.warnPerNode("no GPU", "no GPU is recorded: "+d.chosen.Reason)
 	case d.chosen.Problem != "":

@@ -53,17 +53,19 @@ type session struct {
 	jobMarks bool
 
 	hostReadAt record.Time
+	candidates *candidates // nil unless a container hides the job
 }
 
 func newSession(plan Plan, link *link, marksFile *os.File) *session {
 	settings, warnings := config.Load()
 	settings.AddLabels(plan.Labels)
 	surroundings := envdetect.Gather(plan.WrapperPID)
+	job := host.Job{PID: plan.JobPID, MarksPath: plan.MarksPath, Env: surroundings.Env}
 	s := &session{
 		plan: plan, link: link, settings: settings, env: surroundings.Env, troubles: make(chan store.Trouble, 16),
 		sampler: sampler.New(settings.Interval,
 			plan.Anchor.Now), sampled: map[string]bool{}, tree: host.NewTree(plan.JobPID),
-		owners: host.NewOwners(host.Job{PID: plan.JobPID, MarksPath: plan.MarksPath, Env: surroundings.Env}),
+		owners: host.NewOwners(job),
 	}
 	if plan.Hook == nil { // a hook is outside the job's cgroup
 		s.ending = host.WatchEnding("/")
@@ -81,6 +83,9 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 		} else {
 			s.warnAtStart(warnings, surroundings)
 		}
+	}
+	if envdetect.JobIsHidden(surroundings, s.facts.Task, record.Orchestrator(settings.Env)) {
+		s.candidates = &candidates{owners: host.NewOwners(job)}
 	}
 	s.facts.Mask()
 	s.link.send(message{Facts: &s.facts})
@@ -179,6 +184,7 @@ func (s *session) run(ended <-chan record.End) {
 }
 
 func (s *session) tick(last bool) {
+	s.adoptCandidates()
 	sample := s.sampler.Sample(last)
 	tick := sample.Tick
 	for _, notice := range sample.Notices {
