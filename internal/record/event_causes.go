@@ -42,6 +42,7 @@ const (
 	CauseOwnerLearned       Cause = "owner_learned"
 	CauseGuardIdle          Cause = "guard_idle"
 	CauseGuardHang          Cause = "guard_hang"
+	CauseGuardNoProgress    Cause = "guard_no_progress"
 	CauseGuardDoubt         Cause = "guard_doubt"
 	CauseGuardFault         Cause = "guard_fault"
 	CauseImportNote         Cause = "import_note"
@@ -122,8 +123,11 @@ var causes = []causeInfo{
 
 	{CauseGuardIdle, EventGuard, once,
 		"After `seconds` idle, the guard took the step `action`, or would have but for `dry_run`. " +
-			"`stop_at_s` is when it will stop the job", guardStep("idle", "idle")},
-	{CauseGuardHang, EventGuard, once, "Likewise, for a hang", guardStep("hung", "hang")},
+			"`stop_at_s` is when it will stop the job",
+		guardStep("the job's GPUs have been idle", "idle")},
+	{CauseGuardHang, EventGuard, once, "Likewise, for a hang", guardStep("the job's GPUs have been hung", "hang")},
+	{CauseGuardNoProgress, EventGuard, once, "Likewise, for marks of work that have stopped",
+		guardStep("the job has marked no work", "no-progress")},
 	{CauseGuardDoubt, EventGuard, once, "`seconds` that may be a hang or work: `detail`", guardDoubt},
 	{CauseGuardFault, EventGuard, once, "The guard cannot do its job: `detail`", detail},
 
@@ -168,7 +172,7 @@ const (
 
 func guardStep(state, trigger string) func(Event) string {
 	return func(e Event) string {
-		line := fmt.Sprintf("the job's GPUs have been %s for %s (--on-%s)", state, text.Duration(e.Seconds), trigger)
+		line := fmt.Sprintf("%s for %s (--on-%s)", state, text.Duration(e.Seconds), trigger)
 		signal := "SIG" + strings.ToUpper(e.Action)
 		switch {
 		case e.Action == ActionTerm && e.DryRun:

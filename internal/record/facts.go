@@ -3,7 +3,6 @@ package record
 import (
 	"maps"
 	"slices"
-	"syscall"
 	"time"
 )
 
@@ -163,40 +162,6 @@ const (
 	Imported  State = "imported"
 )
 
-// End is how the job ended. With no ExitCode, the wrapper itself was killed.
-type End struct {
-	At       Time   `json:"at"`
-	ExitCode *int   `json:"exit_code"` // 128+Signal after a signal
-	Signal   int    `json:"signal,omitempty"`
-	Reason   string `json:"reason,omitempty"` // empty unless there is evidence
-}
-
-// The reasons for which a job is stopped.
-const (
-	EndTimeLimit   = "time_limit"
-	EndPreempted   = "preempted"
-	EndOutOfMemory = "out_of_memory"
-	EndCancelled   = "cancelled"
-	EndEvicted     = "evicted"
-	EndDeleted     = "deleted"
-)
-
-// State tells a job that was stopped from outside from one that failed or crashed.
-func (e End) State() State {
-	crashes := []syscall.Signal{
-		syscall.SIGSEGV, syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL,
-		syscall.SIGTRAP, syscall.SIGSYS,
-	}
-	switch {
-	case e.ExitCode == nil, e.Signal != 0 && !slices.Contains(crashes, syscall.Signal(e.Signal)):
-		return Killed
-	case *e.ExitCode != 0:
-		return Failed
-	default:
-		return Completed
-	}
-}
-
 // Facts is what a recording knows besides its rows. A later copy replaces an earlier one.
 type Facts struct {
 	FormatVersion int    `json:"format_version"`
@@ -209,6 +174,7 @@ type Facts struct {
 	Labels    map[string]string `json:"labels,omitempty"`
 	IntervalS float64           `json:"interval_s"`
 	StartedAt Time              `json:"started_at"`
+	Stop      *Stop             `json:"stop,omitempty"`
 	End       *End              `json:"end,omitempty"`
 	Host      Host              `json:"host"`
 	Choice    Choice            `json:"choice"`

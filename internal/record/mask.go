@@ -35,6 +35,9 @@ func (f *Facts) Mask() {
 	f.Choice.Variables = maskMap(f.Choice.Variables, func(key, value string) (string, string) {
 		return key, MaskText(value)
 	})
+	if f.End != nil {
+		f.End = f.End.masked()
+	}
 	f.Events = slices.Clone(f.Events)
 	for i := range f.Events {
 		f.Events[i].mask()

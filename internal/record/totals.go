@@ -84,11 +84,12 @@ type GPUTotals struct {
 
 // Totals sums up a file's ticks, so that a listing need not read them.
 type Totals struct {
-	NextSeq int64       `json:"next_seq"`
-	LastAt  Time        `json:"last_at"`
-	GPUs    []GPUTotals `json:"gpus"` // by position in Facts.GPUs
-	Phases  []Phase     `json:"phases,omitempty"`
-	Marked  Marked      `json:"marked,omitempty"`
+	NextSeq  int64       `json:"next_seq"`
+	LastAt   Time        `json:"last_at"`
+	GPUs     []GPUTotals `json:"gpus"` // by position in Facts.GPUs
+	Phases   []Phase     `json:"phases,omitempty"`
+	Marked   Marked      `json:"marked,omitempty"`
+	Progress Progress    `json:"progress,omitempty"`
 }
 
 // AddTick takes in one tick.
@@ -102,6 +103,7 @@ func (t *Totals) AddTick(tick *Tick) {
 	}
 	t.Phases = AppendPhases(t.Phases, tick.Marks...)
 	t.Marked.AddTick(tick)
+	t.Progress.AddTick(tick)
 }
 
 // Add takes in the totals of the recording's next file.
@@ -116,6 +118,7 @@ func (t *Totals) Add(next Totals) {
 	}
 	t.Phases = AppendPhases(t.Phases, next.Phases...)
 	t.Marked.Add(next.Marked...)
+	t.Progress.Add(next.Progress...)
 }
 
 // AppendPhases appends marks, folding each that starts no new phase into the last.

@@ -27,6 +27,9 @@ func (f *File) cutAt(limit int64) (*File, error) {
 	})
 	isLater := func(span record.Span) bool { return span.From > cut.Totals.LastAt }
 	cut.Totals.Marked = slices.DeleteFunc(slices.Clone(f.Totals.Marked), isLater)
+	cut.Totals.Progress = slices.DeleteFunc(slices.Clone(f.Totals.Progress), func(span record.WorkSpan) bool {
+		return span.To > cut.Totals.LastAt
+	})
 	cut.Streams = partsBelow(f.Streams, limit)
 	return &cut, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/failure"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -28,7 +29,10 @@ type Job struct {
 	// OnlyHooks is set if the scheduler's hooks made every recording.
 	OnlyHooks bool
 	// Marked is when any rank made marks, on the series' clock.
-	Marked record.Marked
+	Marked   record.Marked
+	Progress Progress
+	// Failure is why the attempt did not complete, on the series' clock.
+	Failure *failure.Failure
 }
 
 // Finding is something wrong, and what to do about it.

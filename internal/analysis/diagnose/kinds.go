@@ -22,6 +22,9 @@ const (
 	Oversized      Kind = "oversized"
 	HardwareError  Kind = "hardware_error"
 	Incomplete     Kind = "incomplete"
+	Failed         Kind = "failed"
+	NoProgress     Kind = "no_progress"
+	Slowdown       Kind = "slowdown"
 )
 
 // rule finds one kind.
@@ -48,6 +51,9 @@ var rules = []rule{
 	{kind: Oversized, order: 80, run: (*diagnosis).oversized},
 	{kind: HardwareError, order: 110, run: (*diagnosis).hardwareErrors, noCost: true, grave: true},
 	{kind: Incomplete, order: 120, run: inOrder((*diagnosis).incomplete, (*diagnosis).stuckSensors), noCost: true},
+	{kind: Failed, order: 200, run: (*diagnosis).failed, grave: true},
+	{kind: NoProgress, order: 55, run: (*diagnosis).noProgress},
+	{kind: Slowdown, order: 85, run: (*diagnosis).slowdown},
 }
 
 var rulesInOrder = slices.SortedStableFunc(slices.Values(rules), func(a, b rule) int {
