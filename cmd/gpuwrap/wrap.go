@@ -12,6 +12,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/clock"
 	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/base/config"
+	"github.com/gpuwrap/gpuwrap/internal/collect/ending"
 	"github.com/gpuwrap/gpuwrap/internal/collect/recorder"
 	"github.com/gpuwrap/gpuwrap/internal/collect/supervise"
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -61,6 +62,11 @@ func wrapFlags() []cli.Flag {
 		&cli.StringFlag{
 			Name:        "on-hang",
 			Usage:       "`STEPS` for when the job hangs; after term, gpuwrap exits with 123 [$GPUWRAP_ON_HANG]",
+			DefaultText: "off",
+		},
+		&cli.StringFlag{
+			Name:        "on-no-progress",
+			Usage:       "`STEPS` for when the job's marks of work have stopped [$GPUWRAP_ON_NO_PROGRESS]",
 			DefaultText: "off",
 		},
 		&cli.BoolFlag{
@@ -119,7 +125,7 @@ func wrap(c *cli.Context, command []string) (*supervise.Status, error) {
 	if guard.Enabled() && !guard.DryRun || !known {
 		supervise.AdoptOrphans()
 	}
-	plan.Guard = guard
+	plan.Guard, plan.StderrSize = guard, ending.StderrSize()
 	collector := marks.NewCollector(mayChangeUser(command))
 	plan.Anchor, plan.MarksPath = clock.Start(), collector.Path
 	job, err := supervise.Start(marks.Variable + "=" + collector.Path)
@@ -129,6 +135,7 @@ func wrap(c *cli.Context, command []string) (*supervise.Status, error) {
 	}
 	plan.JobPID, plan.Job = job.PID, job
 	client := recorder.Launch(plan, overrides, collector.Log)
+	job.OnStopRequest(client.NoteStop)
 	go collector.Run()
 	status := job.Wait()
 	end := record.End{At: plan.Anchor.Now(), ExitCode: new(status.Code), Signal: int(status.Signal)}

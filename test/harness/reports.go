@@ -33,7 +33,12 @@ type Report struct {
 	Notes              []string          `json:"notes"`
 	GPUs               []GPU             `json:"gpus"`
 	IgnoredGPUs        []GPU             `json:"ignored_gpus"`
-	Attempts           []struct {
+	Failure            *Failure          `json:"failure"`
+	Verdict            struct {
+		EndReason string `json:"end_reason"`
+		Inferred  bool   `json:"end_reason_inferred"`
+	} `json:"verdict"`
+	Attempts []struct {
 		State     string  `json:"state"`
 		DurationS float64 `json:"duration_s"`
 	} `json:"attempts"`

@@ -2,6 +2,7 @@
 # Runs a private two-node Slurm in DIR until its stdin closes. Start it as root in new net, mount and PID namespaces.
 # usage: slurm-up.sh DIR CGROUP    CGROUP is a name for ConstrainDevices, or empty; DIR/extra.conf is added to slurm.conf
 # DIR/extra-gres.conf replaces gres.conf, and DIR/node-gres holds each node's Gres.
+# If DIR/constrain-memory exists, --mem is a limit.
 set -eu
 dir=$1 cgroup=$2
 mkdir -p "$dir"/{state,log,dev}
@@ -37,7 +38,18 @@ else
 	printf 'CgroupPlugin=cgroup/v2\nIgnoreSystemd=yes\nConstrainDevices=yes\n' >"$dir/cgroup.conf"
 fi
 
-node="NodeAddr=127.0.0.1 Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=1000 Gres=$(cat "$dir/node-gres")"
+resources=CR_Core
+if [ -e "$dir/constrain-memory" ]; then
+	resources=$'CR_Core_Memory\nDefMemPerNode=1000'
+	printf 'ConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n' >>"$dir/cgroup.conf"
+	if [ -d /sys/fs/cgroup/memory ]; then
+		own=/sys/fs/cgroup/memory$(sed -n 's/^[0-9]*:memory://p' /proc/self/cgroup)
+		mkdir -p "$own/$cgroup" "$dir/cgroup/memory"
+		mount --bind "$own/$cgroup" "$dir/cgroup/memory"
+	fi
+fi
+
+node="NodeAddr=127.0.0.1 Sockets=1 CoresPerSocket=8 ThreadsPerCore=1 RealMemory=64000 Gres=$(cat "$dir/node-gres")"
 cat - "$dir/extra.conf" >"$SLURM_CONF" <<CONF
 ClusterName=lab
 SlurmctldHost=localhost(127.0.0.1)
@@ -56,7 +68,7 @@ SlurmdParameters=config_overrides
 ProctrackType=proctrack/$tracker
 TaskPlugin=task/$tasks
 SelectType=select/cons_tres
-SelectTypeParameters=CR_Core
+SelectTypeParameters=$resources
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
 MpiDefault=none
 MailProg=/bin/true

@@ -19,6 +19,8 @@ const JobUser = "nobody"
 type SlurmOptions struct {
 	// ConstrainDevices also means proctrack/cgroup; without it the tracker is proctrack/linuxproc.
 	ConstrainDevices bool
+	// ConstrainMemory makes --mem a limit. It needs ConstrainDevices.
+	ConstrainMemory bool
 	// Gres is each node's Gres in slurm.conf, if not gpu:4.
 	Gres string
 	// Configure may prepare files before the daemons start, and returns lines for slurm.conf.
@@ -50,6 +52,9 @@ func StartSlurm(t *testing.T, scenario string, options SlurmOptions) *Slurm {
 		cgroup = filepath.Base(lab.Dir)
 		t.Cleanup(func() { removeCgroups(lab, cgroup) })
 	}
+	if options.ConstrainMemory {
+		lab.Write("slurm/constrain-memory", "")
+	}
 	init := lab.Command("unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child",
 		filepath.Join(Root(), "test/harness/slurm-up.sh"), dir, cgroup)
 	_, err := init.StdinPipe() // if the test dies, this closes and the cluster ends
@@ -71,9 +76,18 @@ func StartSlurm(t *testing.T, scenario string, options SlurmOptions) *Slurm {
 	return &Slurm{Lab: admin.As(JobUser), Admin: admin}
 }
 
+// ownMemoryCgroup is the path of this process's under cgroup v1. A cluster's is below it, and so within its limit.
+func ownMemoryCgroup() string {
+	groups, _ := os.ReadFile("/proc/self/cgroup")
+	_, rest, _ := strings.Cut(string(groups), ":memory:")
+	path, _, _ := strings.Cut(rest, "\n")
+	return path
+}
+
 func removeCgroups(lab *Lab, name string) {
-	for _, controller := range []string{"devices", "freezer"} {
-		if path := filepath.Join("/sys/fs/cgroup", controller, name); exec.Command("test", "-d", path).Run() == nil {
+	for _, controller := range []string{"devices", "freezer", "memory" + ownMemoryCgroup()} {
+		path := filepath.Join("/sys/fs/cgroup", controller, name)
+		if exec.Command("test", "-d", path).Run() == nil {
 			lab.Await("the cluster's cgroups to empty", func() bool {
 				return exec.Command("find", path, "-depth", "-type", "d", "-delete").Run() == nil
 			})

@@ -42,7 +42,7 @@ type Settings struct {
 
 // Names lists the settings. Each is a key in the site's file, and with Variable a variable.
 var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir", "gpm",
-	"on_idle", "on_hang", "guard_dry_run", "guard_grace", "notify"}
+	"on_idle", "on_hang", "on_no_progress", "guard_dry_run", "guard_grace", "notify"}
 
 // Variable is a setting's name in the environment.
 func Variable(name string) string { return "GPUWRAP_" + strings.ToUpper(name) }
@@ -92,6 +92,8 @@ func (s *Settings) Set(name, value string) error {
 		return setSteps(&s.Guard.OnIdle, value)
 	case "on_hang":
 		return setSteps(&s.Guard.OnHang, value)
+	case "on_no_progress":
+		return setSteps(&s.Guard.OnNoProgress, value)
 	case "guard_dry_run":
 		dryRun, err := strconv.ParseBool(value)
 		s.Guard.DryRun = dryRun || err != nil

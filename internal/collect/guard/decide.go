@@ -56,11 +56,11 @@ type decision struct {
 
 // decider judges a launch from the store.
 type decider struct {
-	self       *record.Facts
-	period     time.Duration
-	limits     diagnose.Thresholds
-	run        *follow.Run
-	idle, hang escalation
+	self                   *record.Facts
+	period                 time.Duration
+	limits                 diagnose.Thresholds
+	run                    *follow.Run
+	idle, hang, noProgress escalation
 	// doubted has a warning for each step against a hang, for trouble that may be work.
 	doubted escalation
 	// pausedAt is when the job was last seen suspended, which is no idleness of its own.
@@ -86,6 +86,10 @@ func newDecider(
 		},
 		hang: escalation{
 			trigger: "hang", cause: record.CauseGuardHang, reason: record.EndGuardHang, steps: asked.OnHang,
+		},
+		noProgress: escalation{
+			trigger: "no_progress", cause: record.CauseGuardNoProgress, reason: record.EndGuardNoProgress,
+			steps: asked.OnNoProgress,
 		},
 		doubted: escalation{trigger: "hang", cause: record.CauseGuardDoubt, steps: asWarnings(asked.OnHang)},
 		run: follow.Follow(follow.Options{
@@ -124,6 +128,7 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 	}
 	candidates := []decision{
 		{escalation: &d.hang, trouble: hang}, {escalation: &d.idle, trouble: s.idle()},
+		{escalation: &d.noProgress, trouble: s.noProgress(d.noProgress.signalled)},
 		{escalation: &d.doubted, trouble: doubted},
 	}
 	for _, candidate := range candidates {

@@ -27,6 +27,7 @@ const (
 	// A recorder that lasted this long starts the count afresh.
 	healthySpell = time.Hour
 	maxRemarks   = 64
+	maxStops     = 4
 )
 
 // Client is the supervisor's side: it keeps a recorder running, and prints what that has to say.
@@ -39,6 +40,7 @@ type Client struct {
 	end         record.End // valid once ended is closed
 	lastRemarks []string   // likewise
 	ended       chan struct{}
+	stops       chan record.Stop
 	pid         atomic.Int64
 	running     atomic.Bool
 	summary     atomic.Value // string
@@ -55,10 +57,35 @@ func Launch(plan Plan, overrides []string, marks *os.File) *Client {
 		plan: plan, env: append(overrides, recorderEnv(os.Environ())...), marks: marks, said: map[string]bool{},
 		orders: orderExecutor{job: plan.Job, policy: plan.Guard, seen: map[string]bool{}},
 		ended:  make(chan struct{}), remarks: make(chan string, maxRemarks), finished: make(chan struct{}),
+		stops: make(chan record.Stop, maxStops),
 	}
 	go c.keepRunning()
 	go c.print()
 	return c
+}
+
+// NoteStop passes on that the job was asked to end. It never blocks.
+func (c *Client) NoteStop(signal unix.Signal) {
+	if len(c.stops) < cap(c.stops) {
+		c.stops <- record.Stop{At: c.plan.Anchor.Now(), Signal: int(signal)}
+	}
+}
+
+// sendNews returns when the job has ended, or the recorder has gone.
+func (c *Client) sendNews(encoder *json.Encoder, gone <-chan struct{}) {
+	for {
+		select {
+		case stop := <-c.stops:
+			_ = encoder.Encode(news{Stop: &stop})
+		case <-c.ended:
+			if len(c.stops) == 0 {
+				_ = encoder.Encode(news{End: &c.end})
+				return
+			}
+		case <-gone:
+			return
+		}
+	}
 }
 
 // Finish tells the recorder how the job ended, and waits for it until a deadline. It returns the PID to reap.
@@ -180,11 +207,7 @@ func (c *Client) runOnce() (done bool, err error) {
 	go func() {
 		encoder := json.NewEncoder(link)
 		_ = encoder.Encode(plan) // a failure shows as the end of its messages
-		select {
-		case <-c.ended:
-			_ = encoder.Encode(c.end)
-		case <-gone:
-		}
+		c.sendNews(encoder, gone)
 	}()
 	for decoder := json.NewDecoder(link); ; {
 		var m message

@@ -32,7 +32,7 @@ func (s *session) startGuard() <-chan record.Event {
 	case s.plan.Hook != nil || s.facts.End != nil:
 		return nil
 	case !policy.Enabled() && policy.Notify != "" && !s.settings.Quiet:
-		return off("--notify does nothing without --on-idle or --on-hang, such as --on-hang 10m:warn")
+		return off("--notify does nothing without --on-idle, --on-hang or --on-no-progress, such as --on-hang 10m:warn")
 	case !policy.Enabled():
 		return nil
 	case s.facts.NodeCount != 1 && envdetect.ReachWarning(s.facts.Task, s.env, s.plan.Command) != "":

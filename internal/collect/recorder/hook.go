@@ -57,7 +57,8 @@ func (s *session) summarizeJob() {
 	var sums record.Sums
 	gpus := 0
 	runDir := filepath.Join(s.settings.Dir, store.SafeName(s.facts.User), store.SafeName(s.facts.RunID))
-	for _, r := range store.Scan([]string{runDir}, time.Now()).Recordings {
+	recordings := store.Scan([]string{runDir}, time.Now()).Recordings
+	for _, r := range recordings {
 		if r.Attempt == s.facts.Attempt && r.EndedAt() >= s.facts.StartedAt {
 			gpus += len(r.GPUs)
 			for _, totals := range r.Totals.GPUs {
@@ -65,9 +66,17 @@ func (s *session) summarizeJob() {
 			}
 		}
 	}
-	if gpus > 0 {
-		s.link.say(summaryTopic,
-			fmt.Sprintf("gpuwrap: %s; %s", describeSums(gpus, s.facts.End.At.Sub(s.facts.StartedAt), sums),
-				text.ShellJoin("gpureport", "show", cmp.Or(s.facts.JobID, s.facts.RunID))))
+	if gpus == 0 {
+		return
 	}
+	failed, whose := "", "the"
+	if f := s.failureAmong(recordings); f != nil {
+		failed = f.Summary
+	}
+	if gpus > len(s.facts.GPUs) {
+		whose = s.facts.Node + "'s"
+	}
+	figures := describeSums(gpus, s.facts.End.At.Sub(s.facts.StartedAt), sums)
+	command := text.ShellJoin("gpureport", "show", cmp.Or(s.facts.JobID, s.facts.RunID))
+	s.sayLast(figures+"; "+command, failed, s.mainWaste(whose))
 }

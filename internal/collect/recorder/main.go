@@ -35,15 +35,8 @@ func Main() error {
 			return err
 		}
 	}
-	ended := make(chan record.End, 1)
-	go func() {
-		var end record.End
-		if decoder.Decode(&end) != nil { // the supervisor was killed
-			end = record.End{At: plan.Anchor.Now()}
-			marks.Remove(plan.MarksPath)
-		}
-		ended <- end
-	}()
+	ended, stops := make(chan record.End, 1), make(chan record.Stop, maxStops)
+	go func() { ended <- readNews(decoder, plan, stops) }()
 	var marksFile *os.File
 	if plan.HasMarks {
 		marksFile = os.NewFile(marksFD, "marks")
@@ -54,7 +47,7 @@ func Main() error {
 	finished, jobEnd := make(chan struct{}), make(chan record.End, 1)
 	go func() {
 		defer close(finished)
-		newSession(plan, link, marksFile).run(jobEnd)
+		newSession(plan, link, marksFile).run(jobEnd, stops)
 	}()
 	end := <-ended
 	jobEnd <- end
@@ -72,6 +65,23 @@ func Main() error {
 		}
 	}
 	return nil
+}
+
+// readNews passes on the requests to stop, and returns the job's end.
+func readNews(decoder *json.Decoder, plan Plan, stops chan<- record.Stop) record.End {
+	for {
+		var next news
+		switch {
+		case decoder.Decode(&next) != nil: // the supervisor was killed
+			end := record.End{At: plan.Anchor.Now()}
+			marks.Remove(plan.MarksPath)
+			return end
+		case next.End != nil:
+			return *next.End
+		case next.Stop != nil && len(stops) < cap(stops):
+			stops <- *next.Stop
+		}
+	}
 }
 
 // ignoreSignals lets the recorder outlast signals that a scheduler sends to every process. Go keeps those it needs.

@@ -59,10 +59,10 @@ func (c *Client) execute(order guard.Order) {
 
 // isLastStep reports whether no other signal follows the order's. Only then may it kill a job that has no handler.
 func (o *orderExecutor) isLastStep(order guard.Order) bool {
-	steps := o.policy.OnIdle
-	if order.Reason == record.EndGuardHang {
-		steps = o.policy.OnHang
-	}
+	steps := map[string][]policy.Step{
+		record.EndGuardIdle: o.policy.OnIdle, record.EndGuardHang: o.policy.OnHang,
+		record.EndGuardNoProgress: o.policy.OnNoProgress,
+	}[order.Reason]
 	for _, step := range slices.Backward(steps) {
 		if step.Action != policy.Warn {
 			return step.Action.Signal() == order.Signal

@@ -23,13 +23,14 @@ const (
 
 // The budget after the job's end. The wrapper promises to return within 3 s.
 const (
-	driverPatience = time.Second             // for a driver that has not yet answered
-	recorderLimit  = 2300 * time.Millisecond // the recorder gives up
-	wrapperLimit   = 2500 * time.Millisecond // the supervisor gives up on it
-	orphanLimit    = 800 * time.Millisecond  // the recorder gives up, if the supervisor was killed
+	driverPatience   = time.Second             // for a driver that has not yet answered
+	evidencePatience = 1200 * time.Millisecond // for the job's output and its scheduler
+	recorderLimit    = 2300 * time.Millisecond // the recorder gives up
+	wrapperLimit     = 2500 * time.Millisecond // the supervisor gives up on it
+	orphanLimit      = 800 * time.Millisecond  // the recorder gives up, if the supervisor was killed
 )
 
-// Plan is the supervisor's first message. Later ones are a record.End.
+// Plan is the supervisor's first message. Later ones are news.
 type Plan struct {
 	RecordingID string
 	Anchor      clock.Anchor
@@ -39,6 +40,7 @@ type Plan struct {
 	JobPID      int
 	MarksPath   string
 	HasMarks    bool
+	StderrSize  int64         // before the job began
 	Hook        *HookPlan     // nil in a wrapper
 	Job         Job           `json:"-"` // nil in a hook, which has no guard
 	Guard       policy.Policy `json:"-"`
@@ -48,6 +50,12 @@ type Plan struct {
 	Position    *store.Position
 	NoDriver    bool
 	Quarantined map[int]Quarantine // by the card's index
+}
+
+// news goes from the supervisor to the recorder, with one field set. The end comes last.
+type news struct {
+	Stop *record.Stop `json:",omitempty"`
+	End  *record.End  `json:",omitempty"`
 }
 
 // message goes from the recorder to the supervisor, with one field set.

@@ -104,26 +104,39 @@ func (s *session) reportOutcome(outcome store.Outcome) {
 	}
 }
 
-// summarize speaks for the first rank only.
+// summarize speaks for the first rank, and for another only if it failed by itself.
 func (s *session) summarize(outcome store.Outcome) {
 	if s.plan.Hook != nil {
 		s.summarizeJob()
 		return
 	}
-	if s.settings.Quiet || s.facts.TaskRank != 0 || outcome.Lost != nil ||
-		len(s.facts.GPUs) == 0 && s.facts.WorldSize < 2 {
+	if s.settings.Quiet || outcome.Lost != nil || len(s.facts.GPUs) == 0 && s.facts.WorldSize < 2 {
 		return
 	}
-	var lines []string
+	if s.facts.TaskRank != 0 {
+		s.sayLast(s.failureLine())
+		return
+	}
+	figures, whose := "", "the"
 	if s.plan.Facts == nil && len(s.totals.GPUs) > 0 { // a restarted recorder saw only a part
-		lines = append(lines, s.figures())
+		figures = s.figures()
+	}
+	if s.facts.WorldSize > 1 {
+		whose = "rank 0's"
 	}
 	command := []string{"gpureport", "show", s.facts.RunID}
 	if outcome.Spool != "" || !s.settings.IsDefaultDir() {
 		command = append(command, "--dir", cmp.Or(outcome.Spool, s.settings.Dir))
 	}
-	lines = append(lines, "report: "+text.ShellJoin(command...))
-	s.link.say(summaryTopic, "gpuwrap: "+strings.Join(lines, "\ngpuwrap: "))
+	s.sayLast(s.failureLine(), s.mainWaste(whose), figures, "report: "+text.ShellJoin(command...))
+}
+
+// sayLast leaves out the lines that are empty.
+func (s *session) sayLast(lines ...string) {
+	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+	if len(lines) > 0 {
+		s.link.say(summaryTopic, "gpuwrap: "+strings.Join(lines, "\ngpuwrap: "))
+	}
 }
 
 func (s *session) figures() string {

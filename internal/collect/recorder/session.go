@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/base/config"
 	"github.com/gpuwrap/gpuwrap/internal/base/version"
+	"github.com/gpuwrap/gpuwrap/internal/collect/ending"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -47,7 +48,9 @@ type session struct {
 	sampled  map[string]bool
 	tree     *host.Tree
 	owners   *host.Owners
-	ending   host.Ending
+	ending   *ending.Watcher // nil in a hook
+	answers  chan func()     // from the scheduler, to be run by the session
+	history  history
 	marks    *marks.Reader
 	newMarks []record.Phase // since the last tick
 	jobMarks bool
@@ -67,9 +70,6 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 			plan.Anchor.Now), sampled: map[string]bool{}, tree: host.NewTree(plan.JobPID),
 		owners: host.NewOwners(job),
 	}
-	if plan.Hook == nil { // a hook is outside the job's cgroup
-		s.ending = host.WatchEnding("/")
-	}
 	if marksFile != nil {
 		s.marks = marks.NewReader(marksFile, plan.Anchor)
 	}
@@ -88,6 +88,7 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 		s.candidates = &candidates{owners: host.NewOwners(job)}
 	}
 	s.facts.Mask()
+	s.watchEnding()
 	s.link.send(message{Facts: &s.facts})
 	s.writer = store.NewWriter(s.facts.Clone(), s.writerOptions())
 	s.changed = false
@@ -130,7 +131,7 @@ func (s *session) writerOptions() store.WriterOptions {
 
 func (s *session) now() record.Time { return s.plan.Anchor.Now() }
 
-func (s *session) run(ended <-chan record.End) {
+func (s *session) run(ended <-chan record.End, stops <-chan record.Stop) {
 	discoveries := make(chan discovery, 1)
 	s.answered = s.plan.NoDriver
 	if !s.answered {
@@ -174,8 +175,12 @@ func (s *session) run(ended <-chan record.End) {
 			s.noteTrouble(trouble)
 		case event := <-guardEvents:
 			s.addEvent(event)
+		case stop := <-stops:
+			s.noteStop(stop)
+		case answer := <-s.answers:
+			answer()
 		case end := <-ended:
-			s.finish(end, discoveries)
+			s.finish(end, stops, discoveries)
 			return
 		}
 		s.storeFacts()
@@ -192,11 +197,15 @@ func (s *session) tick(last bool) {
 	}
 	s.changed = s.owners.Annotate(tick, s.facts.GPUs) || s.changed
 	s.readHost(tick)
+	if s.ending != nil && !last {
+		s.ending.Tick(s.tree, tick.At)
+	}
 	s.readMarks(tick.At, last)
 	tick.Marks, s.newMarks = s.newMarks, nil
 	for i := range tick.Rows {
 		s.totals.GPU(tick.Rows[i].GPU).AddRow(&tick.Rows[i])
 	}
+	s.remember(tick)
 	s.storeFacts()
 	s.writer.Append(tick)
 }
@@ -233,12 +242,9 @@ func (s *session) addEvent(event record.Event) {
 	s.changed = s.facts.AddEvent(event) || s.changed
 }
 
-func (s *session) finish(end record.End, discoveries <-chan discovery) {
+func (s *session) finish(end record.End, stops <-chan record.Stop, discoveries <-chan discovery) {
 	s.writer.Hurry()
-	// Stored at once, in case there is no time for more.
-	end.Reason = cmp.Or(end.Reason, s.ending.Reason(s.facts.Task, end))
-	s.facts.End, s.changed = &end, true
-	s.storeFacts()
+	awaitEvidence := s.noteEnd(end, stops)
 	if !s.answered && end.ExitCode != nil {
 		select {
 		case d := <-discoveries:
@@ -251,6 +257,7 @@ func (s *session) finish(end record.End, discoveries <-chan discovery) {
 		s.tick(false) // even the shortest job gets a first and a last sample
 	}
 	s.tick(true)
+	awaitEvidence()
 	s.noteTroubles()
 	s.storeFacts()
 	outcome := s.awaitOutcome()

@@ -1,17 +1,14 @@
 package slurmhook
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/gpuwrap/gpuwrap/internal/collect/slurmctl"
 )
 
 // controllerPatience keeps a busy controller from holding up a recording or an Epilog.
@@ -23,21 +20,7 @@ type controller struct {
 }
 
 func (c controller) run(patience time.Duration, program string, args ...string) (string, error) {
-	dirs := []string{c.bin, "/usr/bin", "/usr/local/bin", "/opt/slurm/bin"}
-	at := slices.IndexFunc(dirs, func(dir string) bool {
-		_, err := os.Stat(filepath.Join(dir, program))
-		return dir != "" && err == nil
-	})
-	if at < 0 {
-		return "", fmt.Errorf("%s was not found; set hook_slurm_bin", program)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	output, err := exec.CommandContext(ctx, filepath.Join(dirs[at], program), args...).Output()
-	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%s: %w: %s", program, err, strings.TrimSpace(string(failure.Stderr)))
-	}
-	return string(output), err
+	return slurmctl.Run([]string{c.bin}, patience, program, args...)
 }
 
 // describe gives squeue's fields for the job, or none if it has left the queue. Only the last may hold a "|".

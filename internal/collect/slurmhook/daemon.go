@@ -18,8 +18,10 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/base/clock"
 	"github.com/gpuwrap/gpuwrap/internal/base/config"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/collect/agent/hpcjobs"
 	"github.com/gpuwrap/gpuwrap/internal/collect/recorder"
+	"github.com/gpuwrap/gpuwrap/internal/collect/slurmctl"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
@@ -68,20 +70,19 @@ func Daemon(warn func(string)) error {
 
 	end, epilog := awaitEnd(listener, slurm, settings.Hook.CheckPeriod)
 	end.At = anchor.Now()
-	var final jobRecord
+	var final slurmctl.Job
 	if epilog == nil {
 		hpcjobs.Withdraw(hpcjobs.DefaultDir, j.name())
 	} else {
 		defer func() { _ = epilog.Close() }()
 		// One node's word settles the run's state, which spares the controller a question from each.
 		if j.isFirstNode() && end.ExitCode != nil {
-			final = slurm.show()
-			end = final.correct(end, j.env["SLURM_JOB_RESTART_COUNT"])
+			end, final = j.explain(end, slurm)
 		}
 	}
 	client.Finish(end)
 	if summary := client.Summary(); summary != "" && final["StdOut"] != "" {
-		return j.appendAsOwner(final["StdOut"], summary)
+		return j.appendAsOwner(final["StdOut"], text.PrintableLines(summary))
 	}
 	return nil
 }

@@ -7,10 +7,11 @@ import (
 	"os/exec"
 	"os/user"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/collect/ending"
+	"github.com/gpuwrap/gpuwrap/internal/collect/slurmctl"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -39,51 +40,35 @@ func setStatus(end *record.End, status string) bool {
 	return true
 }
 
-// jobRecord is what "scontrol show job" says.
-type jobRecord map[string]string
-
-func (c controller) show() jobRecord {
-	output, _ := c.run(controllerPatience, "scontrol", "show", "job", c.job)
-	return parseJobRecord(output, c.job)
-}
-
-// parseJobRecord reads only the lines that hold no user's text, and StdOut, which has a line to itself.
-func parseJobRecord(output, job string) jobRecord {
-	fields := jobRecord{}
-	for block := range strings.SplitSeq(output, "\n\n") { // an array's id shows all its elements
-		if !strings.HasPrefix(block, "JobId="+job+" ") {
-			continue
-		}
-		for line := range strings.Lines(block) {
-			switch key, rest, _ := strings.Cut(strings.TrimSpace(line), "="); key {
-			case "StdOut":
-				fields[key] = rest
-			case "JobState", "Requeue", "PreemptEligibleTime", "PreemptTime":
-				for _, field := range strings.Fields(line) {
-					name, value, _ := strings.Cut(field, "=")
-					fields[name] = value
-				}
-			}
-		}
+// explain asks the controller how the job ended, and reads the end of its stderr.
+func (j job) explain(end record.End, slurm controller) (record.End, slurmctl.Job) {
+	shown := slurmctl.Show([]string{slurm.bin}, controllerPatience, j.id)
+	tail, _ := j.runAsOwner(`[ -f "$1" ] && exec tail -c "$2" < "$1"`, shown["StdErr"], strconv.Itoa(ending.TailBytes))
+	if len(tail) >= ending.TailBytes {
+		tail = ending.WholeLines(tail)
 	}
-	return fields
+	attempt, err := strconv.Atoi(j.env["SLURM_JOB_RESTART_COUNT"])
+	if err != nil {
+		attempt, _ = strconv.Atoi(shown["Restarts"])
+	}
+	end = correct(end, shown, attempt, ending.SlurmNotice(tail, "JOB "+j.id))
+	if end.State() != record.Completed {
+		ending.AddOutput(&end, tail)
+	}
+	return end, shown
 }
 
 // correct mends the Epilog's status, which is 0 for a job that Slurm itself stopped.
-func (r jobRecord) correct(end record.End, attempt string) record.End {
-	if restarts := r["Restarts"]; restarts != "" && attempt != "" && restarts != attempt {
-		return record.End{At: end.At} // requeued, and its status is gone already
+func correct(end record.End, shown slurmctl.Job, attempt int, notice string) record.End {
+	end.Reason = shown.StopReason(attempt, notice)
+	if shown.WasRequeued(attempt) {
+		return record.End{At: end.At, Reason: end.Reason} // its status is gone already
 	}
 	if *end.ExitCode == 0 {
-		setStatus(&end, r["ExitCode"])
-	}
-	switch preempted := r["PreemptTime"]; {
-	case r["Reason"] == "TimeLimit":
-		end.Reason = record.EndTimeLimit
-	case r["Reason"] == "OutOfMemory":
-		end.Reason = record.EndOutOfMemory
-	case preempted != "" && preempted != "None":
-		end.Reason = record.EndPreempted
+		setStatus(&end, shown["ExitCode"])
+		if end.Reason == "" && end.Signal == int(syscall.SIGTERM) {
+			end.Reason = record.EndCancelled
+		}
 	}
 	if end.Reason != "" && *end.ExitCode == 0 {
 		end.ExitCode = nil // it was stopped, however well it took that
@@ -91,12 +76,20 @@ func (r jobRecord) correct(end record.End, attempt string) record.End {
 	return end
 }
 
-// appendAsOwner adds a line to the job's output. The path is the user's to choose, so it is opened with their rights.
-func (j job) appendAsOwner(path, line string) error {
+// appendAsOwner adds some lines to the job's output.
+func (j job) appendAsOwner(path, lines string) error {
+	if _, err := j.runAsOwner(`[ ! -f "$1" ] || printf '%s\n' "$2" >> "$1"`, path, lines); err != nil {
+		return fmt.Errorf("cannot add the summary to %s: %w", path, err)
+	}
+	return nil
+}
+
+// runAsOwner is for the job's files. Their paths are the user's to choose, so they are opened with the user's rights.
+func (j job) runAsOwner(script string, args ...string) (stdout string, err error) {
 	uid, uidErr := strconv.ParseUint(j.env["SLURM_JOB_UID"], 10, 32)
 	gid, gidErr := strconv.ParseUint(j.env["SLURM_JOB_GID"], 10, 32)
 	if err := errors.Join(uidErr, gidErr); err != nil {
-		return fmt.Errorf("cannot tell the job's owner: %w", err)
+		return "", fmt.Errorf("cannot tell the job's owner: %w", err)
 	}
 	owner := &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	if account, err := user.LookupId(j.env["SLURM_JOB_UID"]); err == nil {
@@ -109,11 +102,22 @@ func (j job) appendAsOwner(path, line string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	command := exec.CommandContext(ctx, "/bin/sh", "-c",
-		`[ ! -f "$1" ] || printf '%s\n' "$2" >> "$1"`, "sh", path, line)
-	command.Env, command.SysProcAttr = []string{}, &syscall.SysProcAttr{Credential: owner}
-	if err := command.Run(); err != nil {
-		return fmt.Errorf("cannot add the summary to %s: %w", path, err)
+	command := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", script, "sh"}, args...)...)
+	command.Env, command.SysProcAttr = []string{"PATH=/usr/bin:/bin"}, &syscall.SysProcAttr{Credential: owner}
+	// A process that a file server holds may outlast its KILL, so nothing waits for it.
+	type result struct {
+		stdout []byte
+		err    error
 	}
-	return nil
+	done := make(chan result, 1)
+	go func() {
+		stdout, err := command.Output()
+		done <- result{stdout, err}
+	}()
+	select {
+	case r := <-done:
+		return string(r.stdout), r.err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/gpuwrap/gpuwrap/internal/collect/slurmctl"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -16,15 +17,18 @@ func shown(reason, restarts, status string) string {
 }
 
 func TestHowAJobEnded(t *testing.T) {
-	for _, c := range []struct{ variable, shown, want string }{
-		{"SLURM_JOB_EXIT_CODE=768", "", "failed 3 "},
-		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "0", "0:0"), "completed 0 "},
-		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "0", "0:15"), "killed 143 "},
-		{"SLURM_JOB_EXIT_CODE2=0:0", shown("TimeLimit", "0", "0:0"), "killed unknown time_limit"},
-		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "1", "0:0"), "killed unknown "},
+	for _, c := range []struct{ variable, shown, notice, want string }{
+		{"SLURM_JOB_EXIT_CODE=768", "", "", "failed 3 "},
+		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "0", "0:0"), "", "completed 0 "},
+		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "0", "0:15"), "", "killed 143 cancelled"},
+		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "0", "0:0"), "cancelled", "killed unknown cancelled"},
+		{"SLURM_JOB_EXIT_CODE2=0:0", shown("TimeLimit", "0", "0:0"), "", "killed unknown time_limit"},
+		{"SLURM_JOB_EXIT_CODE2=0:0", shown("NodeDown", "0", "0:0"), "", "killed unknown node_failure"},
+		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "1", "0:0"), "", "killed unknown requeued"},
+		{"SLURM_JOB_EXIT_CODE2=0:0", shown("None", "1", "0:0"), "preempted", "killed unknown preempted"},
 	} {
-		end, code := parseJobRecord(c.shown, "7").correct(*endOf(envdetect.ParseEnv([]string{c.variable})), "0"),
-			"unknown"
+		end := correct(*endOf(envdetect.ParseEnv([]string{c.variable})), slurmctl.ParseJob(c.shown, "7"), 0, c.notice)
+		code := "unknown"
 		if end.ExitCode != nil {
 			code = fmt.Sprint(*end.ExitCode)
 		}
@@ -37,8 +41,8 @@ func TestHowAJobEnded(t *testing.T) {
 func FuzzJobRecord(f *testing.F) {
 	f.Add(shown("None", "0", "0:15"))
 	f.Fuzz(func(t *testing.T, output string) {
-		if end := parseJobRecord(output, "7").correct(record.End{ExitCode: new(0)}, "0"); end.ExitCode != nil &&
-			(*end.ExitCode < 0 || *end.ExitCode > 255) {
+		end := correct(record.End{ExitCode: new(0)}, slurmctl.ParseJob(output, "7"), 0, "")
+		if end.ExitCode != nil && (*end.ExitCode < 0 || *end.ExitCode > 255) {
 			t.Errorf("exit code %d", *end.ExitCode)
 		}
 	})

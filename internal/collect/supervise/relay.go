@@ -14,11 +14,15 @@ const (
 	siQueue = -1
 )
 
+// stopRequests are the signals by which a user or a scheduler ends a job. Flux sends ALRM at the time limit.
+var stopRequests = []unix.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGALRM}
+
 // relay forwards the signals that reached the wrapper but not the job, and passes up those that the job sent.
 type relay struct {
 	job            int      // 0 once it has ended
 	variables      []string // which only the job's processes have
 	beforeContinue func()
+	onStopRequest  func(unix.Signal)
 	inner, outer   witness
 	pending        []pendingSignal // in order of arrival
 	stopForwarded  time.Time
@@ -41,8 +45,13 @@ func (r *relay) forgetWitness(pid int) {
 
 func (r *relay) collect(signals int) {
 	readSightings(signals, func(s receivedSignal) {
-		if !r.isOurOwn(s) {
-			r.pending = append(r.pending, pendingSignal{receivedSignal: s, at: time.Now(), origin: r.originOf(s)})
+		if r.isOurOwn(s) {
+			return
+		}
+		from := r.originOf(s)
+		r.pending = append(r.pending, pendingSignal{receivedSignal: s, at: time.Now(), origin: from})
+		if from == outsider && r.onStopRequest != nil && slices.Contains(stopRequests, s.signal) {
+			r.onStopRequest(s.signal)
 		}
 	})
 	r.inner.collect()

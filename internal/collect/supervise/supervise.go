@@ -57,6 +57,9 @@ func Start(variables ...string) (*Job, error) {
 	return j, nil
 }
 
+// OnStopRequest has Wait call a function, which must not block, for each signal from outside that asks the job to end.
+func (j *Job) OnStopRequest(note func(unix.Signal)) { j.relay.onStopRequest = note }
+
 // Cancel ends the parked job and the witnesses, when the job is not to run after all.
 func Cancel() {
 	if job, inner, outer, err := prepared(); err == nil {

@@ -68,29 +68,3 @@ func TestATreeFollowsProcessesAndNotThreads(t *testing.T) {
 		}
 	}
 }
-
-func TestWhyAJobEnded(t *testing.T) {
-	root := t.TempDir()
-	write := func(name, contents string) {
-		path := filepath.Join(root, name)
-		if os.MkdirAll(filepath.Dir(path), 0o755) != nil || os.WriteFile(path, []byte(contents), 0o644) != nil {
-			t.Fatal("cannot write", name)
-		}
-	}
-	write("proc/self/cgroup", "0::/job\n")
-	write("sys/fs/cgroup/job/memory.events", "oom 9\noom_kill 2\n")
-	ending, killed := WatchEnding(root), record.End{At: 100e6, ExitCode: new(137), Signal: 9}
-	for want, got := range map[string]string{
-		"": ending.Reason(record.Task{JobEndsAt: 900e6},
-			killed) + ending.Reason(record.Task{JobEndsAt: 90e6}, record.End{At: 100e6, ExitCode: new(0)}),
-		record.EndTimeLimit: ending.Reason(record.Task{JobEndsAt: 90e6}, killed),
-	} {
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-	write("sys/fs/cgroup/job/memory.events", "oom 9\noom_kill 3\n")
-	if got := ending.Reason(record.Task{}, killed); got != record.EndOutOfMemory {
-		t.Errorf("after an OOM kill: %q", got)
-	}
-}

@@ -48,19 +48,21 @@ type Step struct {
 
 // Policy is what the user asked for. The zero value is off.
 type Policy struct {
-	OnIdle, OnHang []Step
-	DryRun         bool
-	Grace          time.Duration
-	Notify         string
+	OnIdle, OnHang, OnNoProgress []Step
+	DryRun                       bool
+	Grace                        time.Duration
+	Notify                       string
 }
 
 // Enabled reports whether there is any step.
-func (p Policy) Enabled() bool { return len(p.OnIdle)+len(p.OnHang) > 0 }
+func (p Policy) Enabled() bool { return len(p.steps()) > 0 }
+
+func (p Policy) steps() []Step { return slices.Concat(p.OnIdle, p.OnHang, p.OnNoProgress) }
 
 // Period is the time between decisions.
 func (p Policy) Period() time.Duration {
 	period := longestPeriod
-	for _, step := range slices.Concat(p.OnIdle, p.OnHang) {
+	for _, step := range p.steps() {
 		period = min(period, step.After/5)
 	}
 	return max(period, ShortestPeriod)
@@ -69,7 +71,7 @@ func (p Policy) Period() time.Duration {
 // Window is long enough to hold the work before a hang, and a few of the job's usual pauses.
 func (p Policy) Window() time.Duration {
 	window := time.Hour
-	for _, step := range slices.Concat(p.OnIdle, p.OnHang) {
+	for _, step := range p.steps() {
 		window = max(window, 3*step.After)
 	}
 	return window
