@@ -55,15 +55,16 @@ type Run struct {
 	Summary
 	query.Activity
 	query.Host
-	Verdict     Verdict   `json:"verdict" table:"-"`
-	Steady      *Steady   `json:"steady" table:"-"`
-	Attempts    []Attempt `json:"attempts" table:"-"`
-	GPUs        []GPU     `json:"gpus" table:"-"`
-	IgnoredGPUs []GPU     `json:"ignored_gpus" table:"-"`
-	Phases      []Phase   `json:"phases" table:"-"`
-	Events      []Event   `json:"events" table:"-"`
-	Notes       []string  `json:"notes" table:"-"`
-	Findings    []Finding `json:"findings" table:"-"`
+	HostUse     query.HostUse `json:"host" table:"-"`
+	Verdict     Verdict       `json:"verdict" table:"-"`
+	Steady      *Steady       `json:"steady" table:"-"`
+	Attempts    []Attempt     `json:"attempts" table:"-"`
+	GPUs        []GPU         `json:"gpus" table:"-"`
+	IgnoredGPUs []GPU         `json:"ignored_gpus" table:"-"`
+	Phases      []Phase       `json:"phases" table:"-"`
+	Events      []Event       `json:"events" table:"-"`
+	Notes       []string      `json:"notes" table:"-"`
+	Findings    []Finding     `json:"findings" table:"-"`
 }
 
 // Attempt is one try of a job that was requeued or restarted.

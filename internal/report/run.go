@@ -25,6 +25,9 @@ func (r *Reader) Run(run *runs.Run, buckets int, limits diagnose.Thresholds) (*R
 	if err != nil {
 		return nil, err
 	}
+	if err := r.AddHosts(all); err != nil {
+		return nil, err
+	}
 	result.Findings = []Finding{}
 	result.Steady, err = r.steady(all[0], result.judge(run, all[0], limits))
 	if buckets > 0 {
@@ -72,9 +75,13 @@ func (r *Reader) describe(run *runs.Run, times []runs.PhaseTime) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	hostUse, err := r.HostUse()
+	if err != nil {
+		return nil, err
+	}
 	l := newRunFigures(0, run, figures)
 	result := &Run{
-		Activity: l.of(query.OfRun, "").Activity, Host: hosts[l.part(query.OfRun, "")],
+		Activity: l.of(query.OfRun, "").Activity, Host: hosts[l.part(query.OfRun, "")], HostUse: hostUse,
 		GPUs: l.gpus(), IgnoredGPUs: l.ignoredGPUs(), Events: events(run), Phases: l.phases(times),
 	}
 	result.Summary, result.Attempts = l.summary()

@@ -36,8 +36,15 @@ func (r *Reader) UseStreamViews(wanted func(*record.Stream) bool) (err error) {
 }
 
 func (r *Reader) hosts() (map[query.Part]query.Host, error) {
-	if err := r.UseStream(record.HostStream); err != nil {
+	if err := r.sumHosts(true); err != nil {
 		return nil, err
 	}
 	return r.Hosts()
+}
+
+func (r *Reader) sumHosts(inSamples bool) error {
+	if err := r.UseStream(record.HostStream); err != nil {
+		return err
+	}
+	return r.SumHosts(inSamples)
 }

@@ -84,7 +84,14 @@ func (r *Reader) Series(selected []*runs.Run) ([][]*series.Series, error) {
 	if err := r.Select(selected, runs.NeedRows); err != nil {
 		return nil, err
 	}
-	return r.ScanSeries(query.Fine, false)
+	all, err := r.ScanSeries(query.Fine, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.sumHosts(false); err != nil {
+		return nil, err
+	}
+	return all, r.AddHosts(all)
 }
 
 func (r *Reader) appendUsage(rows []UsageRow, selected []*runs.Run, limits diagnose.Thresholds) ([]UsageRow, error) {

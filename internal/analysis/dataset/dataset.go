@@ -34,7 +34,8 @@ type Run struct{ Attempts []Attempt }
 
 // Attempt is one try at a run.
 type Attempt struct {
-	Span record.Span
+	Number int
+	Span   record.Span
 	// Elapsed is the length of the attempts before it.
 	Elapsed time.Duration
 	// Holdings are in the order of the nodes' own GPUs.

@@ -89,24 +89,3 @@ func (db *DB) FiguresIn(ranges []Buckets) (Figures, error) {
 	}
 	return figures[0], nil
 }
-
-// Host is what a recording's processes used besides GPUs. A run's is the mean of its recordings', and their peak.
-type Host struct {
-	CPUPct     *float64 `json:"job_cpu_pct"`
-	RSSPeakMiB *float64 `json:"job_rss_peak_mib"`
-	ReadMBps   *float64 `json:"job_read_mbps"`
-	WriteMBps  *float64 `json:"job_write_mbps"`
-}
-
-// Hosts has the levels OfRun and OfRecording. Load the host stream first.
-func (db *DB) Hosts() (map[Part]Host, error) {
-	rows, err := collect[struct {
-		Part
-		Host
-	}](db, statement("hosts", ""))
-	hosts := make(map[Part]Host, len(rows))
-	for _, row := range rows {
-		hosts[row.Part] = row.Host
-	}
-	return hosts, err
-}

@@ -55,8 +55,10 @@ func (r *resolver) addRun(run *Run) {
 	if r.need == NeedRows {
 		holdings := holdingsOf(shares, firstShare)
 		for _, attempt := range run.Attempts() {
-			resolved.Attempts = append(resolved.Attempts,
-				dataset.Attempt{Span: attempt.Span, Elapsed: attempt.Elapsed, Holdings: holdings[attempt.Number]})
+			resolved.Attempts = append(resolved.Attempts, dataset.Attempt{
+				Number: attempt.Number, Span: attempt.Span, Elapsed: attempt.Elapsed,
+				Holdings: holdings[attempt.Number],
+			})
 		}
 	}
 	r.Runs = append(r.Runs, resolved)

@@ -19,6 +19,8 @@ type Series struct {
 	// Interval is the time between readings. Step is never shorter.
 	Interval time.Duration
 	Tracks   []*Track
+	// Hosts are the recordings that have a host stream. Only a report's series has them.
+	Hosts []*Host
 	// Detail, if there is one, has a few of the GPUs over a part of the time, in finer buckets.
 	Detail *Series
 }
