@@ -19,14 +19,14 @@ import (
 
 func compareCommand() *cli.Command {
 	flags := slices.Concat(reportFlags(
-		&cli.StringFlag{
+		&cli.StringSliceFlag{
 			Name:  "by",
-			Usage: "compare groups of repeats, by `KEY`: orchestrator, name, card, element, user, label:KEY and more",
+			Usage: "compare groups of repeats, by `KEY[,KEY]`: orchestrator, name, card, element, label:KEY and more",
 		},
-		&cli.StringFlag{Name: "baseline", Usage: "the `GROUP` or run id to compare against", DefaultText: "the first"},
+		&cli.StringFlag{Name: "baseline", Usage: "the `GROUP` or run to compare against", DefaultText: "the first"},
 		&cli.BoolFlag{Name: "steady", Usage: "leave out start-up and the idle tail", DisableDefaultText: true},
 		&cli.StringSliceFlag{Name: "fail-if", Usage: "exit with 1 on a `CONDITION` such as 'energy_j>+5%'; repeatable"},
-		siteFlag()), filterFlags())
+		allFlag(), siteFlag()), filterFlags())
 	for _, flag := range flags {
 		if format, ok := flag.(*cli.StringFlag); ok && format.Name == "format" {
 			format.Usage = "text, json, csv or markdown"
@@ -82,13 +82,11 @@ func compareOutput(c *cli.Context) (render.Output, error) {
 
 func compareOptions(c *cli.Context) (options report.CompareOptions, err error) {
 	options = report.CompareOptions{Baseline: c.String("baseline"), Steady: c.Bool("steady")}
-	if c.IsSet("by") {
-		options.By, err = report.ParseGrouping(c.String("by"))
-		if err != nil {
-			return options, cmdline.Usagef("--by %q: %w", c.String("by"), err)
-		} else if options.By == report.ByNode {
-			return options, cmdline.Usagef("--by node: a run may have many nodes; use gpureport fleet --by node")
-		}
+	options.By, err = groupingOf(c, "")
+	if err != nil {
+		return options, err
+	} else if slices.Contains(options.By.Parts(), report.ByNode) {
+		return options, cmdline.Usagef("--by node: a run may have many nodes; use gpureport fleet --by node")
 	}
 	for _, condition := range c.StringSlice("fail-if") {
 		limit, err := report.ParseLimit(condition)
@@ -106,7 +104,7 @@ func comparedRuns(c *cli.Context, catalog *runs.Catalog) (picked []*runs.Run, er
 	if err != nil {
 		return nil, err
 	}
-	filtered := slices.ContainsFunc(filterFlags(), func(flag cli.Flag) bool { return c.IsSet(flag.Names()[0]) })
+	filtered := hasFilters(c)
 	if c.NArg() == 0 && (filtered || c.IsSet("by")) {
 		picked = selectRuns(c, catalog, filter)
 	}

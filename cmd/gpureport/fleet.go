@@ -18,9 +18,9 @@ import (
 
 func fleetFlags() []cli.Flag {
 	return slices.Concat([]cli.Flag{
-		&cli.StringFlag{
-			Name: "by", Value: "user",
-			Usage: "group by `KEY`: user, account, partition, namespace, node, orchestrator, card, label:KEY and more",
+		&cli.StringSliceFlag{
+			Name: "by", DefaultText: "user",
+			Usage: "group by `KEY[,KEY]`: user, account, partition, namespace, node, card, label:KEY and more",
 		},
 		&cli.StringSliceFlag{
 			Name: "rate", Usage: "the price of a GPU-hour, as `[MODEL=]PRICE`: H100=2.50; repeatable", KeepSpace: true,
@@ -73,6 +73,18 @@ func entriesForFleet(catalog *runs.Catalog, options report.FleetOptions) []*runs
 	return all
 }
 
+// groupingOf reads --by.
+func groupingOf(c *cli.Context, unset report.Grouping) (report.Grouping, error) {
+	if !c.IsSet("by") {
+		return unset, nil
+	}
+	by, err := report.ParseGrouping(c.StringSlice("by")...)
+	if err != nil {
+		return "", cmdline.Usagef("--by: %w", err)
+	}
+	return by, nil
+}
+
 func fleetOptions(c *cli.Context) (options report.FleetOptions, err error) {
 	options = report.FleetOptions{Site: loadSite(c), Now: time.Now()}
 	options.Filter, err = filterOf(c)
@@ -82,9 +94,9 @@ func fleetOptions(c *cli.Context) (options report.FleetOptions, err error) {
 	if until := options.Filter.Until; !until.IsZero() && !options.Filter.Since.Before(until) {
 		return options, cmdline.Usagef("--since %q is not before --until %q", c.String("since"), c.String("until"))
 	}
-	options.By, err = report.ParseGrouping(c.String("by"))
+	options.By, err = groupingOf(c, "user")
 	if err != nil {
-		return options, cmdline.Usagef("--by %q: %w", c.String("by"), err)
+		return options, err
 	}
 	for _, rate := range c.StringSlice("rate") {
 		model, price, named := strings.Cut(rate, "=")

@@ -16,7 +16,7 @@ import (
 func htmlCommand() *cli.Command {
 	shared := fleetFlags()
 	for _, flag := range shared {
-		if by, ok := flag.(*cli.StringFlag); ok && by.Name == "by" {
+		if by, ok := flag.(*cli.StringSliceFlag); ok && by.Name == "by" {
 			by.DefaultText = "user, with --fleet"
 		}
 	}
@@ -29,7 +29,7 @@ func htmlCommand() *cli.Command {
 		Flags: append([]cli.Flag{dirFlag(), outputFlag(), siteFlag(),
 			&cli.BoolFlag{Name: "fleet", Usage: "report on all runs that pass the filters", DisableDefaultText: true},
 			&cli.StringFlag{
-				Name: "baseline", Usage: "the `GROUP` or run id to compare against", DefaultText: "the first",
+				Name: "baseline", Usage: "the `GROUP` or run to compare against", DefaultText: "the first",
 			},
 			&cli.BoolFlag{
 				Name: "steady", Usage: "compare without start-up and the idle tail", DisableDefaultText: true,
@@ -42,11 +42,10 @@ func writeHTML(c *cli.Context) error {
 	if (path == "" || path == "-") && render.For(os.Stdout, render.Text).Terminal {
 		return cmdline.Usagef("HTML is not for a terminal; give -o FILE")
 	}
-	filtered := slices.ContainsFunc(filterFlags(), func(flag cli.Flag) bool { return c.IsSet(flag.Names()[0]) })
 	build, foreign := runPage, []string{"baseline", "steady", "rate", "co2", "sacct"}
 	if c.Bool("fleet") {
 		build, foreign = fleetPage, foreign[:2]
-	} else if c.NArg() > 1 || filtered || c.IsSet("by") {
+	} else if c.NArg() > 1 || hasFilters(c) || c.IsSet("by") {
 		build, foreign = comparisonPage, foreign[2:]
 	}
 	switch at := slices.IndexFunc(foreign, c.IsSet); {

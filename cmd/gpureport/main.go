@@ -30,7 +30,34 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	app := newApp()
-	os.Exit(conclude(ctx, app.RunContext(ctx, cmdline.FlagsFirst(app, os.Args))))
+	err := app.RunContext(ctx, cmdline.FlagsFirst(app, withShow(app, os.Args)))
+	os.Exit(conclude(ctx, suggestCommand(app, err)))
+}
+
+// withShow makes "gpureport RUN" mean "gpureport show RUN".
+func withShow(app *cli.App, args []string) []string {
+	first := cmdline.FirstOperand(app, args)
+	if first == "" || first == "help" || first == "h" || app.Command(first) != nil {
+		return args
+	}
+	app.Metadata[impliedShow] = first
+	return slices.Insert(slices.Clone(args), 1, "show")
+}
+
+// impliedShow is the key in the app's metadata of a RUN that was given with no command.
+const impliedShow = "implied show"
+
+// suggestCommand explains a first word that is no run, and nearly a command.
+func suggestCommand(app *cli.App, err error) error {
+	word, implied := app.Metadata[impliedShow].(string)
+	near := cmdline.Nearest(word, cmdline.CommandNames(app))
+	lookup, unknown := errors.AsType[*runs.LookupError](err)
+	_, empty := errors.AsType[*runs.EmptyError](err)
+	_, usage := errors.AsType[cmdline.UsageError](err)
+	if implied && near != "" && (unknown && !lookup.Ambiguous || empty || usage) {
+		return cmdline.Usagef("unknown command %q; did you mean %s?", word, near)
+	}
+	return err
 }
 
 func conclude(ctx context.Context, err error) (status int) {
@@ -70,7 +97,7 @@ func newApp() *cli.App {
 	return cmdline.Prepare(&cli.App{
 		Name:      "gpureport",
 		Usage:     "report on the runs that gpuwrap recorded",
-		UsageText: "gpureport                    the latest run\ngpureport COMMAND [RUN] [FLAGS]",
+		UsageText: "gpureport [RUN]              that run, or the latest\ngpureport COMMAND [RUN] [FLAGS]",
 		Description: "RUN is a run id, a name, a job id, an array element such as 4711_7, or a log file.\n" +
 			"Reports only read the store, and work on running and killed jobs too.",
 		Flags: runFlags(),
@@ -91,15 +118,6 @@ func newApp() *cli.App {
 		Metadata: map[string]any{
 			"choices": cmdline.Choices{"format": "text json csv", "state": "running killed failed completed imported"},
 		},
-		Action: func(c *cli.Context) error {
-			if c.NArg() == 0 {
-				return show(c)
-			}
-			if near := cmdline.Nearest(c.Args().First(), cmdline.CommandNames(c.App)); near != "" {
-				return cmdline.Usagef("unknown command %q; did you mean %s?", c.Args().First(), near)
-			}
-			return cmdline.Usagef("unknown command %q. For a run, use: gpureport show RUN (see gpureport --help)",
-				c.Args().First())
-		},
+		Action: show,
 	})
 }

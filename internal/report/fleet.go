@@ -33,15 +33,22 @@ const maxWorstRuns = 10
 // A picked run that has no current usage in the summaries must have been read: see runs.Catalog.Refresh.
 func (r *Reader) Fleet(all []*runs.Entry, options FleetOptions) (*Fleet, error) {
 	all = runs.Filter{Since: options.Filter.Since, Until: options.Filter.Until}.Pick(all)
-	picked := options.Filter.Pick(all)
+	return r.fleetOf(all, options.Filter.Pick(all), options, maxWorstRuns)
+}
+
+// fleetOf takes the picked runs in the order that they have in all.
+func (r *Reader) fleetOf(all, picked []*runs.Entry, options FleetOptions, worstRuns int) (*Fleet, error) {
 	if err := r.loadUsage(all, picked, options.Site.Thresholds); err != nil {
 		return nil, err
 	}
 	period := periodOf(picked, options)
 	question := query.FleetQuestion{
-		Bins: binsOf(period, options.Now.Location()), RateOf: options.Site.Rates.For, WorstRuns: maxWorstRuns,
+		Bins: binsOf(period, options.Now.Location()), RateOf: options.Site.Rates.For, WorstRuns: worstRuns,
 	}
-	question.By, question.Label, _ = strings.Cut(string(options.By), ":")
+	for _, part := range options.By.Parts() {
+		name, label, _ := strings.Cut(string(part), ":")
+		question.By = append(question.By, query.GroupKey{Name: name, Label: label})
+	}
 	answer, err := r.DB.Fleet(question)
 	if err != nil {
 		return nil, err
@@ -120,7 +127,11 @@ func (f *Fleet) take(
 			f.Total = usage
 			f.addNotes(total, answer.Unpriced, config)
 		case query.OfGroup:
-			f.Groups = append(f.Groups, FleetGroup{total.Key, usage})
+			group := FleetGroup{Key: joinKeys(total.Keys), Keys: map[Grouping]*string{}, FleetUsage: usage}
+			for i, part := range Grouping(f.By).Parts() {
+				group.Keys[part] = total.Keys[i]
+			}
+			f.Groups = append(f.Groups, group)
 		case query.OfBin:
 			f.Trend[total.Number].FleetUsage = usage
 		default:
@@ -145,6 +156,8 @@ func fleetUsage(t query.FleetTotal, config site.Config) FleetUsage {
 		RunCount: t.RunCount, GPUSeconds: t.HeldS, MeasuredGPUSeconds: t.MeasuredS, GPUUtilPct: t.GPUUtilPct,
 		LostGPUSeconds: t.LostS, LostByKind: map[diagnose.Kind]float64{}, EnergyJ: t.EnergyJ,
 		Cost: t.Cost, LostCost: t.LostCost, UnpricedGPUSeconds: t.UnpricedS,
+		FailedRunCount: t.FailedRuns, FailedGPUSeconds: t.FailedS,
+		KilledRunCount: t.KilledRuns, KilledGPUSeconds: t.KilledS,
 	}
 	for kind, seconds := range t.LostByKind {
 		u.LostByKind[diagnose.Kind(kind)] = seconds

@@ -37,11 +37,18 @@ type FleetUsage struct {
 	LostCost           *float64 `json:"lost_cost"`
 	UnpricedGPUSeconds float64  `json:"unpriced_gpu_seconds"`
 	CO2Kg              *float64 `json:"co2_kg"`
+	// These are all the time of the runs that ended so, whether or not a finding counts it as lost.
+	FailedRunCount   int     `json:"failed_run_count"`
+	FailedGPUSeconds float64 `json:"failed_gpu_seconds"`
+	KilledRunCount   int     `json:"killed_run_count"`
+	KilledGPUSeconds float64 `json:"killed_gpu_seconds"`
 }
 
 // FleetGroup is the time with one value of what the report is by. A nil key has the runs with no such value.
 type FleetGroup struct {
 	Key *string `json:"key"`
+	// Keys has each value by its name in --by. Key joins them, if there are several.
+	Keys map[Grouping]*string `json:"keys" table:"-"`
 	FleetUsage
 }
 

@@ -2,12 +2,13 @@ package report
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
-// Grouping is a value of --by.
+// Grouping is a value of --by: one key, or several with commas between them.
 type Grouping string
 
 // ByNode divides a run among its nodes. Every other grouping keeps a run whole.
@@ -26,19 +27,59 @@ var groupKeys = map[Grouping]func(*Summary) *string{
 	"element":      func(s *Summary) *string { return s.ArrayTaskID },
 }
 
-// ParseGrouping reads --by.
-func ParseGrouping(text string) (Grouping, error) {
-	by := Grouping(text)
-	if key, isLabel := strings.CutPrefix(text, "label:"); isLabel && key != "" || by == ByNode || groupKeys[by] != nil {
-		return by, nil
+// NoValue stands for a key that a run does not have.
+const NoValue = "(none)"
+
+// ParseGrouping reads each use of --by.
+func ParseGrouping(texts ...string) (Grouping, error) {
+	var parts []string
+	for part := range strings.SplitSeq(strings.Join(texts, ","), ",") {
+		name, key, hasKey := strings.Cut(strings.TrimSpace(part), ":")
+		name = strings.ToLower(name)
+		switch {
+		case name == "label" && key != "":
+			name += ":" + key
+		case hasKey, Grouping(name) != ByNode && groupKeys[Grouping(name)] == nil:
+			return "", fmt.Errorf("cannot group by %q; want one or more of user, account, partition, namespace, "+
+				"cluster, orchestrator, name, card, array, element, node and label:KEY", part)
+		}
+		if !slices.Contains(parts, name) {
+			parts = append(parts, name)
+		}
 	}
-	return "",
-		errors.New("want user, account, partition, namespace, cluster, orchestrator, name, card, array, element, " +
-			"node or label:KEY")
+	return Grouping(strings.Join(parts, ",")), nil
+}
+
+// Parts has a grouping for each key.
+func (by Grouping) Parts() (parts []Grouping) {
+	for part := range strings.SplitSeq(string(by), ",") {
+		parts = append(parts, Grouping(part))
+	}
+	return parts
+}
+
+// joinKeys names a group. It is nil if no key has a value.
+func joinKeys(values []*string) *string {
+	texts, known := make([]string, len(values)), false
+	for i, value := range values {
+		texts[i], known = *cmp.Or(value, new(NoValue)), known || value != nil
+	}
+	if !known {
+		return nil
+	}
+	return new(strings.Join(texts, ","))
 }
 
 // keyOf is nil for a run that has no such value.
 func (by Grouping) keyOf(s *Summary) *string {
+	var values []*string
+	for _, part := range by.Parts() {
+		values = append(values, part.valueOf(s))
+	}
+	return joinKeys(values)
+}
+
+func (by Grouping) valueOf(s *Summary) *string {
 	if get := groupKeys[by]; get != nil {
 		return get(s)
 	}

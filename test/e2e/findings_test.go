@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -64,11 +65,14 @@ func findingsBusy(from, to float64, after synth.Load) func(int, float64) synth.L
 	}
 }
 
+// tableRow matches a line of many columns, which a pipe gets whole.
+var tableRow = regexp.MustCompile(`(\S  +\S.*){6}`)
+
 func findingsText(t *testing.T, lab *harness.Lab, args ...string) string {
 	t.Helper()
 	output := lab.Run(append([]string{"gpureport"}, args...)...).Stdout
 	for line := range strings.Lines(output) {
-		if text.Width(line) > 80 {
+		if text.Width(line) > 80 && !tableRow.MatchString(line) {
 			t.Errorf("too wide: %s", line)
 		}
 	}

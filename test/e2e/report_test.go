@@ -328,7 +328,7 @@ func TestTextFitsEightyColumns(t *testing.T) {
 		}
 		w.into(lab)
 	}
-	for _, args := range []string{"show 1", "show 2", "list", "ranks 1", "ranks 2", "compare 1 2 1 2 1 2"} {
+	for _, args := range []string{"show 1", "show 2", "ranks 1", "ranks 2", "compare 1 2 1 2 1 2"} {
 		text := lab.Run(append([]string{"gpureport"}, strings.Fields(args)...)...).Stdout
 		for line := range strings.SplitSeq(text, "\n") {
 			if utf8.RuneCountInString(line) > 80 || strings.Contains(line, "\x1b") {

@@ -16,6 +16,7 @@ type Listed struct {
 	Number int    `json:"run"`
 	User   string `json:"user"`
 	RunID  string `json:"run_id"`
+	State  string `json:"state"`
 	Stored bool   `json:"stored"`
 	// Picked is false for a run that matters only because it may share GPUs with one that is.
 	Picked bool `json:"picked"`

@@ -2,6 +2,7 @@ package query
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/table"
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -11,11 +12,20 @@ import (
 type FleetQuestion struct {
 	// Bins divide the period.
 	Bins []record.Span
-	// By is a case of sql/fleet_key.sql, and Label the key that goes with "label".
-	By, Label string
+	By   []GroupKey
 	// RateOf gives the price of a GPU-hour on a model of card.
 	RateOf    func(model string) (rate float64, known bool)
 	WorstRuns int
+}
+
+// GroupKey is one thing to group by. Name is a case of sql/fleet_key.sql, and Label the key that goes with "label".
+type GroupKey struct{ Name, Label string }
+
+// NeedsSummaries is false if the usage rows and the listing have every key.
+func (q FleetQuestion) NeedsSummaries() bool {
+	return slices.ContainsFunc(q.By, func(key GroupKey) bool {
+		return !slices.Contains([]string{"user", "node", "card"}, key.Name)
+	})
 }
 
 // The levels of a fleet's totals.
@@ -27,10 +37,10 @@ const (
 
 // FleetTotal is some GPU time. Time in which several runs held a GPU is divided equally among them.
 type FleetTotal struct {
-	// Level is OfFleet, OfGroup with a Key, or OfBin or OfRun with a Number.
-	Level  Level   `json:"level"`
-	Key    *string `json:"key"`
-	Number int     `json:"number"`
+	// Level is OfFleet, OfGroup with a value for each key, or OfBin or OfRun with a Number.
+	Level  Level     `json:"level"`
+	Keys   []*string `json:"key"`
+	Number int       `json:"number"`
 
 	RunCount   int                `json:"run_count"`
 	HeldS      float64            `json:"held_s"`
@@ -39,6 +49,10 @@ type FleetTotal struct {
 	NoEnergyS  float64            `json:"no_energy_s"`
 	UnpricedS  float64            `json:"unpriced_s"`
 	LostS      float64            `json:"lost_s"`
+	FailedRuns int                `json:"failed_runs"`
+	FailedS    float64            `json:"failed_s"`
+	KilledRuns int                `json:"killed_runs"`
+	KilledS    float64            `json:"killed_s"`
 	LostByKind map[string]float64 `json:"lost_by_kind"`
 	GPUUtilPct *float64           `json:"gpu_util_pct"`
 	EnergyJ    *float64           `json:"energy_j"`

@@ -61,7 +61,9 @@ func ListingOf(entries, picked []*Entry) dataset.Listing {
 	listing := dataset.Listing{Runs: make([]dataset.Listed, len(entries))}
 	seen := map[*store.SummaryFiles]bool{}
 	for i, entry := range entries {
-		listed := dataset.Listed{Number: i, User: entry.User, RunID: entry.ID, Stored: entry.Run == nil}
+		listed := dataset.Listed{
+			Number: i, User: entry.User, RunID: entry.ID, State: string(entry.State), Stored: entry.Run == nil,
+		}
 		if len(picked) > 0 && picked[0] == entry {
 			listed.Picked, picked = true, picked[1:]
 		}

@@ -79,7 +79,7 @@ func FlagsFirst(app *cli.App, args []string) []string {
 		case arg == "--":
 			operands = append(operands, args[i+1:]...)
 			i = len(args)
-		case len(arg) > 1 && arg[0] == '-' && !strings.ContainsAny(strings.SplitN(arg, "=", 2)[0], " \n"):
+		case isFlag(arg):
 			flags = append(flags, arg)
 			if takesValue(app, arg) && i+1 < len(args) {
 				i++
@@ -100,6 +100,23 @@ func FlagsFirst(app *cli.App, args []string) []string {
 		return args
 	}
 	return slices.Concat(args[:1], []string{command.Name}, flags, []string{"--"}, operands)
+}
+
+// FirstOperand is the first argument that is neither a flag nor a flag's value, or "".
+func FirstOperand(app *cli.App, args []string) string {
+	for i := 1; i < len(args) && args[i] != "--"; i++ {
+		if !isFlag(args[i]) {
+			return args[i]
+		} else if takesValue(app, args[i]) {
+			i++
+		}
+	}
+	return ""
+}
+
+func isFlag(arg string) bool {
+	name, _, _ := strings.Cut(arg, "=")
+	return len(arg) > 1 && arg[0] == '-' && !strings.ContainsAny(name, " \n")
 }
 
 func takesValue(app *cli.App, arg string) bool {

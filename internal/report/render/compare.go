@@ -50,7 +50,7 @@ func Compare(out Output, c report.Comparison) error {
 		}
 		perBlock := max(2, (p.Width-len("GPU-hours"))/width)
 		for block := range slices.Chunk(c.Groups[1:], perBlock-1) {
-			g := &grid{columns: []column{{}}, rows: sideBySide(c, slices.Concat(c.Groups[:1], block))}
+			g := &grid{inBlocks: true, columns: []column{{}}, rows: sideBySide(c, slices.Concat(c.Groups[:1], block))}
 			for range len(block) + 1 {
 				g.columns = append(g.columns, column{flexible: true})
 			}

@@ -67,8 +67,8 @@ func comparisonTable(c report.Comparison) table.Table {
 	})
 }
 
-// widened adds columns of numbers to a table.
-func widened(t table.Table, names []string, valueAt func(row, column int) *float64) table.Table {
+// widened adds columns to a table.
+func widened[T float64 | string](t table.Table, names []string, valueAt func(row, column int) *T) table.Table {
 	rows := t.Rows
 	for _, name := range names {
 		t.Columns = append(t.Columns, table.Column{Name: name})

@@ -44,8 +44,15 @@ func fleetTable(f *report.Fleet) table.Table {
 	for _, kind := range kinds {
 		names = append(names, "lost_"+string(kind)+"_gpu_seconds")
 	}
-	return widened(table.Of(f.Groups), names, func(row, column int) *float64 {
+	t := widened(table.Of(f.Groups), names, func(row, column int) *float64 {
 		return new(f.Groups[row].LostByKind[kinds[column]])
+	})
+	parts := report.Grouping(f.By).Parts()
+	if len(parts) == 1 {
+		return t
+	}
+	return widened(t, strings.Split(f.By, ","), func(row, column int) *string {
+		return f.Groups[row].Keys[parts[column]]
 	})
 }
 
@@ -82,6 +89,8 @@ func (p *page) fleetTotals(f *report.Fleet) {
 		for _, kind := range causes(total) {
 			p.line(say(fmt.Sprintf("%*s%-16s %9s", labelWidth, "", kind, text.Hours(total.LostByKind[kind]))))
 		}
+		p.entry("Failed", timeOfRuns(total.FailedRunCount, total.FailedGPUSeconds, total))
+		p.entry("Killed", timeOfRuns(total.KilledRunCount, total.KilledGPUSeconds, total))
 		p.entry("Energy", cmp.Or(joined(when(total.EnergyKWh, text.Number, "%s kWh (GPUs only)"),
 			when(total.CO2Kg, text.Number, "%s kg CO2")), "unknown"))
 		priced := func(amount float64) string { return strings.TrimSpace(money(amount) + " " + orEmpty(f.Currency)) }
@@ -98,24 +107,47 @@ func (p *page) fleetTotals(f *report.Fleet) {
 	}
 }
 
+// timeOfRuns is empty if there are no such runs.
+func timeOfRuns(runs int, seconds float64, total report.FleetUsage) string {
+	if runs == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s GPU-hours (%s) in %s", text.Hours(seconds), text.Percent(100*seconds/total.GPUSeconds),
+		text.Plural(runs, "run"))
+}
+
 func (p *page) fleetGroups(f *report.Fleet) {
-	g := &grid{
-		columns: []column{
-			{title: strings.ToUpper(f.By), flexible: true}, {title: "RUNS", right: true}, {title: "GPU-H", right: true},
-			{title: "UTIL", right: true, dropOrder: 2},
-			{title: "LOST", right: true}, {title: "SHARE", right: true}, {title: "MOSTLY TO", hideEmpty: true},
-			{title: "KWH", right: true},
-			{title: "COST", right: true, hideEmpty: true}, {
-				title: "CO2 KG", right: true, hideEmpty: true, dropOrder: 1,
-			},
-		},
+	parts := report.Grouping(f.By).Parts()
+	g := &grid{}
+	for _, part := range parts {
+		g.columns = append(g.columns, column{title: strings.ToUpper(string(part)), flexible: true})
+	}
+	g.columns = append(g.columns, []column{
+		{title: "RUNS", right: true}, {title: "GPU-H", right: true},
+		{title: "UTIL", right: true, dropOrder: 2},
+		{title: "LOST", right: true}, {title: "SHARE", right: true}, {title: "MOSTLY TO", hideEmpty: true},
+		{title: "FAILED", right: true, hideEmpty: true}, {title: "KILLED", right: true, hideEmpty: true, dropOrder: 3},
+		{title: "KWH", right: true}, {title: "COST", right: true, hideEmpty: true},
+		{title: "CO2 KG", right: true, hideEmpty: true, dropOrder: 1},
+	}...)
+	hoursIf := func(runs int, seconds float64) cell {
+		if runs == 0 {
+			return cell{}
+		}
+		return say(text.Hours(seconds))
 	}
 	shown := p.limit(len(f.Groups), maxGroups)
 	for _, group := range f.Groups[:shown] {
-		g.add(say(*cmp.Or(group.Key, new("(none)"))), count(group.RunCount), say(text.Hours(group.GPUSeconds)),
+		var keys []cell
+		for _, part := range parts {
+			keys = append(keys, say(*cmp.Or(group.Keys[part], new(report.NoValue))))
+		}
+		g.add(append(keys, count(group.RunCount), say(text.Hours(group.GPUSeconds)),
 			utilization(group.GPUUtilPct), say(text.Hours(group.LostGPUSeconds)),
 			lostShare(group.FleetUsage), say(string(append(causes(group.FleetUsage), text.Unknown)[0])),
-			known(group.EnergyKWh, text.Number), known(group.Cost, money), known(group.CO2Kg, text.Number))
+			hoursIf(f.Total.FailedRunCount, group.FailedGPUSeconds),
+			hoursIf(f.Total.KilledRunCount, group.KilledGPUSeconds),
+			known(group.EnergyKWh, text.Number), known(group.Cost, money), known(group.CO2Kg, text.Number))...)
 	}
 	p.blank()
 	p.grid(g)
@@ -183,7 +215,7 @@ func (p *page) suspectCards(cards []report.FleetCard) {
 		for _, kind := range card.Kinds {
 			kinds = append(kinds, string(kind))
 		}
-		p.line(cell{diagnose.Place(card.Node, card.Index, nil), yellow}, cell{shortUUID(card.UUID), dim},
+		p.line(cell{diagnose.Place(card.Node, card.Index, nil), yellow}, cell{p.shortUUID(card.UUID), dim},
 			say(fmt.Sprintf("%s in %d of %s", joined(kinds...), len(card.FlaggedRuns),
 				text.Plural(card.RunCount, "run"))))
 		p.paragraph("  ", dim, card.Detail)

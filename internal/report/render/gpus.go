@@ -35,9 +35,9 @@ func numberOf(gpu report.GPU, all []report.GPU) string {
 }
 
 // shortUUID is enough to find the GPU in nvidia-smi -L.
-func shortUUID(uuid string) string {
+func (p *page) shortUUID(uuid string) string {
 	const length = len("GPU-12345678")
-	if len(uuid) > length && uuid[length] == '-' && !strings.Contains(uuid, "/") {
+	if !p.All && len(uuid) > length && uuid[length] == '-' && !strings.Contains(uuid, "/") {
 		return uuid[:length]
 	}
 	return uuid
@@ -85,7 +85,7 @@ func (p *page) gpuGrid(shown, all []report.GPU) {
 		if gpu.PowerW == nil && gpu.ParentUUID != nil {
 			power = cell{"shared", dim}
 		}
-		g.add(say(gpu.Node), say(numberOf(gpu, byNode[gpu.Node])), cell{shortUUID(gpu.UUID), dim},
+		g.add(say(gpu.Node), say(numberOf(gpu, byNode[gpu.Node])), cell{p.shortUUID(gpu.UUID), dim},
 			say(text.Ranges(gpu.Ranks)), utilization(gpu.GPUUtilPct),
 			known(gpu.SMActivePct, text.Percent), known(gpu.MemUsedPeakMiB, text.Memory), power,
 			known(gpu.EnergyJ, text.Energy), cell{})

@@ -11,6 +11,8 @@ const (
 	gutter = "  "
 	// narrowest is how far a flexible column shrinks before optional ones go.
 	narrowest = 8
+	// widestPiped keeps one huge name from padding every row.
+	widestPiped = 64
 )
 
 type cell struct {
@@ -37,12 +39,14 @@ type grid struct {
 	columns []column
 	rows    [][]cell
 	sparks  [][]*float64 // by row
+	// inBlocks is a part of a table that was divided to fit the page, so it is fitted in a pipe too.
+	inBlocks bool
 }
 
 func (g *grid) add(cells ...cell) { g.rows = append(g.rows, cells) }
 
-// widths gives 0 for a column that is left out.
-func (g *grid) widths(room int) []int {
+// widths gives 0 for a column that is left out. Only a terminal is too narrow for a column.
+func (g *grid) widths(out Output) []int {
 	widths := make([]int, len(g.columns))
 	for i, c := range g.columns {
 		telling := !c.hideEmpty
@@ -61,14 +65,34 @@ func (g *grid) widths(room int) []int {
 		for _, width := range widths {
 			total += width + len(gutter)*min(width, 1)
 		}
-		return total - room
+		return total - out.Width
 	}
-	for excess() > 0 && (g.shrink(widths, 2*narrowest) || g.drop(widths) || g.shrink(widths, narrowest/2)) {
+	narrow := func() bool {
+		return g.shrink(widths, 2*narrowest) || g.drop(widths) || g.shrink(widths, narrowest/2)
+	}
+	if !out.Terminal && !g.inBlocks {
+		floor := 2 * narrowest
+		if excess() > g.slack(widths, floor) { // it will not fit, so cutting it gains nothing
+			floor = widestPiped
+		}
+		narrow = func() bool { return g.shrink(widths, floor) }
+	}
+	for !out.All && excess() > 0 && narrow() {
 	}
 	if at := slices.IndexFunc(g.columns, func(c column) bool { return c.spark }); at >= 0 && widths[at] > 0 {
 		widths[at] -= min(excess(), 0)
 	}
 	return widths
+}
+
+// slack is how much shrink can take in all.
+func (g *grid) slack(widths []int, floor int) (cells int) {
+	for i, c := range g.columns {
+		if c.flexible {
+			cells += max(0, widths[i]-floor)
+		}
+	}
+	return cells
 }
 
 // shrink takes one cell from the widest flexible column.
@@ -107,7 +131,7 @@ func (g *grid) titles() []cell {
 }
 
 func (p *page) grid(g *grid) {
-	widths, titles := g.widths(p.Width), g.titles()
+	widths, titles := g.widths(p.Output), g.titles()
 	if slices.ContainsFunc(titles, func(c cell) bool { return c.text != "" }) {
 		p.gridRow(g, widths, titles)
 	}

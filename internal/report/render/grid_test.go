@@ -13,7 +13,7 @@ func gridAt(width int, name string) string {
 		{title: "GPUS", right: true}, {title: "ENERGY", dropOrder: 1},
 	}}
 	g.add(say(name), say(text.Unknown), count(8), say("2 kWh"))
-	p := &page{Output: Output{Width: width}}
+	p := &page{Output: Output{Width: width, Terminal: true}}
 	p.grid(g)
 	return p.body.String()
 }

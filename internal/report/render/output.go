@@ -38,7 +38,7 @@ type Output struct {
 	Width    int
 	Terminal bool
 	Color    bool
-	// All lists every GPU or rank in text, however many there are.
+	// All gives every row and column in text, and cuts none of them short.
 	All bool
 }
 
@@ -107,6 +107,14 @@ func (t tone) paint(printable string, color bool) string {
 	return "\x1b[" + string(t) + "m" + printable + "\x1b[0m"
 }
 
+// cut shortens a text to a width, unless all was asked for.
+func (p *page) cut(s string, width int) string {
+	if p.All {
+		return s
+	}
+	return text.Truncate(s, width)
+}
+
 func (p *page) blank() { p.body.WriteByte('\n') }
 
 func (p *page) heading(title string) {
@@ -118,7 +126,7 @@ func (p *page) heading(title string) {
 func (p *page) line(cells ...cell) {
 	used := 0
 	for _, c := range cells {
-		shown := text.Truncate(text.Printable(c.text), p.Width)
+		shown := p.cut(text.Printable(c.text), p.Width)
 		switch size := text.Width(shown); {
 		case size == 0:
 			continue
@@ -140,7 +148,7 @@ func (p *page) line(cells ...cell) {
 func (p *page) paragraph(label string, labelTone tone, body string) {
 	words := strings.Split(text.Printable(body), " ")
 	for i, word := range words {
-		words[i] = text.Truncate(word, p.Width-text.Width(label))
+		words[i] = p.cut(word, p.Width-text.Width(label))
 	}
 	wrapped := text.Hang(label, strings.Join(words, " "), p.Width)
 	p.body.WriteString(p.paint(labelTone, label) + wrapped[len(label):])

@@ -69,7 +69,7 @@ func (p *page) reasons(ranks []report.Rank) {
 	shown := p.limit(len(reasons), maxReasons)
 	for _, reason := range reasons[:shown] {
 		slices.Sort(holders[reason])
-		p.paragraph("  ", plain, "rank "+text.Truncate(text.Ranges(slices.Compact(holders[reason])), 24)+": "+reason)
+		p.paragraph("  ", plain, "rank "+p.cut(text.Ranges(slices.Compact(holders[reason])), 24)+": "+reason)
 	}
 	p.more(len(reasons)-shown, "reason")
 }

@@ -29,7 +29,7 @@ func Result(out Output, result table.Table) error {
 		if err != nil {
 			return err
 		}
-		if len(g.rows) == maxResultRows {
+		if len(g.rows) == maxResultRows && !out.All {
 			hidden++
 			continue
 		}
@@ -42,7 +42,7 @@ func Result(out Output, result table.Table) error {
 	p := &page{Output: out}
 	p.grid(g)
 	if hidden > 0 {
-		p.line(cell{fmt.Sprintf("… and %s (--format csv or json gives all)", text.Plural(hidden, "more row")), dim})
+		p.line(cell{fmt.Sprintf("… and %s (--all, or --format csv or json, gives all)", text.Plural(hidden, "more row")), dim})
 	}
 	return p.flush()
 }

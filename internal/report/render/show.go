@@ -66,7 +66,7 @@ func (p *page) title(run *report.Run) {
 	}
 	p.entry("Job", joined(where, named("partition", run.Partition), named("namespace", run.Namespace),
 		named("account", run.Account), "user "+run.User))
-	p.entry("Command", text.Truncate(text.ShellJoin(run.Command...), p.Width-labelWidth))
+	p.entry("Command", p.cut(text.ShellJoin(run.Command...), p.Width-labelWidth))
 	var labels []string
 	for _, key := range slices.Sorted(maps.Keys(run.Labels)) {
 		labels = append(labels, key+"="+run.Labels[key])
@@ -184,7 +184,7 @@ func (p *page) events(run *report.Run) {
 			where += fmt.Sprintf(" and %d more", others)
 		}
 		p.paragraph(fmt.Sprintf("%8s  %-8s ", "+"+text.Duration(max(0, event.At.Sub(run.StartedAt).Seconds())),
-			text.Truncate(text.Printable(event.Kind), 8)), dim, where+": "+event.Message)
+			p.cut(text.Printable(event.Kind), 8)), dim, where+": "+event.Message)
 	}
 	p.more(len(firsts)-shown, "event")
 }

@@ -35,7 +35,8 @@ covered AS (
 charged AS NOT MATERIALIZED (
     SELECT
         p.*,
-        {{template "fleet_key.sql" .}} AS key,
+        [{{range .By}}{{template "fleet_key.sql" .}}, {{end}}]::VARCHAR[] AS key,
+        r.state,
         c.rate,
         o.shared_s,
         p.seconds - coalesce(o.others_s, 0) AS held_s,
@@ -43,15 +44,17 @@ charged AS NOT MATERIALIZED (
         (p.seconds - coalesce(o.others_powered_s, 0)) / (p.stretch_us / 1e6) AS energy_share,
         CASE WHEN NOT p.reads_energy THEN held_s * (1 - coalesce(v.covered_s, 0) / p.seconds) END AS no_energy_s
     FROM held p
-    JOIN internal.{{if eq .By "user" "node" "card"}}listed{{else}}listed_runs{{end}} r ON r.run = p.run
+    JOIN internal.{{if .NeedsSummaries}}listed_runs{{else}}listed{{end}} r ON r.run = p.run
     JOIN internal.rates c ON c.name = coalesce(p.name, '')
     LEFT JOIN others o ON o.part = p.part
     LEFT JOIN covered v ON v.part = p.part
 ),
 sums AS MATERIALIZED (
     SELECT
-        run, bin, key,
+        run, bin, key, state,
         sum(internal.billionths(held_s)) AS sum_held,
+        sum(internal.billionths(CASE WHEN state = 'failed' THEN held_s END)) AS sum_failed,
+        sum(internal.billionths(CASE WHEN state = 'killed' THEN held_s END)) AS sum_killed,
         sum(internal.billionths(shared_s)) AS sum_shared,
         sum(internal.billionths(no_energy_s)) AS sum_no_energy,
         sum(internal.billionths(CASE WHEN rate IS NULL THEN held_s END)) AS sum_unpriced,
@@ -81,7 +84,10 @@ worst AS (
         UNION ALL SELECT * REPLACE (NULL AS key), 'run', run FROM {{.}} WHERE run IN (FROM worst)
 {{- end}}
 totals AS (
-    SELECT level, key, number, count(DISTINCT run) AS run_count, sum(COLUMNS('^sum_'))
+    SELECT
+        level, key, number, count(DISTINCT run) AS run_count, sum(COLUMNS('^sum_')),
+        count(DISTINCT run) FILTER (state = 'failed') AS failed_runs,
+        count(DISTINCT run) FILTER (state = 'killed') AS killed_runs
     FROM ({{template "fleet_levels" "sums"}})
     GROUP BY level, key, number
 ),
@@ -96,7 +102,9 @@ kinds AS (
     GROUP BY ALL
 )
 SELECT
-    t.level, t.key, t.number, t.run_count, k.lost_by_kind,
+    t.level, t.key, t.number, t.run_count, t.failed_runs, t.killed_runs, k.lost_by_kind,
+    sum_failed::DOUBLE / 1e9 AS failed_s,
+    sum_killed::DOUBLE / 1e9 AS killed_s,
     sum_held::DOUBLE / 1e9 AS held_s,
     sum_shared::DOUBLE / 1e9 AS shared_s,
     sum_measured::DOUBLE / 1e9 AS measured_s,
