@@ -55,8 +55,8 @@ type session struct {
 	newMarks []record.Phase // since the last tick
 	jobMarks bool
 
-	hostReadAt record.Time
 	candidates *candidates // nil unless a container hides the job
+	monitor    *host.Monitor
 }
 
 func newSession(plan Plan, link *link, marksFile *os.File) *session {
@@ -196,7 +196,7 @@ func (s *session) tick(last bool) {
 		s.noteFromSampler(notice)
 	}
 	s.changed = s.owners.Annotate(tick, s.facts.GPUs) || s.changed
-	s.readHost(tick)
+	s.readHost(tick, last)
 	if s.ending != nil && !last {
 		s.ending.Tick(s.tree, tick.At)
 	}
