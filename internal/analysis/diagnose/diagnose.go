@@ -50,6 +50,9 @@ type Finding struct {
 	Evidence []Evidence         `json:"evidence"`
 	// Losses spell out LostGPUSeconds.
 	Losses []Loss `json:"-"`
+	// guess is the end of Message, if that is a likely cause. explained is set once evidence has named one.
+	guess     string
+	explained bool
 }
 
 // Evidence is what one GPU showed. In a hang or an imbalance, the suspect comes first.
@@ -91,8 +94,10 @@ type diagnosis struct {
 	limits Thresholds
 	gpus   []*profile
 	// used are the GPUs that did some work, and were read for long enough to judge.
-	used   []*profile
-	result Result
+	used []*profile
+	// waitingHosts are those whose waiting may have cost something.
+	waitingHosts []*hostProfile
+	result       Result
 }
 
 // Examine runs every rule. It drops stuck readings from the series.

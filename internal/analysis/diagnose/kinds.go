@@ -25,6 +25,10 @@ const (
 	Failed         Kind = "failed"
 	NoProgress     Kind = "no_progress"
 	Slowdown       Kind = "slowdown"
+	CPUStarved     Kind = "cpu_starved"
+	IOBound        Kind = "io_bound"
+	HostMemory     Kind = "host_memory"
+	Fabric         Kind = "fabric"
 )
 
 // rule finds one kind.
@@ -54,6 +58,10 @@ var rules = []rule{
 	{kind: Failed, order: 200, run: (*diagnosis).failed, grave: true},
 	{kind: NoProgress, order: 55, run: (*diagnosis).noProgress},
 	{kind: Slowdown, order: 85, run: (*diagnosis).slowdown},
+	{kind: CPUStarved, order: 93, run: (*diagnosis).cpuStarved},
+	{kind: IOBound, order: 92, run: inOrder((*diagnosis).profileHosts, (*diagnosis).ioBound)},
+	{kind: HostMemory, order: 102, run: (*diagnosis).hostMemory, noCost: true},
+	{kind: Fabric, order: 112, run: (*diagnosis).fabric, noCost: true, grave: true},
 }
 
 var rulesInOrder = slices.SortedStableFunc(slices.Values(rules), func(a, b rule) int {

@@ -54,6 +54,7 @@ func (d *diagnosis) stalls() {
 	cause, advice := d.explainStalls(p)
 	f.Message = fmt.Sprintf("%s stalled %s: %s of the working time. %s", d.who(gpus), rhythm, percent(share), cause)
 	f.Advice = advice
+	f.guess = " " + cause
 	d.report(f)
 }
 
