@@ -49,7 +49,7 @@ func compactCommand() *cli.Command {
 				Name: "memory-limit", Value: "1GB", Usage: "the most memory for DuckDB, as a `SIZE` such as 500MB",
 			},
 			&cli.BoolFlag{Name: "quiet", Usage: "print only warnings and errors", DisableDefaultText: true},
-			&cli.StringFlag{Name: ownerFlag, Hidden: true},
+			&cli.StringFlag{Name: compact.OwnerFlag, Hidden: true},
 		},
 	}
 }
@@ -76,8 +76,8 @@ func compactOptions(c *cli.Context) (options compact.Options, err error) {
 }
 
 func compactStore(c *cli.Context) error {
-	if c.IsSet(ownerFlag) {
-		return serveOwner(c)
+	if c.IsSet(compact.OwnerFlag) {
+		return compact.ServeOwner(c.Context, c.String(compact.OwnerFlag))
 	}
 	out, err := output(c)
 	if err != nil {
@@ -95,32 +95,32 @@ func compactStore(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	walk := &storeWalk{options: options, userDirs: userDirs}
+	walk := &compact.Walk{Options: options, Quiet: c.Bool("quiet"), UserDirs: userDirs}
 	var total compact.Result
 	if !options.DeleteBefore.IsZero() {
-		total, err = walk.deleteOld(c, settings.Stores())
+		total, err = deleteOld(c, walk, settings.Stores())
 		if err != nil {
 			return err
 		}
 	}
-	merged, err := walk.each(c, merging)
+	merged, err := walk.Each(c.Context, compact.Merging)
 	if err != nil {
 		return err
 	}
 	total.Add(merged)
-	if walk.foreign > 0 && walk.foreign == len(userDirs) {
+	if walk.Foreign > 0 && walk.Foreign == len(userDirs) {
 		return fmt.Errorf("every directory in %s is another user's; run compact as their owner, or as root",
 			settings.Dir)
-	} else if walk.foreign > 0 && !c.Bool("quiet") {
+	} else if walk.Foreign > 0 && !c.Bool("quiet") {
 		cmdline.Tell("gpureport",
-			"left out "+text.Plural(walk.foreign, "other user")+", whose runs only they or root can compact")
+			"left out "+text.Plural(walk.Foreign, "other user")+", whose runs only they or root can compact")
 	}
 	if !c.Bool("quiet") {
 		err = printCompacted(out, total, options)
 	}
-	if walk.failed > 0 {
+	if walk.Failed > 0 {
 		return fmt.Errorf("%d of %s could not be compacted. No run was lost; mend the cause, and run compact again",
-			walk.failed, text.Plural(len(userDirs), "user"))
+			walk.Failed, text.Plural(len(userDirs), "user"))
 	}
 	return err
 }

@@ -32,14 +32,14 @@ func parseCutOff(when string, now time.Time) (time.Time, error) {
 }
 
 // deleteOld counts first, and deletes for every user before anything is merged, since merging needs room.
-func (w *storeWalk) deleteOld(c *cli.Context, stores []string) (compact.Result, error) {
-	w.keep = compact.PartsToKeep(&runs.Catalog{Dirs: stores, User: userName()}, w.options)
-	planned, err := w.each(c, counting)
+func deleteOld(c *cli.Context, w *compact.Walk, stores []string) (compact.Result, error) {
+	w.Keep = compact.PartsToKeep(&runs.Catalog{Dirs: stores, User: userName()}, w.Options)
+	planned, err := w.Each(c.Context, compact.Counting)
 	if err != nil || planned.DeletedRuns == 0 {
 		return planned, err
 	}
 	needsYes := store.IsNearlyAll(planned.DeletedRuns, planned.FinishedRuns) && !c.Bool("yes")
-	if w.options.DryRun {
+	if w.Options.DryRun {
 		if needsYes && !c.Bool("quiet") {
 			cmdline.Tell("gpureport", "that would delete nearly all runs, so it will ask first, or need --yes")
 		}
@@ -47,10 +47,10 @@ func (w *storeWalk) deleteOld(c *cli.Context, stores []string) (compact.Result, 
 	}
 	if needsYes {
 		statement := fmt.Sprintf("%d of %s ended before %s",
-			planned.DeletedRuns, text.Plural(planned.FinishedRuns, "finished run"), text.Moment(w.options.DeleteBefore))
+			planned.DeletedRuns, text.Plural(planned.FinishedRuns, "finished run"), text.Moment(w.Options.DeleteBefore))
 		if err := cmdline.Confirm(c.Context, "gpureport", statement); err != nil {
 			return compact.Result{}, err
 		}
 	}
-	return w.each(c, deleting)
+	return w.Each(c.Context, compact.Deleting)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"io"
 	"os"
 	"time"
 
@@ -20,14 +19,6 @@ func withProgress(ctx context.Context) context.Context {
 		return ctx
 	}
 	return progress.On(ctx, &progress.Terminal{Out: os.Stderr, Width: width, QuietUntil: time.Now().Add(time.Second)})
-}
-
-// progressLog is for commands that show their progress in a log too.
-func progressLog(width int, quiet bool) *progress.Terminal {
-	if quiet {
-		return &progress.Terminal{Out: io.Discard}
-	}
-	return &progress.Terminal{Out: os.Stderr, Width: width}
 }
 
 func readingStore(c *cli.Context) *progress.Task {

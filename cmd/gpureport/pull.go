@@ -103,7 +103,7 @@ func pullAll(c *cli.Context) error {
 }
 
 func pullOne(c *cli.Context, address pull.Address, label, dir string) error {
-	terminal := progressLog(progress.StderrWidth(), c.Bool("quiet"))
+	terminal := progress.StderrLog(progress.StderrWidth(), c.Bool("quiet"))
 	source, err := address.Connect(c.Context, pull.ConnectOptions{
 		SSHCommand: cmp.Or(c.String("ssh"), os.Getenv("GPUWRAP_SSH")), SSHOptions: c.StringSlice("ssh-option"),
 		Timeout:             c.Duration("timeout"),

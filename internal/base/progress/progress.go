@@ -48,6 +48,14 @@ func StderrWidth() int {
 	return cmp.Or(width, defaultWidth)
 }
 
+// StderrLog is for commands that show their progress in a log too.
+func StderrLog(width int, quiet bool) *Terminal {
+	if quiet {
+		return &Terminal{Out: io.Discard}
+	}
+	return &Terminal{Out: os.Stderr, Width: width}
+}
+
 type terminalKey struct{}
 
 // On gives a context whose tasks are shown on a terminal.

@@ -63,13 +63,15 @@ type Result struct {
 
 // Add takes in another user's.
 func (r *Result) Add(other Result) {
-	*r = Result{
-		r.CompactedRuns + other.CompactedRuns, r.MergedFiles + other.MergedFiles, r.MergedBytes + other.MergedBytes,
-		r.SealedJournals + other.SealedJournals,
-		r.RefreshedRuns + other.RefreshedRuns, r.DeletedRuns + other.DeletedRuns, r.RunningRuns +
-			other.RunningRuns, r.SkippedRuns + other.SkippedRuns,
-		r.FinishedRuns + other.FinishedRuns,
-	}
+	r.CompactedRuns += other.CompactedRuns
+	r.MergedFiles += other.MergedFiles
+	r.MergedBytes += other.MergedBytes
+	r.SealedJournals += other.SealedJournals
+	r.RefreshedRuns += other.RefreshedRuns
+	r.DeletedRuns += other.DeletedRuns
+	r.RunningRuns += other.RunningRuns
+	r.SkippedRuns += other.SkippedRuns
+	r.FinishedRuns += other.FinishedRuns
 }
 
 type compactor struct {

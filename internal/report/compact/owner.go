@@ -1,6 +1,7 @@
-package main
+package compact
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,14 +12,11 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/urfave/cli/v2"
-
-	"github.com/gpuwrap/gpuwrap/internal/report/compact"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-// ownerFlag carries a request from root to the process that it starts as a directory's owner.
-const ownerFlag = "as-owner"
+// OwnerFlag carries a request from root to the process that it starts as a directory's owner.
+const OwnerFlag = "as-owner"
 
 var (
 	errForeign = errors.New("it is another user's")
@@ -26,28 +24,28 @@ var (
 )
 
 type ownerReply struct {
-	Result       compact.Result
+	Result       Result
 	FinishedRuns int // which Result leaves out of its JSON
 	Error        string
 }
 
-// compactAsOwner never lets root write in a directory that a user controls. New files then have the right owner too.
-func compactAsOwner(c *cli.Context, request compactRequest) (compact.Result, error) {
+// asOwner never lets root write in a directory that a user controls. New files then have the right owner too.
+func asOwner(ctx context.Context, request userRequest) (Result, error) {
 	info, err := os.Lstat(request.UserDir)
 	if err != nil {
-		return compact.Result{}, err
+		return Result{}, err
 	} else if !info.IsDir() {
-		return compact.Result{}, errLink
+		return Result{}, errLink
 	}
 	switch owner := info.Sys().(*syscall.Stat_t); {
 	case int(owner.Uid) == os.Geteuid():
-		return request.run(c)
+		return request.run(ctx)
 	case os.Geteuid() == 0:
-		return startOwner(c, request, credentialOf(owner))
+		return startOwner(ctx, request, credentialOf(owner))
 	case owner.Uid != 0 && store.IsOwn(request.UserDir):
-		return request.run(c)
+		return request.run(ctx)
 	default:
-		return compact.Result{}, errForeign
+		return Result{}, errForeign
 	}
 }
 
@@ -67,12 +65,12 @@ func credentialOf(owner *syscall.Stat_t) *syscall.Credential {
 	return credential
 }
 
-func startOwner(c *cli.Context, request compactRequest, credential *syscall.Credential) (compact.Result, error) {
+func startOwner(ctx context.Context, request userRequest, credential *syscall.Credential) (Result, error) {
 	encoded, err := json.Marshal(request)
 	if err != nil {
-		return compact.Result{}, err
+		return Result{}, err
 	}
-	command := exec.CommandContext(c.Context, "/proc/self/exe", "compact", "--"+ownerFlag, string(encoded))
+	command := exec.CommandContext(ctx, "/proc/self/exe", "compact", "--"+OwnerFlag, string(encoded))
 	// The owner could take the process over, so it gets neither root's terminal nor root's environment.
 	command.Args[0] = os.Args[0]
 	command.Stderr = struct{ io.Writer }{os.Stderr}
@@ -93,14 +91,15 @@ func startOwner(c *cli.Context, request compactRequest, credential *syscall.Cred
 	return reply.Result, nil
 }
 
-func serveOwner(c *cli.Context) error {
-	var request compactRequest
-	if err := json.Unmarshal([]byte(c.String(ownerFlag)), &request); err != nil {
-		return fmt.Errorf("--%s is for compact's own use: %w", ownerFlag, err)
+// ServeOwner carries out the request that OwnerFlag gave, and replies on stdout.
+func ServeOwner(ctx context.Context, encoded string) error {
+	var request userRequest
+	if err := json.Unmarshal([]byte(encoded), &request); err != nil {
+		return fmt.Errorf("--%s is for compact's own use: %w", OwnerFlag, err)
 	}
 	var reply ownerReply
 	var err error
-	reply.Result, err = request.run(c)
+	reply.Result, err = request.run(ctx)
 	if err != nil {
 		reply.Error = err.Error()
 	}
