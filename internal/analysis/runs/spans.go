@@ -1,10 +1,10 @@
 package runs
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -14,19 +14,7 @@ type spans []record.Span
 // always is wider than any recording, and safe to shift.
 var always = record.Span{From: -1 << 60, To: 1 << 60}
 
-func (s spans) union(other spans) spans {
-	all := slices.Concat(s, other)
-	slices.SortFunc(all, func(a, b record.Span) int { return cmp.Compare(a.From, b.From) })
-	merged := all[:0]
-	for _, span := range all {
-		if last := len(merged) - 1; last >= 0 && span.From <= merged[last].To {
-			merged[last].To = max(merged[last].To, span.To)
-		} else {
-			merged = append(merged, span)
-		}
-	}
-	return merged
-}
+func (s spans) union(other spans) spans { return series.Merge(slices.Concat(s, other)) }
 
 // minus keeps a single instant, such as a lone first row, only if other does not hold it.
 func (s spans) minus(other spans) (rest spans) {
