@@ -4,7 +4,7 @@
 {{- $deletes := not (has (toString .Values.push.deleteAfter) (list "" "<nil>")) }}
 {{- /* The sidecar would refuse it, and its crashes would take the agent out of the Service. */}}
 {{- $age := toString .Values.push.deleteAfter }}
-{{- if and $deletes (ne $age "0") (regexMatch "^[0-9.]+([mMy]|mo)?$" $age) }}
+{{- if and $deletes (ne $age "0") (regexMatch "^[0-9.]+([mMy]|mo|[mnuµ]s)?$" $age) }}
 {{- fail "push.deleteAfter needs a clear unit, such as 90d, 12h or 90min" }}
 {{- end }}
 {{- /* An upgrade with --reuse-values does not see a default that is newer than the release. */}}
