@@ -76,6 +76,7 @@ func (p *page) title(run *report.Run) {
 
 func (p *page) totals(run *report.Run) {
 	if len(run.GPUs) == 0 {
+		p.host(run)
 		return
 	}
 	p.blank()
@@ -85,10 +86,7 @@ func (p *page) totals(run *report.Run) {
 	p.entry("Memory",
 		cmp.Or(when(run.MemUsedPeakMiB, text.Memory, "%s peak")+when(run.MemTotalMiB, text.Memory, " of %s"),
 			when(run.JobMemPeakMiB, text.Memory, "%s peak in the job's processes"), "unknown"))
-	p.entry("Host/rank", joined(when(run.CPUPct, func(pct float64) string {
-		return fmt.Sprintf("%.1f", pct/100)
-	}, "%s cores"), when(run.RSSPeakMiB, text.Memory, "%s peak"),
-		when(run.ReadMBps, text.Number, "%s MiB/s read"), when(run.WriteMBps, text.Number, "%s written")))
+	p.host(run)
 	if run.Work != nil && run.DurationS > 0 {
 		p.entry("Work", text.Number(*run.Work)+", or "+text.Number(*run.Work/run.DurationS)+" a second")
 	}
