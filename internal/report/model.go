@@ -3,6 +3,7 @@ package report
 
 import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/failure"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
@@ -55,23 +56,25 @@ type Run struct {
 	Summary
 	query.Activity
 	query.Host
-	HostUse     query.HostUse `json:"host" table:"-"`
-	Verdict     Verdict       `json:"verdict" table:"-"`
-	Steady      *Steady       `json:"steady" table:"-"`
-	Attempts    []Attempt     `json:"attempts" table:"-"`
-	GPUs        []GPU         `json:"gpus" table:"-"`
-	IgnoredGPUs []GPU         `json:"ignored_gpus" table:"-"`
-	Phases      []Phase       `json:"phases" table:"-"`
-	Events      []Event       `json:"events" table:"-"`
-	Notes       []string      `json:"notes" table:"-"`
-	Findings    []Finding     `json:"findings" table:"-"`
+	HostUse     query.HostUse    `json:"host" table:"-"`
+	Failure     *failure.Failure `json:"failure" table:"-"`
+	Verdict     Verdict          `json:"verdict" table:"-"`
+	Steady      *Steady          `json:"steady" table:"-"`
+	Attempts    []Attempt        `json:"attempts" table:"-"`
+	GPUs        []GPU            `json:"gpus" table:"-"`
+	IgnoredGPUs []GPU            `json:"ignored_gpus" table:"-"`
+	Phases      []Phase          `json:"phases" table:"-"`
+	Events      []Event          `json:"events" table:"-"`
+	Notes       []string         `json:"notes" table:"-"`
+	Findings    []Finding        `json:"findings" table:"-"`
 }
 
 // Attempt is one try of a job that was requeued or restarted.
 type Attempt struct {
 	Attempt int `json:"attempt"`
 	Usage
-	Verdict Verdict `json:"verdict" table:"-"`
+	Failure *failure.Failure `json:"failure" table:"-"`
+	Verdict Verdict          `json:"verdict" table:"-"`
 }
 
 // GPU is one GPU over the whole run.

@@ -13,7 +13,7 @@ import (
 )
 
 // rulesRevision must go up when the rules change. fleet then reads compacted runs again, until the next compact.
-const rulesRevision = 2
+const rulesRevision = 3
 
 // One scan takes at most this many buckets and recordings, unless a single run has more.
 const batchCells, batchRecordings = 1 << 18, 1000

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
@@ -52,6 +51,7 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 		AllocatedGPUs: coverage.JobGPUs,
 	}
 	job.State, _ = attempt.Outcome()
+	job.Failure, job.Progress = failureOf(run, attempt, s), progressOf(attempt)
 	job.OnlyHooks = !slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool {
 		return m.Source != record.SourceHook
 	})
@@ -101,8 +101,7 @@ func (r *Run) judge(run *runs.Run, readings []*series.Series, limits diagnose.Th
 		for _, finding := range result.Findings {
 			v.LostGPUSeconds += *cmp.Or(finding.LostGPUSeconds, new(0.0))
 		}
-		reason, inferred := endReason(attempt, readings[i], i < len(attempts)-1)
-		v.EndReason, v.EndReasonInferred = orNil(reason), inferred && reason != ""
+		r.explain(i, failureOf(run, attempt, readings[i]))
 		r.Verdict.add(*v)
 		r.Findings = append(r.Findings, result.Findings...)
 		for _, note := range result.Notes {
@@ -138,53 +137,4 @@ func unmeasured(attempt runs.Attempt, u Usage) *float64 {
 	allocated := attempt.Span.To.Sub(min(attempt.Members[at].JobStartedAt, attempt.Span.From)).Seconds() * float64(
 		*gpus)
 	return new(max(0, allocated-*u.GPUSeconds))
-}
-
-const (
-	// A killed recording ends up to a tick early, and Slurm checks its limits only twice a minute,
-	// then waits before it kills.
-	earlyLimit, lateLimit = 5 * time.Second, 10 * time.Minute
-	fullMemory            = 0.98
-)
-
-// endReason is empty unless the facts point to one.
-func endReason(attempt runs.Attempt, s *series.Series, retried bool) (reason string, inferred bool) {
-	state, _ := attempt.Outcome()
-	if state == record.Running {
-		return "", false
-	}
-	signals, atLimit := map[syscall.Signal]bool{}, false
-	for _, m := range attempt.Deciding() {
-		// An early step's end is not the job's.
-		if m.End != nil && (state != record.Completed || attempt.Span.To.Sub(m.Span().To) < lateLimit) {
-			reason, signals[syscall.Signal(m.End.Signal)] = cmp.Or(m.End.Reason, reason), true
-		}
-		over := m.EndedAt().Sub(m.JobEndsAt)
-		atLimit = atLimit || m.JobEndsAt != 0 && over > -earlyLimit-m.Interval() && over < lateLimit
-	}
-	switch {
-	case reason != "":
-		return reason, false
-	case state == record.Completed || state == record.Imported:
-		return "", false
-	case atLimit, signals[syscall.SIGXCPU], signals[syscall.SIGALRM] && attempt.Members[0].Orchestrator == record.Flux:
-		return record.EndTimeLimit, true
-	case signals[syscall.SIGINT]:
-		return record.EndCancelled, true
-	case retried && state == record.Killed && signals[syscall.SIGTERM]:
-		return record.EndPreempted, true
-	case state == record.Failed && slices.ContainsFunc(s.Tracks, func(t *series.Track) bool { return endedFull(s, t) }):
-		return record.EndOutOfMemory, true
-	default:
-		return "", false
-	}
-}
-
-// endedFull is true of a GPU that filled up only in the attempt's last moments. Some frameworks fill it from the start.
-func endedFull(s *series.Series, t *series.Track) bool {
-	total := t.Peak(series.MemTotal)
-	full := slices.IndexFunc(t.Values[series.MemUsed], func(used float32) bool {
-		return total > 0 && float64(used) >= fullMemory*total
-	})
-	return full >= 0 && full >= s.Len-max(3, s.Len/20)
 }

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,6 +44,25 @@ func (p Progress) over(from, to int) (r rate) {
 	return r
 }
 
+// usualBefore has a rate that the job reached for at least half of the time, so that a burst does not raise it.
+func (p Progress) usualBefore(end int) rate {
+	whole := p.over(1, end)
+	var spans []rate
+	for i := 1; i < end; i++ {
+		spans = append(spans, p.over(i, i+1))
+	}
+	slices.SortFunc(spans, func(a, b rate) int { return cmp.Compare(a.perSecond(), b.perSecond()) })
+	slowerS := 0.0
+	for _, span := range spans {
+		slowerS += span.seconds
+		if slowerS >= whole.seconds/2 {
+			whole.work = min(whole.work, span.perSecond()*whole.seconds)
+			break
+		}
+	}
+	return whole
+}
+
 // phaseAt leaves out numbers, so that "epoch 2" is the same kind of work as "epoch 1".
 func (p Progress) phaseAt(at record.Time) (name string) {
 	for _, phase := range p.Phases {
@@ -77,9 +97,10 @@ func (d *diagnosis) noProgress() {
 			gaps = append(gaps, record.Span{From: progress.Work[i-1].To, To: progress.Work[i].To})
 		}
 	}
-	slices.SortStableFunc(gaps, func(a, b record.Span) int { return int(b.Duration() - a.Duration()) })
+	slices.SortStableFunc(gaps, func(a, b record.Span) int { return cmp.Compare(b.Duration(), a.Duration()) })
 	gap := gaps[0]
-	before := progress.over(1, 1+slices.IndexFunc(progress.Work, func(s record.WorkSpan) bool { return s.To == gap.From }))
+	last := slices.IndexFunc(progress.Work, func(span record.WorkSpan) bool { return span.To == gap.From })
+	before := progress.over(1, last+1)
 	seconds := gap.Duration().Seconds()
 	unusual := before.ticks >= minWorkTicks && seconds >= stopFactor*before.seconds/before.ticks &&
 		(len(gaps) == 1 || gap.Duration() >= pauseFactor*gaps[1].Duration())
@@ -116,7 +137,7 @@ func (d *diagnosis) slowdown() {
 		behind         float64
 	}
 	for from := 2; from < len(progress.Work); from++ {
-		before := progress.over(1, from)
+		before := progress.usualBefore(from)
 		for to := from + 1; to <= len(progress.Work); to++ {
 			during := progress.over(from, to)
 			span := record.Span{From: progress.Work[from-1].To, To: progress.Work[to-1].To}

@@ -51,6 +51,9 @@ func (e exit) isOwnFault() bool {
 	return record.IsCrash(e.signal()) && e.signal() != int(syscall.SIGABRT)
 }
 
+// isUnseen is true of a process whose wrapper was killed with it.
+func (e exit) isUnseen() bool { return e.ExitCode == nil && e.PID == 0 }
+
 func (e exit) isPlainFailure() bool {
 	return e.ExitCode != nil && (e.signal() == 0 || record.IsCrash(e.signal()))
 }
@@ -210,7 +213,7 @@ func wholeJobExit(attempt runs.Attempt) exit {
 // compareTimes puts last the processes whose end nobody saw: the launcher may have killed them, wrapper and all,
 // up to a tick after they were last seen.
 func compareTimes(a, b exit) int {
-	unseen := func(e exit) bool { return e.At == 0 || e.ExitCode == nil && e.PID == 0 }
+	unseen := func(e exit) bool { return e.At == 0 || e.isUnseen() }
 	terminated := func(e exit) bool { return e.At == 0 && e.Exception == "" && e.signal() == int(syscall.SIGTERM) }
 	return cmp.Or(compareBool(unseen(a), unseen(b)), compareBool(terminated(a), terminated(b)), cmp.Compare(a.At, b.At))
 }

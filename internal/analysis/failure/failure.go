@@ -95,7 +95,7 @@ func Of(attempt runs.Attempt, hints Hints) *Failure {
 		f.explainStop(stopped, attempt)
 		return f
 	default:
-		f.explainExit(first, attempt, hints, len(exits) > 1)
+		first = f.explainExit(first, exits, attempt, hints)
 	}
 	f.addFollowers(first, exits)
 	if first.precedes(stopped) && stopped.reason != "" && !stopped.inferred && f.Cause != NodeFailure {
@@ -105,8 +105,8 @@ func Of(attempt runs.Attempt, hints Hints) *Failure {
 	return f
 }
 
-// explainExit is for a process that ended with nobody asking it to.
-func (f *Failure) explainExit(first exit, attempt runs.Attempt, hints Hints, hasPeers bool) {
+// explainExit is for a process that ended with nobody asking it to. It returns the one to blame.
+func (f *Failure) explainExit(first exit, exits []exit, attempt runs.Attempt, hints Hints) exit {
 	f.Message, f.Followed = orNil(first.Exception), BlamesPeer(first.Exception)
 	note := ""
 	fault, faulty := cardFault(attempt, first)
@@ -122,8 +122,10 @@ func (f *Failure) explainExit(first exit, attempt runs.Attempt, hints Hints, has
 		f.Cause = Hardware
 	case faulty != nil:
 		f.Cause, f.Inferred, note = Hardware, true, describeFault(fault, faulty)
-		if first.member == nil || faulty.Node != first.Node {
-			f.Process = ownExit(faulty).process()
+		at := slices.IndexFunc(exits, func(e exit) bool { return e.member == faulty })
+		if at >= 0 && first.member != faulty {
+			first = exits[at]
+			f.Process, f.Message, f.Followed = first.process(), orNil(first.Exception), false
 		}
 	case first.Exception != "":
 		f.Cause = Exception
@@ -134,7 +136,8 @@ func (f *Failure) explainExit(first exit, attempt runs.Attempt, hints Hints, has
 	default:
 		f.Cause = Unknown
 	}
-	f.Summary = f.describeExit(first, hasPeers, note)
+	f.Summary = f.describeExit(first, len(exits) > 1, note)
+	return first
 }
 
 func (f *Failure) explainLostNode(lost exit, stopped stop) {
@@ -147,6 +150,9 @@ func (f *Failure) explainLostNode(lost exit, stopped stop) {
 }
 
 func (f *Failure) addFollowers(first exit, exits []exit) {
+	if f.Cause == Unknown && first.isUnseen() {
+		return // nothing shows an order
+	}
 	for _, e := range exits {
 		if e.Rank != first.Rank || e.Node != first.Node || e.PID != first.PID {
 			f.Followers = append(f.Followers, e.process())

@@ -91,7 +91,7 @@ func (e exit) status() string {
 
 // describeExit takes a note on what an inferred cause rests on.
 func (f *Failure) describeExit(first exit, hasPeers bool, note string) string {
-	if f.Cause == Unknown && first.ExitCode == nil && first.PID == 0 {
+	if f.Cause == Unknown && first.isUnseen() {
 		return "The job was killed with no warning, and its recorder with it; the cause is unknown."
 	}
 	if first.Exception != "" && first.Signal == int(syscall.SIGTERM) {

@@ -145,16 +145,3 @@ func findingsSummary(run *report.Run) string {
 		return "too short to judge"
 	}
 }
-
-// TimeLimitHelps reports whether more time would have helped a job that reached its limit: it was still at work then.
-func TimeLimitHelps(run *report.Run) bool {
-	if len(run.Attempts) == 0 {
-		return true
-	}
-	last := run.Attempts[len(run.Attempts)-1]
-	neverWorked := last.Verdict.Unused > 0 && last.Verdict.Work+last.Verdict.Stalls == 0
-	return !neverWorked && !slices.ContainsFunc(run.Findings, func(f report.Finding) bool {
-		hung := f.Kind == diagnose.Hang && f.Figures["recovered"] == 0
-		return f.Attempt == last.Attempt && (hung || f.Kind == diagnose.IdleTail)
-	})
-}

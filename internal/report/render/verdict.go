@@ -7,7 +7,6 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
-	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
@@ -20,6 +19,8 @@ func (p *page) verdict(run *report.Run) {
 	}
 	if len(run.GPUs) > 0 && !run.Verdict.Skipped {
 		p.entry("Verdict", Headline(run))
+	} else {
+		p.entry("Verdict", Failure(run))
 	}
 	p.entry("Time", elapsed+", from "+localTime(run.StartedAt, "2006-01-02 15:04:05 MST"))
 	p.entry("Ended", Ending(run))
@@ -39,8 +40,18 @@ func (p *page) verdict(run *report.Run) {
 	p.entry("Coverage", coverage(run.Usage))
 }
 
-// Headline sums up a run's findings in a sentence.
-func Headline(run *report.Run) string { return waste(run) }
+// Headline says why a run failed, if it did, and sums up its findings in a sentence.
+func Headline(run *report.Run) string {
+	failed := Failure(run)
+	switch {
+	case failed == "":
+		return waste(run)
+	case run.Verdict.LostGPUSeconds > 0:
+		return failed + " " + waste(run)
+	default:
+		return failed
+	}
+}
 
 // SpentPart is one way in which GPU time was spent.
 type SpentPart struct {
@@ -53,36 +64,6 @@ func SpentParts(s diagnose.Spent) []SpentPart {
 	return []SpentPart{
 		{"start-up", s.Startup}, {"work", s.Work}, {"stalls", s.Stalls}, {"hung", s.Hang}, {"idle tail", s.IdleTail},
 		{"unused", s.Unused}, {"unknown", s.Unknown},
-	}
-}
-
-// Ending says why the run ended and what to do about that. It is empty if no reason is known.
-func Ending(run *report.Run) string {
-	reason := orEmpty(run.Verdict.EndReason)
-	ending := cmp.Or(map[string]string{record.EndTimeLimit: "at its time limit", record.EndOutOfMemory: "out of memory",
-		record.EndGuardIdle: "stopped by the guard: its GPUs were idle",
-		record.EndGuardHang: "stopped by the guard: it hung"}[reason], reason)
-	if run.Verdict.EndReasonInferred {
-		ending += " (inferred)"
-	}
-	step := func(slurm, flux, kubernetes string) string {
-		if wording := map[record.Orchestrator]string{
-			record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes,
-		}[run.Orchestrator]; wording != "" {
-			return "; " + wording
-		}
-		return ""
-	}
-	switch {
-	case reason == record.EndTimeLimit && TimeLimitHelps(run):
-		return ending + step("raise #SBATCH --time, or checkpoint on #SBATCH --signal=USR1@300",
-			"raise flux run --time-limit, or checkpoint", "raise activeDeadlineSeconds, or checkpoint")
-	case reason == record.EndOutOfMemory && run.Verdict.EndReasonInferred:
-		return ending + ": it failed as a GPU's memory filled"
-	case reason == record.EndOutOfMemory:
-		return ending + step("raise #SBATCH --mem", "", "raise resources.limits.memory")
-	default:
-		return ending
 	}
 }
 
