@@ -113,10 +113,16 @@ func fleetPage(c *cli.Context) (page *html.Page, err error) {
 			return &runs.EmptyError{Dirs: catalog.Dirs}
 		}
 		result, err := reader.Fleet(all, options)
-		if err == nil {
-			page = html.ForFleet(result)
+		if err != nil {
+			return err
 		}
-		return err
+		worst := html.WorstRuns{Catalog: catalog, Entries: all, Reader: reader, Limits: options.Site.Thresholds}
+		if c.IsSet("dir") {
+			worst.Flags = []string{"--dir", c.String("dir")}
+		}
+		page = html.ForFleet(result)
+		worst.AddFindings(page)
+		return nil
 	})
 	return page, err
 }

@@ -110,7 +110,9 @@ func (o CompareOptions) Compare(all []*Run) (Comparison, error) {
 	for _, limit := range o.Limits {
 		c.Checks = append(c.Checks, limit.check(c.Groups)...)
 	}
-	c.addNotes()
+	for _, caveat := range c.RunCaveats() {
+		c.Notes = append(c.Notes, caveat.Text)
+	}
 	return c, nil
 }
 
@@ -171,23 +173,6 @@ func (c *Comparison) values(g Group, figure Compared) (known []float64) {
 		}
 	}
 	return known
-}
-
-func (c *Comparison) addNotes() {
-	note := func(format string, holds func(*Run) bool) {
-		if found := slices.DeleteFunc(slices.Clone(c.Runs), func(r *Run) bool { return !holds(r) }); len(found) == 1 {
-			c.Notes = append(c.Notes, fmt.Sprintf(format, found[0].RunID))
-		} else if len(found) > 1 {
-			c.Notes = append(c.Notes, fmt.Sprintf(format, fmt.Sprintf("%s and %d more", found[0].RunID, len(found)-1)))
-		}
-	}
-	note("Did not complete, and so may have done less work: %s.", func(r *Run) bool {
-		return r.State != record.Completed && r.State != record.Imported
-	})
-	note("Incompletely recorded: %s.", func(r *Run) bool {
-		return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Kind == "incomplete" })
-	})
-	note("No steady state was found in %s.", func(r *Run) bool { return c.Steady && r.Steady == nil })
 }
 
 // Difference is unknown wherever either side is.

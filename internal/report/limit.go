@@ -81,7 +81,7 @@ func (l Limit) check(groups []Group) (checks []Check) {
 			len(l.operator) == 2 && value == l.bound
 		check.Message = fmt.Sprintf("%s of %s %s %s%s", figure.Metric, group.Key, verb, shown, unit)
 		if verb != "is" && figure.ExceedsNoise != nil && !*figure.ExceedsNoise {
-			check.Message += ", which is within the noise"
+			check.Message += ", which may be noise"
 		}
 		checks = append(checks, check)
 	}

@@ -2,6 +2,8 @@ package report
 
 import "math"
 
+const largeFactor = 2
+
 // GroupFigure is one figure over the runs of a group that know it, and against the first group's.
 type GroupFigure struct {
 	Metric    string   `json:"metric"`
@@ -10,7 +12,7 @@ type GroupFigure struct {
 	StdDev    *float64 `json:"std_dev"` // between the repeats
 	Change    *float64 `json:"change"`
 	ChangePct *float64 `json:"change_pct"`
-	// Noise is half the width of Change's 95% confidence interval.
+	// Noise is how large Change must be to count, with 95% confidence.
 	// It and ExceedsNoise are nil with one run on each side.
 	Noise        *float64 `json:"noise"`
 	ExceedsNoise *bool    `json:"exceeds_noise"`
@@ -34,13 +36,33 @@ func summarize(metric string, values []float64) GroupFigure {
 	return f
 }
 
-// setAgainst makes Welch's t-test. A lone run is taken to vary as much as the other side's repeats.
+// setAgainst makes Welch's t-test.
 func (f *GroupFigure) setAgainst(baseline GroupFigure) {
 	f.Change, f.ChangePct = change(baseline.Mean, f.Mean)
 	if f.Change == nil || f.StdDev == nil && baseline.StdDev == nil {
 		return
 	}
-	a, b := *f, baseline
+	noise := margin(*f, baseline)
+	// Repeats vary in proportion to their size. On a plain scale the larger side's spread would swallow a fall of 99%,
+	// so a change by a large factor is tested as a ratio too.
+	low, high := min(*f.Mean, *baseline.Mean), max(*f.Mean, *baseline.Mean)
+	if low > 0 && high > largeFactor*low {
+		logMargin := math.Copysign(margin(f.relative(), baseline.relative()), *f.Change)
+		noise = min(noise, *baseline.Mean*math.Abs(math.Expm1(logMargin)))
+	}
+	f.Noise = &noise
+	// Rounding must not make a difference of two equal figures.
+	f.ExceedsNoise = new(math.Abs(*f.Change) > max(noise, 1e-6*math.Abs(*baseline.Mean)))
+}
+
+// relative has the standard deviation as a share of the mean, which is about that of the logarithms.
+func (f *GroupFigure) relative() GroupFigure {
+	return GroupFigure{Count: f.Count, StdDev: ratio(f.StdDev, f.Mean)}
+}
+
+// margin is half the width of the 95% confidence interval of the difference between two means.
+// A lone run is taken to vary as much as the other side's repeats.
+func margin(a, b GroupFigure) float64 {
 	if a.StdDev == nil {
 		a, b = b, a
 	}
@@ -52,9 +74,7 @@ func (f *GroupFigure) setAgainst(baseline GroupFigure) {
 			freedom = (va + vb) * (va + vb) / (va*va/(na-1) + vb*vb/(nb-1))
 		}
 	}
-	f.Noise = new(criticalT(freedom) * math.Sqrt(va+vb))
-	// Rounding must not make a difference of two equal figures.
-	f.ExceedsNoise = new(math.Abs(*f.Change) > max(*f.Noise, 1e-6*math.Abs(*baseline.Mean)))
+	return criticalT(freedom) * math.Sqrt(va+vb)
 }
 
 // criticalT is the two-sided 95% point of Student's t: from a table, and then from its expansion about the normal.

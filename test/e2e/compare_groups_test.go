@@ -70,7 +70,7 @@ func TestCompareGroups(t *testing.T) {
 		t.Errorf("an array: %+v", array)
 	}
 	harness.Contains(t, findingsText(t, lab, "compare", "--by", "orchestrator"), "+20% *",
-		"The driver differed too: 560.35.03 against 570.1.")
+		"The driver differed too: 560.35.03 in slurm; 570.1 in flux.")
 	harness.Contains(t, findingsText(t, lab, "compare", "r0", "r1", "r2", "r3", "r4", "r5"), "One run each cannot tell")
 	harness.Contains(t, lab.Run("gpureport", "compare", "r0", "r3", "--format", "markdown").Stdout,
 		"| Run | r0 | r3 |\n|---|---|---|\n", `&lt;b&gt;\|\[x\](y)`)

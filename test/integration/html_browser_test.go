@@ -3,7 +3,9 @@
 package integration
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -16,6 +18,7 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
@@ -34,9 +37,33 @@ func htmlBrowser(t *testing.T) context.Context {
 	return browser
 }
 
-// htmlTab is a page that fails its test if it asks for anything, or writes to the console.
-type htmlTab struct {
+// htmlDriver is what the tests ask of either browser.
+type htmlDriver interface {
+	// evaluate gives a string.
+	evaluate(expression string) string
+	resize(width, height int, phone bool)
+	// press takes a key's name in the DOM.
+	press(key string, shift bool)
+	// touch puts a finger on the first point of each path, moves them all through the rest, and lifts them.
+	touch(paths ...[]htmlPoint)
+}
+
+type htmlPoint struct{ x, y float64 }
+
+// htmlPage is a page in either browser.
+type htmlPage struct {
 	*harness.Lab
+	htmlDriver
+}
+
+// htmlTab is a page in Chromium. It fails its test if it asks for anything, or writes to the console.
+type htmlTab struct {
+	htmlPage
+	chromiumTab
+}
+
+type chromiumTab struct {
+	t   testing.TB
 	ctx context.Context
 }
 
@@ -45,7 +72,8 @@ func htmlOpen(browser context.Context, lab *harness.Lab, args ...string) htmlTab
 	lab.T.Helper()
 	lab.Run(append([]string{"gpureport", "html", "-o", "page.html"}, args...)...)
 	ctx, closeTab := chromedp.NewContext(browser)
-	tab, address := htmlTab{lab, ctx}, "file://"+lab.Path("page.html")
+	driver, address := chromiumTab{lab.T, ctx}, "file://"+lab.Path("page.html")
+	tab := htmlTab{htmlPage{lab, driver}, driver}
 	var mutex sync.Mutex
 	var complaints []string
 	sawPage := false
@@ -81,38 +109,82 @@ func htmlOpen(browser context.Context, lab *harness.Lab, args ...string) htmlTab
 	return tab
 }
 
-func (tab htmlTab) do(steps ...chromedp.Action[chromedp.Void]) {
-	tab.T.Helper()
-	harness.Must(tab.T, chromedp.Do(tab.ctx, steps...))
+func (c chromiumTab) do(steps ...chromedp.Action[chromedp.Void]) {
+	c.t.Helper()
+	harness.Must(c.t, chromedp.Do(c.ctx, steps...))
+}
+
+func (c chromiumTab) evaluate(expression string) string {
+	c.t.Helper()
+	value, err := chromedp.Run(c.ctx, chromedp.Evaluate[string](expression))
+	harness.Must(c.t, err)
+	return value
+}
+
+func (c chromiumTab) resize(width, height int, phone bool) {
+	var options []chromedp.EmulateViewportOption
+	if phone {
+		options = append(options, chromedp.EmulateMobile, chromedp.EmulateTouch)
+	}
+	c.do(chromedp.EmulateViewport(int64(width), int64(height), options...))
+}
+
+func (c chromiumTab) press(key string, shift bool) {
+	named := map[string]string{
+		"Tab": kb.Tab, "Enter": kb.Enter, "Escape": kb.Escape, "ArrowLeft": kb.ArrowLeft, "ArrowRight": kb.ArrowRight,
+		"ArrowDown": kb.ArrowDown,
+	}
+	var options []chromedp.KeyOption
+	if shift {
+		options = append(options, chromedp.KeyModifiers(chromedp.ModifierShift))
+	}
+	c.do(chromedp.KeyEvent(cmp.Or(named[key], key), options...))
+}
+
+func (c chromiumTab) touch(paths ...[]htmlPoint) {
+	send := func(kind input.DispatchTouchEventType, points []*input.TouchPoint) {
+		_, err := chromedp.Call(c.ctx, input.DispatchTouchEvent,
+			input.DispatchTouchEventParams{Type: kind, TouchPoints: points})
+		harness.Must(c.t, err)
+	}
+	kind := input.DispatchTouchEventTypeTouchStart
+	for step := range paths[0] {
+		var points []*input.TouchPoint
+		for finger, path := range paths {
+			points = append(points, &input.TouchPoint{X: path[step].x, Y: path[step].y, ID: new(float64(finger))})
+		}
+		send(kind, points)
+		kind = input.DispatchTouchEventTypeTouchMove
+	}
+	send(input.DispatchTouchEventTypeTouchEnd, []*input.TouchPoint{})
 }
 
 // htmlEval evaluates an expression, in which $ and $$ find the first and all matches of a selector.
-func htmlEval[T any](tab htmlTab, expression string, args ...any) T {
-	tab.T.Helper()
-	value, err := chromedp.Run(tab.ctx, chromedp.Evaluate[T](
-		"(($, $$) => "+fmt.Sprintf(expression,
-			args...)+")(s => document.querySelector(s), s => [...document.querySelectorAll(s)])"))
-	harness.Must(tab.T, err)
+func htmlEval[T any](page htmlPage, expression string, args ...any) (value T) {
+	page.T.Helper()
+	result := page.evaluate("JSON.stringify((($, $$) => " + fmt.Sprintf(expression, args...) +
+		")(s => document.querySelector(s), s => [...document.querySelectorAll(s)]) ?? null)")
+	harness.Must(page.T, json.Unmarshal([]byte(result), &value))
 	return value
 }
 
 // text joins that of all matches with bars.
-func (tab htmlTab) text(selector string) string {
-	tab.T.Helper()
-	return htmlEval[string](tab, `$$(%q).map(e => e.textContent).join('|')`, selector)
+func (page htmlPage) text(selector string) string {
+	page.T.Helper()
+	return htmlEval[string](page, `$$(%q).map(e => e.textContent).join('|')`, selector)
 }
 
-func (tab htmlTab) want(selector, want string) {
-	tab.T.Helper()
-	if got := tab.text(selector); got != want {
-		tab.T.Errorf("%s has %q, want %q", selector, got, want)
+func (page htmlPage) want(selector, want string) {
+	page.T.Helper()
+	if got := page.text(selector); got != want {
+		page.T.Errorf("%s has %q, want %q", selector, got, want)
 	}
 }
 
 // point is some way across and down an element, which it scrolls into view.
-func (tab htmlTab) point(selector string, across, down float64) (x, y float64) {
-	tab.T.Helper()
-	box := htmlEval[[]float64](tab, `{ $(%[1]q).scrollIntoView({block: 'center'}); `+
+func (page htmlPage) point(selector string, across, down float64) (x, y float64) {
+	page.T.Helper()
+	box := htmlEval[[]float64](page, `{ $(%[1]q).scrollIntoView({block: 'center'}); `+
 		`const r = $(%[1]q).getBoundingClientRect(); return [r.x, r.y, r.width, r.height] }`, selector)
 	return box[0] + across*box[2], box[1] + down*box[3]
 }
@@ -143,9 +215,9 @@ func (tab htmlTab) drag(chart string, from, to float64) {
 }
 
 // pixel is the red, green, blue and alpha some way down the middle of the heat map.
-func (tab htmlTab) pixel(down float64) [4]int {
-	tab.T.Helper()
-	return htmlEval[[4]int](tab, `{ const over = $('%[1]s .u-over'), copy = new OffscreenCanvas(1, 1).getContext('2d');
+func (page htmlPage) pixel(down float64) [4]int {
+	page.T.Helper()
+	return htmlEval[[4]int](page, `{ const over = $('%[1]s .u-over'), copy = new OffscreenCanvas(1, 1).getContext('2d');
 		copy.drawImage($('%[1]s canvas'), -Math.floor(over.offsetLeft + over.offsetWidth / 2),
 			-Math.floor(over.offsetTop + %[2]g * over.offsetHeight));
 		return [...copy.getImageData(0, 0, 1, 1).data] }`, htmlHeat, down)
@@ -163,6 +235,6 @@ func (tab htmlTab) wantFitsAPhone() {
 	tab.T.Helper()
 	tab.do(chromedp.EmulateViewport(360, 800))
 	tab.Await("the page to fit 360 pixels", func() bool {
-		return htmlEval[bool](tab, `innerWidth === 360 && document.documentElement.scrollWidth <= 360`)
+		return htmlEval[bool](tab.htmlPage, `innerWidth === 360 && document.documentElement.scrollWidth <= 360`)
 	})
 }

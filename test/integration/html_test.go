@@ -25,7 +25,8 @@ func TestHTMLInChromium(t *testing.T) {
 	browser := htmlBrowser(t)
 	for name, test := range map[string]func(*testing.T, context.Context, *harness.Lab){
 		"run": htmlRun, "comparison": htmlComparison, "fleet": htmlFleet, "hostile text": htmlHostileText,
-		"little to show": htmlLittleToShow, "a day of 1024 GPUs": htmlLarge,
+		"little to show": htmlLittleToShow, "a day of 1024 GPUs": htmlLarge, "clock": htmlClock,
+		"dips and findings": htmlDips, "hiding": htmlHiding, "years": htmlYears,
 	} {
 		t.Run(name, func(t *testing.T) {
 			test(t, browser, harness.New(t, "cards 2 h100\nphase all 100 util=90 mem=1000 power=500\n"))
@@ -120,6 +121,9 @@ func htmlFleet(t *testing.T, browser context.Context, lab *harness.Lab) {
 	tab.want("#groups td:first-child", "lin|ada")
 	tab.click("#groups th")
 	tab.want("#groups td:first-child", "ada|lin")
+	tab.click("#worst td a")
+	harness.Contains(t, tab.text("details[open]"), "gpureport show lin/wasteful")
+	harness.Contains(t, lab.Run(strings.Fields(tab.text("details[open] code:first-of-type"))...).Stdout, "wasteful")
 	tab.wantFitsAPhone()
 }
 
@@ -154,7 +158,7 @@ func htmlHostileText(t *testing.T, browser context.Context, lab *harness.Lab) {
 				harness.Contains(t, tab.hover(htmlFirst, 0.002, 0.5), hostile+" GPU 0: 9%", "rank 0: "+hostile)
 				harness.Contains(t, tab.text("#details"), `\u202e`)
 			}
-			if made := htmlEval[int](tab, `$$('em, script').length`); made != 2 {
+			if made := htmlEval[int](tab.htmlPage, `$$('em, script').length`); made != 2 {
 				t.Errorf("%d elements, want only the page's two scripts", made)
 			}
 			tab.wantFitsAPhone()
@@ -205,7 +209,7 @@ func htmlLarge(t *testing.T, browser context.Context, lab *harness.Lab) {
 		harness.Contains(t, tab.hover(htmlFirst, (spikeAt-before)/day.Seconds(), 0.5), " to 100%)",
 			fmt.Sprintf("highest: %s GPU %d", run.Nodes[shape.nodes-1], shape.gpus-1))
 		harness.Contains(t, tab.hover(htmlFirst, (dipAt-before)/day.Seconds(), 0.5), "(0% to ", "lowest: node000 GPU 0")
-		if rows := htmlEval[int](tab, `$$('#gpus tbody tr').length`); rows != last+1 {
+		if rows := htmlEval[int](tab.htmlPage, `$$('#gpus tbody tr').length`); rows != last+1 {
 			t.Errorf("%d rows, want %d", rows, last+1)
 		}
 		size += len(lab.Read("page.html"))

@@ -1,12 +1,14 @@
 package query
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"math"
 	"slices"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/dataset"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -15,6 +17,12 @@ var EnvelopeMetrics = [...]record.Metric{
 	record.GPUUtil, record.SMActive, record.Power, record.MemUsed, record.Temp, record.SMClock,
 	record.NVLinkTx, record.PCIeRx, record.JobCPU, record.JobRead,
 }
+
+// tracedMetrics is how many of EnvelopeMetrics, from the first, have their extremes traced to GPUs.
+const tracedMetrics = 6
+
+// maxTraced is how many of the GPUs that tie for an extreme are named.
+const maxTraced = 4
 
 // Envelope is a run's readings in buckets of elapsed time, with its attempts end to end.
 // Unlike a series, it keeps each bucket's extremes, so that one odd reading shows however long the run.
@@ -34,19 +42,32 @@ type EnvelopeTrack struct {
 }
 
 // Band is a metric over time.
-type Band struct{ Low, Mean, High series.Values }
+type Band struct {
+	Low, Mean, High series.Values
+	// Lowest and Highest say, in a track of several GPUs, which had each bucket's extreme, if it stands out.
+	Lowest, Highest []Sources
+}
+
+// Sources counts some GPUs, and has the positions of the first few among the tracks of GPUEnvelopes.
+type Sources struct {
+	Count int
+	First []int
+}
 
 // Envelope has one track for all the GPUs of the dataset's first run, in at most so many buckets.
-func (db *DB) Envelope(buckets int) (*Envelope, error) {
-	return db.envelope(buckets, func(series.GPU) string { return "" })
+func (db *DB) Envelope(buckets int) (*Envelope, error) { return db.envelope(buckets, true) }
+
+// GPUEnvelopes has a track for each GPU, by node and number.
+func (db *DB) GPUEnvelopes(buckets int) (*Envelope, error) { return db.envelope(buckets, false) }
+
+// envelopeOptions are those of envelope.sql.
+type envelopeOptions struct {
+	Columns, Traced []string
+	Together        bool
+	LastGPU         int
 }
 
-// GPUEnvelopes has a track for each GPU, in the order of the nodes' own.
-func (db *DB) GPUEnvelopes(buckets int) (*Envelope, error) {
-	return db.envelope(buckets, func(gpu series.GPU) string { return gpu.UUID })
-}
-
-func (db *DB) envelope(buckets int, trackOf func(series.GPU) string) (*Envelope, error) {
+func (db *DB) envelope(buckets int, together bool) (*Envelope, error) {
 	attempts := db.data.Runs[0].Attempts
 	var held []*dataset.Holding
 	for _, attempt := range attempts {
@@ -56,19 +77,19 @@ func (db *DB) envelope(buckets int, trackOf func(series.GPU) string) (*Envelope,
 	grid := series.New(record.Span{To: record.Time(0).Add(last.Elapsed + last.Span.Duration())},
 		intervalOf(held), buckets)
 	e := &Envelope{StepS: grid.Step.Seconds(), Len: grid.Len}
+	gpus, positions := orderedGPUs(held)
+	for i, gpu := range gpus {
+		if i == 0 || !together {
+			e.Tracks = append(e.Tracks,
+				EnvelopeTrack{GPU: gpu, Seconds: make([]float32, e.Len), Bands: map[record.Metric]Band{}})
+		}
+	}
 	var rows []trackRow
-	positions := map[string]int{}
 	for _, attempt := range attempts {
 		for _, h := range attempt.Holdings {
-			key := trackOf(h.GPU)
-			if _, known := positions[key]; !known {
-				positions[key] = len(e.Tracks)
-				e.Tracks = append(e.Tracks,
-					EnvelopeTrack{GPU: h.GPU, Seconds: make([]float32, e.Len), Bands: map[record.Metric]Band{}})
-			}
 			for _, share := range h.Shares {
 				row := db.trackRow(share)
-				row.Track, row.Origin = positions[key], int64(attempt.Span.From.Add(-attempt.Elapsed))-row.Shift
+				row.Track, row.Origin = positions[h.GPU.UUID], int64(attempt.Span.From.Add(-attempt.Elapsed))-row.Shift
 				row.Step, row.Buckets = grid.Step.Microseconds(), grid.Len
 				rows = append(rows, row)
 			}
@@ -77,14 +98,35 @@ func (db *DB) envelope(buckets int, trackOf func(series.GPU) string) (*Envelope,
 	if err := db.useTracks(rows); err != nil {
 		return nil, err
 	}
-	var columns []string
+	options := envelopeOptions{Together: together, LastGPU: len(gpus) - 1}
 	for _, metric := range EnvelopeMetrics {
-		columns = append(columns, record.Metrics[metric].Name)
+		options.Columns = append(options.Columns, record.Metrics[metric].Name)
 	}
-	return e, db.each(statement("envelope", columns), func(_ []string, row []driver.Value) error {
+	if together && len(gpus) > 1 {
+		options.Traced = options.Columns[:tracedMetrics]
+	}
+	return e, db.each(statement("envelope", options), func(_ []string, row []driver.Value) error {
 		e.fill(row)
 		return nil
 	})
+}
+
+// orderedGPUs has each GPU once, whichever attempts held it, and its position by UUID.
+func orderedGPUs(held []*dataset.Holding) (gpus []series.GPU, positions map[string]int) {
+	positions = map[string]int{}
+	for _, h := range held {
+		if _, seen := positions[h.GPU.UUID]; !seen {
+			positions[h.GPU.UUID] = len(gpus)
+			gpus = append(gpus, h.GPU)
+		}
+	}
+	slices.SortStableFunc(gpus, func(a, b series.GPU) int {
+		return cmp.Or(text.CompareNaturally(a.Node, b.Node), cmp.Compare(a.Number, b.Number))
+	})
+	for i, gpu := range gpus {
+		positions[gpu.UUID] = i
+	}
+	return gpus, positions
 }
 
 // fill takes a row of envelope.sql.
@@ -99,27 +141,50 @@ func (e *Envelope) fill(row []driver.Value) {
 		}
 	}
 	t.Seconds[own] = float32(row[4].(float64))
+	traced := row[5+3*len(EnvelopeMetrics):]
 	for i, metric := range EnvelopeMetrics {
 		cells := row[5+3*i:]
 		mean, known := cells[1].(float64)
 		if !known {
 			continue
 		}
-		band := e.bandOf(t, metric)
+		band := e.bandOf(t, metric, 2*i < len(traced))
 		for b := first; b <= last; b++ {
 			if b == own || !series.Known(band.Mean.At(b)) {
 				band.Low[b] = float32(cells[0].(float64))
 				band.Mean[b] = float32(mean)
 				band.High[b] = float32(cells[2].(float64))
+				if band.Lowest != nil {
+					band.Lowest[b], band.Highest[b] = sourcesOf(traced[2*i]), sourcesOf(traced[2*i+1])
+				}
 			}
 		}
 	}
 }
 
-func (e *Envelope) bandOf(t *EnvelopeTrack, metric record.Metric) Band {
+// sourcesOf reads a string with a 0 or 1 for each GPU, or NULL.
+func sourcesOf(value driver.Value) (s Sources) {
+	bits, _ := value.(string)
+	for position, bit := range bits {
+		if bit != '1' {
+			continue
+		}
+		s.Count++
+		if s.Count <= maxTraced {
+			s.First = append(s.First, position)
+		}
+	}
+	return s
+}
+
+func (e *Envelope) bandOf(t *EnvelopeTrack, metric record.Metric, traced bool) Band {
 	if _, exists := t.Bands[metric]; !exists {
 		unknown := func() series.Values { return slices.Repeat(series.Values{float32(math.NaN())}, e.Len) }
-		t.Bands[metric] = Band{unknown(), unknown(), unknown()}
+		band := Band{Low: unknown(), Mean: unknown(), High: unknown()}
+		if traced {
+			band.Lowest, band.Highest = make([]Sources, e.Len), make([]Sources, e.Len)
+		}
+		t.Bands[metric] = band
 	}
 	return t.Bands[metric]
 }

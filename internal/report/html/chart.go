@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
@@ -55,8 +57,23 @@ var chartStyles = []chartStyle{
 // Charted is a run's report, with what its charts need.
 type Charted struct {
 	report *report.Run
+	// chart is nil if the page has none of this run, and number is its position among the page's.
 	chart  *chart
-	clock  clock
+	number int
+	// positions are those of the chart's GPUs, by UUID.
+	positions map[string]int
+	clock     clock
+}
+
+// numbersOf lists the charted ones among some runs, for the scripts.
+func numbersOf(all ...*Charted) string {
+	var numbers []string
+	for _, c := range all {
+		if c.chart != nil {
+			numbers = append(numbers, strconv.Itoa(c.number))
+		}
+	}
+	return strings.Join(numbers, " ")
 }
 
 // chart has its times in elapsed seconds.
@@ -71,6 +88,7 @@ type chart struct {
 	Heat      map[string]heat `json:"heat"`
 	Phases    []phaseSpan     `json:"phases"`
 	Marks     []mark          `json:"marks"`
+	Clock     []clockSpan     `json:"clock"`
 }
 
 // line is a metric over all of a run's GPUs.
@@ -78,6 +96,31 @@ type line struct {
 	Low  numbers `json:"low"`
 	Mean numbers `json:"mean"`
 	High numbers `json:"high"`
+	// Lowest and Highest have, for each bucket whose extreme stands out, a count of the GPUs that had it,
+	// and then the first few's positions.
+	Lowest  [][]int `json:"lowest,omitempty"`
+	Highest [][]int `json:"highest,omitempty"`
+}
+
+func lineOf(band query.Band, scale float64) line {
+	return line{
+		Low: scaled(band.Low, scale), Mean: scaled(band.Mean, scale), High: scaled(band.High, scale),
+		Lowest: sourceLists(band.Lowest), Highest: sourceLists(band.Highest),
+	}
+}
+
+func sourceLists(buckets []query.Sources) [][]int {
+	if !slices.ContainsFunc(buckets, func(s query.Sources) bool { return s.Count > 0 }) {
+		return nil
+	}
+	lists := make([][]int, len(buckets))
+	for i, sources := range buckets {
+		lists[i] = []int{}
+		if sources.Count > 0 {
+			lists[i] = append([]int{sources.Count}, sources.First...)
+		}
+	}
+	return lists
 }
 
 type heatRow struct {
@@ -105,7 +148,7 @@ func Chart(reader *report.Reader, run *runs.Run, limits diagnose.Thresholds, amo
 	for _, track := range all.Tracks {
 		for _, l := range chartStyles {
 			if band, known := track.Bands[l.metric]; known {
-				c.Lines[l.Key] = line{scaled(band.Low, l.scale), scaled(band.Mean, l.scale), scaled(band.High, l.scale)}
+				c.Lines[l.Key] = lineOf(band, l.scale)
 				if l.Mapped {
 					mapped = append(mapped, l)
 				}
@@ -118,7 +161,11 @@ func Chart(reader *report.Reader, run *runs.Run, limits diagnose.Thresholds, amo
 		return nil, err
 	}
 	c.addHeat(each, mapped, coarsening, result.GPUs)
-	charted := &Charted{result, c, run.Attempts()}
+	charted := &Charted{report: result, chart: c, positions: map[string]int{}, clock: run.Attempts()}
+	for position, row := range c.GPUs {
+		charted.positions[row.UUID] = position
+	}
+	c.Clock = charted.clock.spans(time.Local)
 	c.Phases, c.Marks = charted.phaseSpans(run, maxPhaseSpans/among), charted.marks()
 	return charted, nil
 }
@@ -128,13 +175,13 @@ func (c *chart) addHeat(each *query.Envelope, mapped []chartStyle, coarsening in
 	for _, gpu := range gpus {
 		busy[gpu.UUID] = cmp.Or(gpu.GPUUtilPct, gpu.SMActivePct)
 	}
+	var choices [][]string
 	for _, track := range each.Tracks {
-		gpu := track.GPU
-		label := diagnose.Place(gpu.Node, gpu.Number, nil)
-		if gpu.ParentUUID != "" {
-			label += " " + text.Truncate(gpu.UUID, len("MIG-1234567"))
-		}
-		c.GPUs = append(c.GPUs, heatRow{gpu.UUID, text.Printable(label), busy[gpu.UUID]})
+		choices = append(choices, gpuNames(track.GPU))
+	}
+	for i, name := range distinct(choices) {
+		uuid := each.Tracks[i].GPU.UUID
+		c.GPUs = append(c.GPUs, heatRow{uuid, name, busy[uuid]})
 	}
 	for i, l := range mapped {
 		if i == 0 {

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
-const maxComparedFindings, maxNamedGroups = 40, 4
+const maxComparedFindings = 40
 
 type column struct {
 	title  string
@@ -40,140 +39,133 @@ func columnOf(metric string) column {
 	}
 }
 
+// compared is a comparison with the names by which the page knows its runs and groups.
+type compared struct {
+	report.Comparison
+	charted    map[*report.Run]*Charted
+	runNames   map[*report.Run]string
+	groupNames []string
+}
+
 // ForComparison overlays runs on elapsed time. It fails where options.Compare does.
 func ForComparison(all []*Charted, options report.CompareOptions) (*Page, error) {
+	c := compared{charted: map[*report.Run]*Charted{}}
 	var reports []*report.Run
-	chartedOf, uses := map[*report.Run]*Charted{}, map[string]int{}
-	for _, c := range all {
-		reports, chartedOf[c.report] = append(reports, c.report), c
-		uses[c.chart.Name]++
+	for _, run := range all {
+		reports, c.charted[run.report] = append(reports, run.report), run
 	}
-	comparison, err := options.Compare(reports)
+	var err error
+	c.Comparison, err = options.Compare(reports)
 	if err != nil {
 		return nil, err
 	}
-	p := &Page{Title: "Comparison of " + text.Plural(len(comparison.Runs), "run")}
-	runGrid := grid{ID: "runs", Title: "Runs", Columns: []string{"Run", "ID", "State", "GPUs", "Verdict"}}
-	var charts []*chart
-	var names []string
-	for i, group := range comparison.Groups {
-		for repeat, r := range group.Runs {
-			c := chartedOf[r]
-			if comparison.By != nil {
-				c.chart.Name = text.Printable(list(group.Key, r.RunID))
-			} else if uses[c.chart.Name] > 1 {
-				c.chart.Name = list(c.chart.Name, text.Printable(r.RunID))
-			}
-			if len(charts) < maxCharted &&
-				(len(comparison.Runs) <= maxCharted || repeat < max(1, maxCharted/len(comparison.Groups))) {
-				c.chart.Colour, charts = i, append(charts, c.chart)
-			}
-			p.Findings = append(p.Findings, c.findings(c.chart.Name)...)
-			runGrid.add(say(c.chart.Name), cell{Text: r.RunID, Tone: muted}, outcome(r.State, r.ExitCode),
-				say(hardware(r)), verdict(r))
-		}
-		names = append(names, group.Key)
-		if comparison.By == nil {
-			names[i] = chartedOf[group.Runs[0]].chart.Name
-		}
+	c.name()
+	p := &Page{
+		Title: "Comparison of " + text.Plural(len(c.Runs), "run"), Subtitle: "Baseline: " + c.groupNames[0],
+		Data: dataOf(c.chooseCharts()...),
+	}
+	if c.By != nil {
+		p.Subtitle += ", by " + *c.By
+	}
+	for _, run := range c.Runs {
+		p.Findings = append(p.Findings, c.charted[run].findings(c.runNames[run])...)
 	}
 	if more := len(p.Findings) - maxComparedFindings; more > 0 {
 		p.Findings, p.Notes = p.Findings[:maxComparedFindings], []string{leftOut(more, "finding", "show RUN")}
 	}
-	p.Subtitle = "Baseline: " + names[0]
-	if comparison.By != nil {
-		p.Subtitle += ", by " + *comparison.By
-	}
-	p.Verdict, p.Remarks = comparedVerdict(comparison, names), caveats(comparison)
-	if len(charts) < len(comparison.Runs) {
-		p.Remarks = append(p.Remarks,
-			fmt.Sprintf("The charts have %d of the runs, and the tables have all.", len(charts)))
-	}
-	p.Lead, p.Tables, p.Data = tidy(figureGrid(comparison, names)), tidy(runGrid), dataOf(charts...)
+	c.addVerdict(p)
+	c.addCaveats(p)
+	p.Lead, p.Tables = tidy(c.figureGrid()), tidy(c.runGrid())
 	return p, nil
 }
 
-// comparedVerdict gives the changes in time and energy or, among many, the extremes of time.
-func comparedVerdict(c report.Comparison, names []string) cell {
-	find := func(group int, metric string) report.GroupFigure {
-		figures := c.Groups[group].Figures
-		return figures[slices.IndexFunc(figures, func(f report.GroupFigure) bool { return f.Metric == metric })]
-	}
-	var parts []string
-	shortest, longest := 0, 0
-	for i := range c.Groups {
-		took := valueOf(find(i, "duration_s").Mean)
-		if took < valueOf(find(shortest, "duration_s").Mean) {
-			shortest = i
-		} else if took > valueOf(find(longest, "duration_s").Mean) {
-			longest = i
-		}
-		if i > 0 {
-			parts = append(parts, fmt.Sprintf("%s took %s and %s", names[i], amount(find(i, "duration_s"), "time"),
-				amount(find(i, "energy_j"), "energy")))
+// name gives no two runs one name.
+func (c *compared) name() {
+	var choices [][]string
+	for _, group := range c.Groups {
+		for _, run := range group.Runs {
+			name, short := run.Name(), cmp.Or(run.Name(), run.RunID)
+			if c.By != nil {
+				name, short = group.Key, list(group.Key, run.RunID)
+			}
+			choices = append(choices, []string{short, list(name, run.RunID), list(name, run.User+"/"+run.RunID)})
 		}
 	}
-	if len(c.Groups) > maxNamedGroups {
-		took := func(i int) string {
-			return orUnknown(find(i, "duration_s").Mean, text.Duration) + " (" + names[i] + ")"
-		}
-		return cell{Text: "Times range from " + took(shortest) + " to " + took(longest), Tone: active}
+	c.runNames = map[*report.Run]string{}
+	for i, name := range distinct(choices) {
+		c.runNames[c.Runs[i]] = name
 	}
-	return cell{Text: "Against " + names[0] + ", " + strings.Join(parts, "; "), Tone: active}
-}
-
-func amount(f report.GroupFigure, what string) string {
-	switch pct := valueOf(f.ChangePct); {
-	case f.ChangePct == nil:
-		return "an unknown share of the " + what
-	case math.Abs(pct) < 0.5:
-		return "the same " + what
-	case f.ExceedsNoise != nil && !*f.ExceedsNoise:
-		return "the same " + what + " within noise"
-	case pct < 0:
-		return text.Percent(-pct) + " less " + what
-	default:
-		return text.Percent(pct) + " more " + what
+	for _, group := range c.Groups {
+		if c.By == nil {
+			c.groupNames = append(c.groupNames, c.runNames[group.Runs[0]])
+		} else {
+			c.groupNames = append(c.groupNames, group.Key)
+		}
 	}
 }
 
-func caveats(c report.Comparison) (all []string) {
-	if c.Steady {
-		all = append(all, "The figures leave out start-up and the idle tail. The charts show the whole runs.")
+// chooseCharts shares the room in the charts among the groups, and drops the other runs' charts.
+func (c *compared) chooseCharts() (charts []*chart) {
+	for i, group := range c.Groups {
+		for repeat, r := range group.Runs {
+			run := c.charted[r]
+			crowded := len(c.Runs) > maxCharted && repeat >= max(1, maxCharted/len(c.Groups))
+			if crowded || len(charts) == maxCharted {
+				run.chart = nil
+				continue
+			}
+			run.chart.Name, run.chart.Colour, run.number = c.runNames[r], i, len(charts)
+			charts = append(charts, run.chart)
+		}
 	}
-	if len(c.Groups) == len(c.Runs) {
-		all = append(all, "With no repeats, a change may be noise. Repeat the runs, and group them with --by.")
-	}
-	for _, setting := range c.Setup {
-		values := slices.Concat(setting.Values...)
-		slices.Sort(values)
-		all = append(all, fmt.Sprintf("The %s differed too: %s.", strings.ReplaceAll(words(setting.Name), "gpu", "GPU"),
-			strings.Join(slices.Compact(values), ", ")))
-	}
-	return append(all, c.Notes...)
+	return charts
 }
 
-func figureGrid(c report.Comparison, names []string) grid {
+func (c *compared) numbersOf(runs ...*report.Run) string {
+	var all []*Charted
+	for _, run := range runs {
+		all = append(all, c.charted[run])
+	}
+	return numbersOf(all...)
+}
+
+func (c *compared) runGrid() grid {
+	g := grid{ID: "runs", Title: "Runs", Columns: []string{"Run", "ID", "State", "Started", "GPUs", "Verdict"}}
+	for _, r := range c.Runs {
+		g.Rows = append(g.Rows, row{Runs: c.numbersOf(r), Cells: []cell{
+			say(c.runNames[r]), {Text: r.RunID, Tone: muted}, outcome(r.State, r.ExitCode), say(moment(r.StartedAt)),
+			say(hardware(r)), verdict(r),
+		}})
+	}
+	return g
+}
+
+func (c *compared) figureGrid() grid {
 	g := grid{ID: "figures", Title: "Side by side", Columns: []string{"Run", "Runs"}}
 	if c.By != nil {
 		g.Columns[0] = "Group"
 		g.Footnote = "Means, ± the standard deviation between repeats. A change marked * exceeds that noise, " +
-			"with 95% confidence; one marked ~ does not."
+			"with 95% confidence; one marked ~ may be noise."
 	}
 	for _, f := range c.Groups[0].Figures {
 		g.Columns = append(g.Columns, columnOf(f.Metric).title)
 	}
+	energyFormat := c.EnergyFormat()
 	for i, group := range c.Groups {
-		row := []cell{say(names[i]), say("")}
+		cells := []cell{say(c.groupNames[i]), say("")}
 		if c.By != nil {
-			row[1] = whole(len(group.Runs))
+			cells[1] = whole(len(group.Runs))
 		}
 		for _, f := range group.Figures {
-			shown := figure(f.Mean, columnOf(f.Metric).format)
-			shown.Aside = list(phrase("± ", f.StdDev, columnOf(f.Metric).format, ""), change(f))
-			row = append(row, shown)
+			format, covered := columnOf(f.Metric).format, ""
+			if f.Metric == "energy_j" {
+				format, covered = energyFormat, coverage(group.PartialEnergyPct())
+			}
+			shown := figure(f.Mean, format)
+			shown.Aside = list(phrase("± ", f.StdDev, format, ""), change(f), covered)
+			cells = append(cells, shown)
 		}
-		g.add(row...)
+		g.Rows = append(g.Rows, row{cells, c.numbersOf(group.Runs...)})
 	}
 	return g
 }

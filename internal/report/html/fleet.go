@@ -8,18 +8,13 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
+	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
 const maxFleetRows = 2000
-
-// trendBin has GPU-hours.
-type trendBin struct {
-	Label string  `json:"label"`
-	Held  float64 `json:"held"`
-	Lost  float64 `json:"lost"`
-}
 
 // ForFleet is the page of many runs in a period.
 func ForFleet(f *report.Fleet) *Page {
@@ -74,7 +69,9 @@ func ForFleet(f *report.Fleet) *Page {
 		}
 	}
 	slices.SortStableFunc(p.Shares, func(a, b share) int { return cmp.Compare(b.Pct, a.Pct) })
-	p.Data.Trend, p.Tables = trend(f.Trend), tidy(groupGrid(f, money), worstGrid(f.WorstRuns, money), cardGrid(f.Cards))
+	p.TrendPeriod, p.Data.Trend = trend(f.Trend, time.Local)
+	p.Worst = worstRuns(f.WorstRuns)
+	p.Tables = tidy(groupGrid(f, money), worstGrid(f.WorstRuns, p.Worst, money), cardGrid(f.Cards))
 	return p
 }
 
@@ -87,18 +84,6 @@ func mainCause(u report.FleetUsage) string {
 	return ""
 }
 
-func trend(bins []report.FleetBin) (all []trendBin) {
-	layout := time.DateOnly
-	if !slices.ContainsFunc(bins, func(bin report.FleetBin) bool { return bin.To.Sub(bin.From) > 2*time.Hour }) {
-		layout = "Jan 02 15:04"
-	}
-	for _, bin := range bins {
-		all = append(all,
-			trendBin{bin.From.UTC().Local().Format(layout), bin.GPUSeconds / 3600, bin.LostGPUSeconds / 3600})
-	}
-	return all
-}
-
 var usageColumns = []string{"GPU-hours", "Utilization", "Lost", "Share lost", "Mostly to", "Energy", "Cost", "CO₂ kg"}
 
 func usageCells(u report.FleetUsage, money func(float64) string) []cell {
@@ -107,7 +92,7 @@ func usageCells(u report.FleetUsage, money func(float64) string) []cell {
 	return []cell{
 		figure(&u.GPUSeconds, text.Hours), gauge(u.GPUUtilPct), figure(&u.LostGPUSeconds, text.Hours), lost,
 		say(mainCause(u)),
-		figure(u.EnergyJ, text.Energy), figure(u.Cost, money), figure(u.CO2Kg, text.Number),
+		energy(u.EnergyJ, nil), figure(u.Cost, money), figure(u.CO2Kg, text.Number),
 	}
 }
 
@@ -123,13 +108,13 @@ func groupGrid(f *report.Fleet, money func(float64) string) grid {
 	return g
 }
 
-func worstGrid(worst []report.FleetRun, money func(float64) string) grid {
+func worstGrid(worst []report.FleetRun, opened []worstRun, money func(float64) string) grid {
 	g := grid{
 		ID: "worst", Title: "Runs that lost the most",
 		Columns: append([]string{"Run", "Name", "User"}, usageColumns...),
 	}
-	for _, run := range worst {
-		g.add(append([]cell{say(run.RunID), say(valueOf(run.Name)), say(run.User)},
+	for i, run := range worst {
+		g.add(append([]cell{{Text: opened[i].Name, Link: opened[i].ID}, say(valueOf(run.Name)), say(run.User)},
 			usageCells(run.FleetUsage, money)...)...)
 	}
 	return g
@@ -141,12 +126,17 @@ func cardGrid(cards []report.FleetCard) grid {
 		Columns:  []string{"Card", "Findings", "Flagged in", "Runs", "Latest", "UUID"},
 		Footnote: leftOut(len(cards)-maxFleetRows, "card", "fleet --all"),
 	}
+	var choices [][]string
 	for _, card := range cards[:min(len(cards), maxFleetRows)] {
-		kinds := ""
+		gpu := series.GPU{GPU: record.GPU{UUID: card.UUID}, Node: card.Node, Number: card.Index}
+		choices = append(choices, gpuNames(gpu))
+	}
+	for i, name := range distinct(choices) {
+		card, kinds := cards[i], ""
 		for _, kind := range card.Kinds {
 			kinds = list(kinds, words(kind))
 		}
-		g.add(say(diagnose.Place(card.Node, card.Index, nil)), say(kinds), whole(len(card.FlaggedRuns)),
+		g.add(say(name), say(kinds), whole(len(card.FlaggedRuns)),
 			whole(card.RunCount), say(card.Detail), cell{Text: card.UUID, Tone: muted})
 	}
 	return g

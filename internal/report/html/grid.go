@@ -6,17 +6,24 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
-// The tones are classes in page.css.
+// The tones are classes in colours.css.
 const good, warning, bad, active, muted = "good", "warn", "bad", "active", "muted"
 
 // grid is a sortable table.
 type grid struct {
 	ID, Title string
 	Columns   []string
-	Rows      [][]cell
+	Rows      []row
 	Footnote  string
+}
+
+type row struct {
+	Cells []cell
+	// Runs has the numbers of the charted runs that it is about, with spaces between. It is hidden when they all are.
+	Runs string
 }
 
 // cell sorts by Key if it has one, and otherwise by its text.
@@ -26,32 +33,66 @@ type cell struct {
 	Aside string
 	// Bar, from 0 to 100, is drawn beside the text.
 	Bar *float64
-	// GPU is a UUID, for a click to pick out in the charts.
-	GPU string
+	// A click shows Target in the charts, or goes to the element whose id is Link.
+	Target *target
+	Link   string
+	// joules has no text until tidy has chosen the table's unit.
+	joules *float64
 }
 
-func (g *grid) add(cells ...cell) { g.Rows = append(g.Rows, cells) }
+func (g *grid) add(cells ...cell) { g.Rows = append(g.Rows, row{Cells: cells}) }
 
 // Numeric reports whether a column has figures.
 func (g grid) Numeric(column int) bool {
-	return slices.ContainsFunc(g.Rows, func(row []cell) bool { return row[column].Key != "" })
+	return slices.ContainsFunc(g.Rows, func(r row) bool { return r.Cells[column].Key != "" })
 }
 
-// tidy drops the columns in which nothing is known, and then the tables with no rows.
+// tidy gives each table one unit of energy.
+// It drops the columns in which nothing is known, and then the tables with no rows.
 func tidy(grids ...grid) []grid {
 	for i := range grids {
 		g := &grids[i]
+		g.writeEnergy()
 		for column := len(g.Columns) - 1; column > 0; column-- {
-			if slices.ContainsFunc(g.Rows, func(row []cell) bool { return row[column].Text != text.Unknown }) {
+			if slices.ContainsFunc(g.Rows, func(r row) bool { return r.Cells[column].Text != text.Unknown }) {
 				continue
 			}
 			g.Columns = slices.Delete(g.Columns, column, column+1)
-			for row := range g.Rows {
-				g.Rows[row] = slices.Delete(g.Rows[row], column, column+1)
+			for r := range g.Rows {
+				g.Rows[r].Cells = slices.Delete(g.Rows[r].Cells, column, column+1)
 			}
 		}
 	}
 	return slices.DeleteFunc(grids, func(g grid) bool { return len(g.Rows) == 0 })
+}
+
+func (g *grid) writeEnergy() {
+	var cells []*cell
+	var values []*float64
+	for _, r := range g.Rows {
+		for i := range r.Cells {
+			if c := &r.Cells[i]; c.joules != nil {
+				cells, values = append(cells, c), append(values, c.joules)
+			}
+		}
+	}
+	format := report.EnergyFormat(values)
+	for _, c := range cells {
+		c.Text = format(*c.joules)
+	}
+}
+
+// energy says what share of the time it covers, if that is not all.
+func energy(joules, partialPct *float64) cell {
+	c := figure(joules, text.Energy)
+	if joules != nil {
+		c.joules, c.Aside = joules, coverage(partialPct)
+	}
+	return c
+}
+
+func coverage(partialPct *float64) string {
+	return phrase("covers ", partialPct, text.Percent, " of GPU time")
 }
 
 func say(s string) cell {

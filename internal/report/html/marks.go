@@ -17,19 +17,6 @@ const (
 	longestPhase, longestLabel = 60, 160
 )
 
-// clock lays a run's attempts end to end.
-type clock []runs.Attempt
-
-func (c clock) elapsed(t record.Time) float64 {
-	attempt := c[0]
-	for _, later := range c[1:] {
-		if later.Span.From <= t {
-			attempt = later
-		}
-	}
-	return (attempt.Elapsed + min(max(t, attempt.Span.From), attempt.Span.To).Sub(attempt.Span.From)).Seconds()
-}
-
 type phaseSpan struct {
 	Name string  `json:"name"`
 	From float64 `json:"from_s"`
@@ -38,9 +25,10 @@ type phaseSpan struct {
 
 // mark is a moment on the timelines.
 type mark struct {
-	At   float64 `json:"at_s"`
-	Tone string  `json:"tone"`
-	Text string  `json:"text"`
+	At    float64 `json:"at_s"`
+	Tone  string  `json:"tone"`
+	Text  string  `json:"text"`
+	Clock string  `json:"clock"`
 }
 
 func label(s string) string { return text.Truncate(text.Printable(s), longestLabel) }
@@ -131,17 +119,20 @@ func (e foldedEvent) weight() int {
 func (e foldedEvent) tone() string { return []string{muted, bad}[e.weight()] }
 
 func (c *Charted) marks() (marks []mark) {
+	add := func(at record.Time, tone, words string) {
+		marks = append(marks, mark{c.clock.elapsed(at), tone, words, moment(at)})
+	}
 	for _, attempt := range c.clock[1:] {
-		marks = append(marks, mark{attempt.Elapsed.Seconds(), active, fmt.Sprintf("attempt %d begins", attempt.Number)})
+		add(attempt.Span.From, active, fmt.Sprintf("attempt %d begins", attempt.Number))
 	}
 	for _, f := range c.report.Findings {
 		if f.Since != nil && c.clock.elapsed(*f.Since) > c.chart.StepS {
-			marks = append(marks, mark{c.clock.elapsed(*f.Since), warning, words(f.Kind) + " from here"})
+			add(*f.Since, warning, words(f.Kind)+" from here")
 		}
 	}
 	events, _ := c.events()
 	for _, e := range events {
-		marks = append(marks, mark{c.clock.elapsed(e.At), e.tone(), label(e.where + ": " + e.Message)})
+		add(e.At, e.tone(), label(e.where+": "+e.Message))
 	}
 	return marks
 }

@@ -11,11 +11,19 @@ import (
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
-	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 //go:embed assets uplot/LICENSE uplot/uPlot.*
 var files embed.FS
+
+// The scripts share one scope, so each comes after those whose constants it uses. A later style overrides an earlier.
+var (
+	scripts = []string{
+		"common", "canvas", "clock", "tooltip", "pointer", "keys", "chart", "cells", "view", "overlays", "describe",
+		"lines", "heatmap", "timelines", "trend", "tables",
+	}
+	styles = []string{"colours", "layout", "verdict", "charts", "tables", "media"}
+)
 
 // Page is a report that is ready to write.
 type Page struct {
@@ -24,6 +32,8 @@ type Page struct {
 	Verdict         cell
 	// Remarks qualify the verdict.
 	Remarks []string
+	// Caveats are remarks about some runs of a comparison.
+	Caveats []clause
 	Tiles   []tile
 	// Shares divide up some GPU time, under SharesTitle.
 	SharesTitle string
@@ -31,9 +41,13 @@ type Page struct {
 	Findings    []finding
 	// Lead comes before the charts, and Tables after them.
 	Lead, Tables []grid
-	Facts        []fact
-	Notes        []string
-	Data         data
+	// TrendPeriod is what a bar of the trend covers, such as a week.
+	TrendPeriod string
+	// Worst follows the table of the worst runs.
+	Worst []worstRun
+	Facts []fact
+	Notes []string
+	Data  data
 }
 
 // data is what the scripts read.
@@ -41,6 +55,15 @@ type data struct {
 	Metrics []chartStyle `json:"metrics"`
 	Runs    []*chart     `json:"runs"`
 	Trend   []trendBin   `json:"trend"`
+	// A comparison's verdict is Opening and Clauses, of which the scripts drop those about hidden runs.
+	Opening string   `json:"opening,omitempty"`
+	Clauses []clause `json:"clauses,omitempty"`
+}
+
+// clause is some words about some runs. Runs is as in a row.
+type clause struct {
+	Text string `json:"text"`
+	Runs string `json:"runs"`
 }
 
 type tile struct{ Label, Value, Detail string }
@@ -57,35 +80,38 @@ func (p *Page) Write(out io.Writer) error {
 	functions := template.FuncMap{"plain": text.Printable, "fields": strings.Fields, "fill": func(pct float64) int {
 		return int(pct + 0.5)
 	}}
-	layout, err := template.New("page.html").Funcs(functions).ParseFS(files, "assets/page.html")
+	layout, err := template.New("page.html").Funcs(functions).ParseFS(files, "assets/templates/*.html")
 	if err != nil {
 		return err
 	}
 	script := "/* uPlot\n" + contents("uplot/LICENSE") + "*/\n" + contents("uplot/uPlot.iife.min.js") +
-		"(() => {\n'use strict';\n" + contents("assets/common.js", "assets/tables.js", "assets/heatmap.js",
-		"assets/timelines.js", "assets/trend.js") + "})();"
+		"(() => {\n'use strict';\n" + assets("scripts", scripts, ".js") + "})();"
 	digest := sha256.Sum256([]byte(script))
 	return layout.Execute(out, struct {
 		*Page
 		Script template.JS
 		Style  template.CSS
 		Policy string
-	}{p, template.JS(script), template.CSS(contents("uplot/uPlot.min.css", "assets/page.css")),
+	}{p, template.JS(script), template.CSS(contents("uplot/uPlot.min.css") + assets("styles", styles, ".css")),
 		"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'; " +
 			"script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"})
 }
 
-func contents(names ...string) string {
+func assets(folder string, names []string, suffix string) string {
 	var all strings.Builder
 	for _, name := range names {
-		content, err := files.ReadFile(name)
-		if err != nil {
-			panic(err) // the files are embedded, so this is a slip in the name
-		}
-		// A browser hashes a script after it has done the same.
-		all.WriteString(strings.ReplaceAll(string(content), "\r\n", "\n") + "\n")
+		all.WriteString(contents("assets/" + folder + "/" + name + suffix))
 	}
 	return all.String()
+}
+
+func contents(name string) string {
+	content, err := files.ReadFile(name)
+	if err != nil {
+		panic(err) // the files are embedded, so this is a slip in the name
+	}
+	// A browser hashes a script after it has done the same.
+	return strings.ReplaceAll(string(content), "\r\n", "\n") + "\n"
 }
 
 // list joins the parts that are not empty.
@@ -128,8 +154,6 @@ func percentOf(part, whole float64) *float64 {
 	}
 	return new(100 * part / whole)
 }
-
-func moment(t record.Time) string { return t.UTC().Local().Format("2006-01-02 15:04:05 MST") }
 
 func sentence(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
@@ -13,14 +14,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report/render"
 )
 
-const maxEvidence, maxPhases = 16, 300
-
-type finding struct {
-	Kind, Tone, Cost, Context, Message, Advice string
-	Evidence                                   []string
-	// GPU is the one to look at first, if not all are alike.
-	GPU string
-}
+const maxPhases = 300
 
 // ForRun is the page of one run.
 func ForRun(c *Charted) *Page {
@@ -33,28 +27,37 @@ func ForRun(c *Charted) *Page {
 	if ending := render.Ending(r); ending != "" {
 		p.Remarks = append(p.Remarks, "Ended: "+ending+".")
 	}
-	if unmeasured := valueOf(r.Verdict.UnmeasuredGPUSeconds); unmeasured > valueOf(r.GPUSeconds)/100 &&
-		unmeasured >= 2*float64(len(r.GPUs)) {
-		p.Remarks = append(p.Remarks, text.Hours(unmeasured)+" more GPU-hours were allocated, outside any recording.")
+	held := r.GPUSeconds
+	if held != nil {
+		held = new(render.HeldSeconds(r))
 	}
 	p.Tiles = []tile{
 		{"Time", text.Duration(r.DurationS), text.Plural(r.RankCount, "rank")},
 		{
-			"GPU-hours", orUnknown(r.GPUSeconds, text.Hours),
-			phrase("", percentOf(r.MeasuredGPUSeconds, valueOf(r.GPUSeconds)), text.Percent, " with readings"),
+			"GPU-hours", orUnknown(held, text.Hours),
+			phrase("", percentOf(r.MeasuredGPUSeconds, valueOf(held)), text.Percent, " with readings"),
 		},
 		{"Utilization", orUnknown(r.GPUUtilPct, text.Percent), phrase("SMs ", r.SMActivePct, text.Percent, " active")},
 		{"Peak memory", orUnknown(r.MemUsedPeakMiB, text.Memory), phrase("of ", r.MemTotalMiB, text.Memory, "")},
-		{"GPU energy", orUnknown(r.EnergyJ, text.Energy), phrase("", r.PowerW, text.Watts, " per GPU")},
+		{
+			"GPU energy", orUnknown(r.EnergyJ, text.Energy),
+			list(phrase("", r.PowerW, text.Watts, " per GPU"), coverage(report.PartialEnergyPct(r.GPUs...))),
+		},
 	}
 	p.SharesTitle = "How the GPU time was spent"
-	for _, part := range render.SpentParts(r.Verdict.Spent) {
-		if pct := valueOf(percentOf(part.Seconds, valueOf(r.GPUSeconds))); pct >= 0.5 {
-			p.Shares = append(p.Shares,
-				share{part.Name, "spent-" + strings.ReplaceAll(part.Name, " ", "-"), text.Percent(pct), pct})
+	for _, part := range render.Breakdown(r) {
+		class := "spent-" + part.Name
+		if part.Lost {
+			class = "series-8 lost-" + part.Name
+		}
+		if part.Pct > 0 {
+			p.Shares = append(p.Shares, share{words(part.Label), class, fmt.Sprint(part.Pct, "%"), float64(part.Pct)})
 		}
 	}
-	p.Tables = tidy(attemptGrid(r.Attempts), phaseGrid(r.Phases), c.gpuGrid(), c.eventGrid())
+	attempts, phases := attemptGrid(r.Attempts), phaseGrid(r.Phases)
+	partial := phrase("The run's energy covers ", report.PartialEnergyPct(r.GPUs...), text.Percent, " of its GPU time.")
+	attempts.Footnote, phases.Footnote = partial, list(phases.Footnote, partial)
+	p.Tables = tidy(attempts, phases, c.gpuGrid(), c.eventGrid())
 	return p
 }
 
@@ -84,41 +87,6 @@ func verdict(r *report.Run) cell {
 	return c
 }
 
-func toneOf(f report.Finding, r *report.Run) string {
-	if slices.Contains(diagnose.GraveKinds, f.Kind) || valueOf(f.LostGPUSeconds) > valueOf(r.GPUSeconds)/4 {
-		return bad
-	}
-	return warning
-}
-
-func (c *Charted) findings(context string) (all []finding) {
-	for _, f := range c.report.Findings {
-		shown := finding{
-			Kind: sentence(words(f.Kind)), Tone: toneOf(f, c.report),
-			Cost:    phrase("", f.LostGPUSeconds, text.Hours, " GPU-hours lost"),
-			Context: context, Message: f.Message, Advice: f.Advice,
-		}
-		if c.report.AttemptCount > 1 {
-			shown.Context = list(context, fmt.Sprintf("attempt %d", f.Attempt))
-		}
-		for _, e := range f.Evidence[:min(len(f.Evidence), maxEvidence)] {
-			place := diagnose.Place(e.Node, e.Index, e.Ranks)
-			if e.Since != nil {
-				place += ", from " + text.Duration(c.clock.elapsed(*e.Since))
-			}
-			shown.Evidence = append(shown.Evidence, place+": "+e.Detail)
-		}
-		if more := len(f.Evidence) - maxEvidence; more > 0 {
-			shown.Evidence = append(shown.Evidence, "and "+text.Plural(more, "more GPU"))
-		}
-		if context == "" && len(f.Evidence) > 0 && len(f.GPUs) < len(c.report.GPUs) {
-			shown.GPU = f.Evidence[0].UUID
-		}
-		all = append(all, shown)
-	}
-	return all
-}
-
 func facts(r *report.Run) []fact {
 	all := []fact{
 		{"Command", text.ShellJoin(r.Command...)}, {"System", string(r.Orchestrator)}, {"Job", valueOf(r.JobID)},
@@ -142,7 +110,7 @@ func attemptGrid(attempts []report.Attempt) grid {
 		for _, a := range attempts {
 			g.add(whole(a.Attempt), outcome(a.State, a.ExitCode), say(moment(a.StartedAt)),
 				figure(&a.DurationS, text.Duration),
-				figure(a.GPUSeconds, text.Hours), gauge(a.GPUUtilPct), figure(a.EnergyJ, text.Energy))
+				figure(a.GPUSeconds, text.Hours), gauge(a.GPUUtilPct), energy(a.EnergyJ, nil))
 		}
 	}
 	return g
@@ -156,7 +124,7 @@ func phaseGrid(phases []report.Phase) grid {
 	for _, p := range phases[:min(len(phases), maxPhases)] {
 		g.add(say(cmp.Or(valueOf(p.Name), "(unmarked)")), whole(p.Count), figure(&p.DurationS, text.Duration),
 			gauge(p.GPUUtilPct), figure(p.SMActivePct, text.Percent),
-			figure(p.PowerW, text.Watts), figure(p.EnergyJ, text.Energy), figure(p.Work, text.Number),
+			figure(p.PowerW, text.Watts), energy(p.EnergyJ, nil), figure(p.Work, text.Number),
 			figure(p.WorkPerS, text.Number))
 	}
 	g.Footnote = leftOut(len(phases)-maxPhases, "phase", "show --all")
@@ -177,16 +145,16 @@ func (c *Charted) gpuGrid() grid {
 			"GPU", "Rank", "Utilization", "SM", "Peak memory", "Power", "Peak temp.", "Energy", "Measured", "UUID",
 		},
 	}
-	labels := map[string]string{}
-	for _, row := range c.chart.GPUs {
-		labels[row.UUID] = row.Label
-	}
+	gpus := slices.SortedStableFunc(slices.Values(c.report.GPUs), func(a, b report.GPU) int {
+		return cmp.Compare(c.positions[a.UUID], c.positions[b.UUID])
+	})
 	celsius := func(degrees float64) string { return fmt.Sprintf("%.0f °C", degrees) }
-	for _, gpu := range c.report.GPUs {
-		g.add(cell{Text: labels[gpu.UUID], GPU: gpu.UUID}, say(text.Ranges(gpu.Ranks)), gauge(gpu.GPUUtilPct),
+	for _, gpu := range gpus {
+		name := cell{Text: c.chart.GPUs[c.positions[gpu.UUID]].Label, Target: c.target(gpu.UUID)}
+		g.add(name, say(text.Ranges(gpu.Ranks)), gauge(gpu.GPUUtilPct),
 			figure(gpu.SMActivePct, text.Percent),
 			figure(gpu.MemUsedPeakMiB, text.Memory), figure(gpu.PowerW, text.Watts), figure(gpu.TempPeakC, celsius),
-			figure(gpu.EnergyJ, text.Energy),
+			energy(gpu.EnergyJ, report.PartialEnergyPct(gpu)),
 			figure(percentOf(gpu.MeasuredGPUSeconds, gpu.GPUSeconds), text.Percent), cell{Text: gpu.UUID, Tone: muted})
 	}
 	return g
@@ -195,7 +163,7 @@ func (c *Charted) gpuGrid() grid {
 func (c *Charted) eventGrid() grid {
 	events, more := c.events()
 	g := grid{
-		ID: "events", Title: "Events", Columns: []string{"At", "Kind", "Where", "What"},
+		ID: "events", Title: "Events", Columns: []string{"Time", "Elapsed", "Kind", "Where", "What"},
 		Footnote: leftOut(more, "event", "show --all"),
 	}
 	for _, e := range events {
@@ -203,8 +171,13 @@ func (c *Charted) eventGrid() grid {
 		if e.times > 1 {
 			where.Aside = fmt.Sprintf("and %d more", e.times-1)
 		}
-		g.add(figure(new(c.clock.elapsed(e.At)), text.Duration), cell{Text: e.Kind, Tone: e.tone()},
-			where, say(e.Message))
+		elapsed := c.clock.elapsed(e.At)
+		// The key keeps the order through an hour that the clocks repeat.
+		when := cell{
+			Text: moment(e.At), Key: strconv.FormatInt(int64(e.At), 10), Tone: "clock",
+			Target: c.target(valueOf(e.UUID)).at(elapsed),
+		}
+		g.add(when, figure(&elapsed, text.Duration), cell{Text: e.Kind, Tone: e.tone()}, where, say(e.Message))
 	}
 	return g
 }

@@ -31,11 +31,6 @@ var comparedLooks = map[string]struct {
 	"work_per_j":        {"Work/J", text.Number},
 }
 
-var settingLabels = map[string]string{
-	"card": "card", "driver": "driver", "power_limit": "power limit", "gpu_count": "GPU count",
-	"node_count": "node count",
-}
-
 // Compare prints runs or groups side by side. As CSV, each run is a row, with its changes from the first;
 // with groups or the steady state, each figure of each group is.
 func Compare(out Output, c report.Comparison) error {
@@ -113,8 +108,15 @@ func sideBySide(c report.Comparison, groups []report.Group) (rows [][]cell) {
 	listed("Card", func(r *report.Run) cell { return say(shortModels(r.GPUModels)) })
 	listed("GPUs", func(r *report.Run) cell { return knownCount(r.GPUCount) })
 	for i, figure := range report.ComparedFigures {
-		row(comparedLooks[figure.Key].label, func(g report.Group) cell { return figureCell(g.Figures[i]) })
+		look := comparedLooks[figure.Key]
+		if figure.Key == "energy_j" {
+			look.format = c.EnergyFormat()
+		}
+		row(look.label, func(g report.Group) cell { return figureCell(g.Figures[i], look.format) })
 	}
+	row("Energy of", func(g report.Group) cell {
+		return say(cmp.Or(when(g.PartialEnergyPct(), text.Percent, "%s of the time"), text.Unknown))
+	})
 	row("Measured", func(g report.Group) cell {
 		var all report.Usage
 		for _, run := range g.Runs {
@@ -126,8 +128,8 @@ func sideBySide(c report.Comparison, groups []report.Group) (rows [][]cell) {
 	return rows
 }
 
-func figureCell(f report.GroupFigure) cell {
-	value, width := text.Known(f.Mean, comparedLooks[f.Metric].format), 8
+func figureCell(f report.GroupFigure, format func(float64) string) cell {
+	value, width := text.Known(f.Mean, format), 8
 	if f.StdDev != nil && *f.Mean != 0 {
 		value, width = fmt.Sprintf("%-8s ±%.0f%%", value, 100**f.StdDev/math.Abs(*f.Mean)), 13
 	}
@@ -160,22 +162,12 @@ func remarks(c report.Comparison) []string {
 	}
 	if repeated {
 		all = append(all, "± is the standard deviation between repeats. A change marked * exceeds that noise, "+
-			"with 95% confidence; one marked ~ does not.")
+			"with 95% confidence; one marked ~ may be noise.")
 	}
 	if single {
 		all = append(all, "One run each cannot tell a change from noise: repeat them, and use --by.")
 	}
-	for _, setting := range c.Setup {
-		var sides []string
-		for _, values := range setting.Values {
-			if side := cmp.Or(strings.Join(values, " or "), "unknown"); !slices.Contains(sides, side) {
-				sides = append(sides, side)
-			}
-		}
-		all = append(all,
-			fmt.Sprintf("The %s differed too: %s.", settingLabels[setting.Name], strings.Join(sides, " against ")))
-	}
-	return append(all, c.Notes...)
+	return slices.Concat(all, c.SetupCaveats(), c.Notes)
 }
 
 // changeOf gives percentages in points, and large changes as factors.

@@ -1,4 +1,4 @@
-// Sorts a table by the column whose heading is clicked. Unknown comes last either way.
+// Tables. A click on a heading sorts by its column. Unknown comes last either way.
 const naturally = new Intl.Collator('en', { numeric: true }).compare;
 
 function sortBy(heading) {
@@ -10,7 +10,8 @@ function sortBy(heading) {
     const cell = row.cells[heading.cellIndex];
     return { row, unknown: cell.textContent === '-', key: numeric ? Number(cell.dataset.key) : cell.textContent };
   });
-  keyed.sort((a, b) => a.unknown || b.unknown ? a.unknown - b.unknown : direction * (numeric ? a.key - b.key : naturally(a.key, b.key)));
+  const compare = numeric ? (a, b) => a - b : naturally;
+  keyed.sort((a, b) => a.unknown || b.unknown ? a.unknown - b.unknown : direction * compare(a.key, b.key));
   body.append(...keyed.map(({ row }) => row));
 }
 
@@ -18,4 +19,13 @@ for (const heading of document.querySelectorAll('th')) {
   heading.addEventListener('click', () => sortBy(heading));
   if (!heading.classList.contains('numeric')) continue;
   for (const row of heading.closest('table').tBodies[0].rows) row.cells[heading.cellIndex].classList.add('numeric');
+}
+
+for (const box of document.querySelectorAll('.scroll')) {
+  box.addEventListener('scroll', () => box.classList.toggle('scrolled', box.scrollLeft > 0));
+}
+
+// A link from a table opens the details that it leads to.
+for (const link of document.querySelectorAll('td a')) {
+  link.addEventListener('click', () => { byId(link.hash.slice(1)).open = true; });
 }
