@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/decode"
 	"github.com/gpuwrap/gpuwrap/internal/base/table"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/report"
@@ -51,11 +52,11 @@ func runSQL(c *cli.Context) error {
 	}
 	statement := c.Args().First()
 	if statement == "-" {
-		read, err := io.ReadAll(os.Stdin)
+		read, err := io.ReadAll(decode.Text(os.Stdin))
 		if err != nil {
 			return fmt.Errorf("cannot read the query: %w", err)
 		}
-		statement = strings.TrimPrefix(string(read), "\uFEFF")
+		statement = string(read)
 	}
 	if c.NArg() != 1 || strings.TrimSpace(statement) == "" {
 		return cmdline.Usagef("give one query, in quotes: gpureport sql 'SELECT run_id, energy_j FROM runs'")

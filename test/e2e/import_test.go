@@ -17,7 +17,7 @@ import (
 )
 
 func importFixture(name string) string {
-	return filepath.Join(harness.Root(), "internal", "ingest", "testdata", name)
+	return filepath.Join(harness.Root(), "internal", "transfer", "ingest", "testdata", name)
 }
 
 func importHasTheJob(t *testing.T, report harness.Report) {

@@ -3,9 +3,12 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/decode"
 )
 
 // File is a kind of settings file: lines of "name = value", and comments that start with #.
@@ -20,10 +23,15 @@ type File struct {
 
 // Read gives a warning for each line that it ignores.
 func (f File) Read(path string) (warnings []string, err error) {
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if path == f.Usual && errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(decode.Text(file))
+	if err != nil {
 		return nil, err
 	}
 	return f.apply(path, string(data)), nil

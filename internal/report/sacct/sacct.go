@@ -13,9 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/gpuwrap/gpuwrap/internal/base/decode"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -33,7 +31,7 @@ type Allocation struct {
 // Read takes output with a header, made with -P, with -p or in fixed widths. Times are in now's zone,
 // and a job that has not ended lasts until now. Steps, pending jobs and jobs with no GPUs are passed over.
 func Read(input io.Reader, now time.Time) (all []Allocation, err error) {
-	scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	scanner := bufio.NewScanner(decode.Text(input))
 	scanner.Buffer(nil, 1<<20)
 	var l layout
 	seen, steps := map[Allocation]bool{}, stepFilter{}

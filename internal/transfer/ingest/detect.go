@@ -14,6 +14,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/decode"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
@@ -77,7 +78,7 @@ func copyText(out io.Writer, raw io.Reader) error {
 	if head, _ := in.Peek(262); bytes.HasSuffix(head, []byte("\x00ustar")) {
 		return errors.New("it is a tar archive; unpack it first")
 	} else if !bytes.HasPrefix(head, parquetMagic) {
-		text = &lineEnds{in: decode(in)}
+		text = &lineEnds{in: decode.Text(in)}
 	}
 	_, err = io.CopyBuffer(out, text, make([]byte, blockBytes))
 	return err

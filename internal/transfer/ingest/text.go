@@ -12,9 +12,6 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/unicode/norm"
 )
 
@@ -42,23 +39,6 @@ func decompress(raw io.Reader) (*bufio.Reader, error) {
 		return in, nil
 	}
 	return bufio.NewReaderSize(plain, blockBytes), err
-}
-
-// decode turns UTF-16 and UTF-32 into UTF-8. Other encodings are left to tidy, a line at a time.
-func decode(in *bufio.Reader) io.Reader {
-	head, _ := in.Peek(4)
-	magic := string(head) + "    "
-	switch {
-	case strings.HasPrefix(magic, "\xff\xfe\x00\x00"), strings.HasPrefix(magic, "\x00\x00\xfe\xff"):
-		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder().Reader(in)
-	case strings.HasPrefix(magic, "\xff\xfe"), magic[0] != 0 && magic[1] == 0 && magic[2] != 0 && magic[3] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(in)
-	case strings.HasPrefix(magic, "\xfe\xff"), magic[0] == 0 && magic[1] != 0 && magic[2] == 0 && magic[3] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(in)
-	case strings.HasPrefix(magic, "\xef\xbb\xbf"):
-		_, _ = in.Discard(3)
-	}
-	return in
 }
 
 // lineEnds makes every line end one LF, and drops the NULs that a crash or a PowerShell append leaves.
@@ -106,10 +86,7 @@ func tidy(line []byte) []byte {
 	if bits < utf8.RuneSelf {
 		return line
 	}
-	line = bytes.TrimPrefix(line, []byte("\xff\xfe"))
-	if !utf8.Valid(line) {
-		line, _ = charmap.Windows1252.NewDecoder().Bytes(line)
-	}
+	line = bytes.ToValidUTF8(line, []byte(" "))
 	return []byte(typography.Replace(norm.NFKC.String(string(line))))
 }
 
