@@ -2,15 +2,20 @@ package ingest
 
 import (
 	"bytes"
+	"errors"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // jsonReader reads every format that is JSON. Each object says by its keys which it is.
 type jsonReader struct {
-	jsonScanner
+	jsonTree
 	fields   map[*vocabulary]map[string]*field
 	labels   labels
 	values   values
 	sessions map[string]*session
+	// brokenIndent is the column of a broken object that has many lines. The objects within it are no rows.
+	brokenIndent int
 }
 
 // field is what a key means.
@@ -28,48 +33,69 @@ func isJSON(_ *log, line []byte) bool {
 	return len(rest) == 0 || rest[0] == '"'
 }
 
+// readJSON takes objects one by one. The brackets and commas of a list round them are passed over.
 func readJSON(l *log) {
-	r := &jsonReader{
-		jsonScanner: jsonScanner{log: l}, fields: map[*vocabulary]map[string]*field{}, sessions: map[string]*session{},
-	}
-	r.emit, r.line = r.take, 1
-	for broken := false; r.err == nil; {
-		r.nodes, r.bytes = r.nodes[:0], r.bytes[:0]
-		c, line := r.next(), r.line
+	r := &jsonReader{fields: map[*vocabulary]map[string]*field{}, sessions: map[string]*session{}}
+	r.log, r.takeElement = l, r.takeListed
+	for depth := 0; r.more(); {
+		line := r.part[r.at:]
+		rest := bytes.TrimLeft(line, " \t\n,[]\uFEFF")
+		lead := line[:len(line)-len(rest)]
+		r.at += len(lead)
+		depth = max(0, depth+bytes.Count(lead, []byte("["))-bytes.Count(lead, []byte("]")))
 		switch {
-		case c == 0:
-			return
-		case c == '{' || c == '[' && !broken:
-			broken = !r.scan(0, 0)
-			if broken {
-				r.skipLine(line, "JSON that is broken or cut short")
-				r.resume(r.line > line)
-			} else if c == '{' {
-				r.take(0)
+		case depth > deepestNesting:
+			r.refuseNesting()
+		case len(rest) == 0:
+		case rest[0] == '{' && (r.brokenIndent == 0 || r.column+r.at < r.brokenIndent):
+			if !r.readObject() {
+				depth = 0
 			}
-		case c == ',':
-			r.window = r.window[1:]
 		default:
-			r.copyUntil(endsLine)
-			if text := tidy(r.bytes); !broken && !isRule(text) {
-				r.skip(notReading)
+			depth = 0
+			if r.brokenIndent == 0 {
+				r.other(tidy(trim(line)))
+			} else {
+				r.takeDate(tidy(trim(line)))
 			}
+			r.skipRestOfLine()
 		}
 	}
 }
 
-// resume passes over the rest of a broken line, unless the next object has begun.
-func (r *jsonReader) resume(onNewLine bool) {
-	r.bytes = r.bytes[:0]
-	if r.peek() != '{' && !onNewLine {
-		r.copyUntil(endsLine)
+func (r *jsonReader) readObject() (whole bool) {
+	line, indent := r.line, r.column+r.at+1
+	isIndented := string(trim(r.part[r.at:])) == "{"
+	r.opening, r.brokenIndent = r.opening[:0], 0
+	if r.column == 0 {
+		r.opening = append(r.opening, r.part[:bytes.IndexByte(r.part, ':')+1]...)
 	}
+	err := r.decodeObject()
+	if err == nil {
+		r.take(0)
+		return true
+	}
+	r.skipLine(line, "JSON that is broken or cut short")
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		r.at = max(0, r.at-int(r.given-max(1, syntax.ByteOffset)))
+	}
+	beginsObject := bytes.HasPrefix(r.part[r.at:], []byte("{"))
+	if isIndented && !beginsObject {
+		r.brokenIndent = indent
+	}
+	if r.column+r.at > 0 && !beginsObject {
+		r.skipRestOfLine()
+	}
+	return false
+}
+
+// takeListed takes each series of Prometheus' result.
+func (r *jsonReader) takeListed(list []byte, element node) bool {
+	return bytes.EqualFold(list, []byte("result")) && r.takeSeries(element)
 }
 
 func (r *jsonReader) take(object node) {
 	switch {
-	case r.nodes[object].kind != '{':
-		r.skip(notReading)
 	case r.takeGPUFlight(object), r.takeSnapshot(object), r.takeSeries(object):
 	case r.child(object, "data") != none || r.child(object, "result") != none: // around series that were emitted
 	case r.child(object, "errorType") != none:
@@ -104,7 +130,7 @@ type reading struct {
 // gather takes in an object's plain members.
 func (r *jsonReader) gather(object node, names *vocabulary, into *reading) {
 	for member := range r.children(object) {
-		if r.nodes[member].kind == '"' {
+		if r.isPlain(member) {
 			r.gatherValue(r.field(r.key(member), names), r.text(member), into)
 		}
 	}
