@@ -34,6 +34,7 @@ type Settings struct {
 	Quiet    bool
 	Spool    string
 	NoGPM    bool
+	NoStacks bool
 	// SiteDir is where the site's hooks record. Reports search it beside Dir.
 	SiteDir string
 	Guard   policy.Policy
@@ -41,14 +42,14 @@ type Settings struct {
 }
 
 // Names lists the settings. Each is a key in the site's file, and with Variable a variable.
-var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir", "gpm",
+var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir", "gpm", "stacks",
 	"on_idle", "on_hang", "on_no_progress", "guard_dry_run", "guard_grace", "notify"}
 
 // Variable is a setting's name in the environment.
 func Variable(name string) string { return "GPUWRAP_" + strings.ToUpper(name) }
 
 // Set parses one value. After an error the setting is unchanged, except that a garbled dry run is one,
-// and a garbled gpm is off.
+// and a garbled gpm or stacks is off.
 func (s *Settings) Set(name, value string) error {
 	switch name {
 	case "dir":
@@ -87,7 +88,9 @@ func (s *Settings) Set(name, value string) error {
 		}
 		s.Quiet = quiet
 	case "gpm":
-		return s.setGPM(value)
+		return setOff(&s.NoGPM, value, "GPM is")
+	case "stacks":
+		return setOff(&s.NoStacks, value, "stacks are")
 	case "on_idle":
 		return setSteps(&s.Guard.OnIdle, value)
 	case "on_hang":
@@ -123,11 +126,11 @@ func (s *Settings) Set(name, value string) error {
 	return nil
 }
 
-func (s *Settings) setGPM(value string) error {
+func setOff(off *bool, value, subject string) error {
 	value = strings.ToLower(value)
-	s.NoGPM = !slices.Contains([]string{"on", "1", "true"}, value)
-	if s.NoGPM && !slices.Contains([]string{"off", "0", "false"}, value) {
-		return errors.New("want on or off; to be safe, GPM is off")
+	*off = !slices.Contains([]string{"on", "1", "true"}, value)
+	if *off && !slices.Contains([]string{"off", "0", "false"}, value) {
+		return fmt.Errorf("want on or off; to be safe, %s off", subject)
 	}
 	return nil
 }
@@ -205,7 +208,8 @@ func (s *Settings) file() File {
 	// In a path, a label or a command, # may be meant.
 	verbatim := func(name string) bool {
 		name = strings.TrimPrefix(name, "hook_")
-		return name != "gpm" && !strings.HasPrefix(name, "on_") && !strings.HasPrefix(name, "guard_")
+		isSwitch := name == "gpm" || name == "stacks"
+		return !isSwitch && !strings.HasPrefix(name, "on_") && !strings.HasPrefix(name, "guard_")
 	}
 	return File{Usual: siteFile, Set: s.Set, Verbatim: verbatim}
 }

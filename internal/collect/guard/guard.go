@@ -22,6 +22,8 @@ const (
 	listensPerPeriod = 6
 	// A scheduler kills the notify command with the job, so a stop waits this long.
 	longestHeadStart = 5 * time.Second
+	// captureAllowance is for another rank to read its stacks.
+	captureAllowance = 2 * time.Second
 	// The guard says that it cannot judge only after so many tries in a row, since ranks start at their own pace.
 	doubtsBeforeWarning = 10
 	// An order that takes longer than this to write is dropped, and the job is judged afresh.
@@ -56,6 +58,8 @@ type Guard struct {
 	Announce func(step record.Event, signals bool)
 	Warn     func(message string)
 	Obey     func(Order)
+	// Capture, unless it is nil, keeps this rank's stacks before each signal.
+	Capture func()
 
 	issued   int
 	orders   []Order
@@ -153,7 +157,7 @@ func (g *Guard) publish(order Order, d *decision) error {
 
 // listen looks for orders at round times of the clock, so that all ranks get a signal at about the same moment.
 func (g *Guard) listen() {
-	pause, obeyed := max(g.Period()/listensPerPeriod, policy.ShortestPeriod), map[string]bool{}
+	pause, obeyed := g.listenPause(), map[string]bool{}
 	for {
 		time.Sleep(time.Until(time.Now().Truncate(pause).Add(pause)))
 		var orders []Order
@@ -173,11 +177,23 @@ func (g *Guard) listen() {
 	}
 }
 
+func (g *Guard) listenPause() time.Duration {
+	return max(g.Period()/listensPerPeriod, policy.ShortestPeriod)
+}
+
 func (g *Guard) obey(order Order) {
 	if order.Stops() {
 		g.stopping.Store(true)
 	}
-	time.Sleep(min(order.Delay, longestHeadStart))
+	delay := min(order.Delay, longestHeadStart)
+	if g.Capture != nil {
+		g.Capture()
+		// A rank may find the order one look later, and by then must not have lost a peer to it.
+		if pause := g.listenPause(); g.Self.WorldSize > 1 {
+			delay = max(delay, pause+min(2*pause, captureAllowance))
+		}
+	}
+	time.Sleep(delay)
 	order.Recordings = nil
 	g.Obey(order)
 }

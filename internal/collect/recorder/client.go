@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/stacks"
 )
 
 const (
@@ -243,7 +244,15 @@ func (c *Client) spawn() (*os.File, error) {
 		return nil, errors.Join(err, link.Close())
 	}
 	defer func() { _ = null.Close() }()
-	files := []uintptr{null.Fd(), null.Fd(), null.Fd(), linkFD: uintptr(ends[1])}
+	files := []uintptr{null.Fd(), null.Fd(), null.Fd(), linkFD: uintptr(ends[1]), memoryFD: null.Fd()}
+	if c.plan.Job != nil {
+		memory, err := stacks.ServeMemory()
+		if err != nil {
+			return nil, errors.Join(err, link.Close())
+		}
+		defer func() { _ = memory.Close() }()
+		files[memoryFD] = memory.Fd()
+	}
 	if c.marks != nil {
 		files = append(files, c.marks.Fd())
 	}

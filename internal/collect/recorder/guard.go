@@ -52,6 +52,7 @@ func (s *session) startGuard() <-chan record.Event {
 	g := &guard.Guard{Policy: policy, Dir: s.settings.Dir, Self: s.facts.Clone(), Now: s.plan.Anchor.Now,
 		Suspended: func() bool { return isSuspended(jobPID) },
 		Announce:  func(step record.Event, signals bool) { voice.tell("gpuwrap: guard: "+step.Message, step, signals) },
+		Capture:   s.stacks.beforeSignal(),
 		Warn:      voice.warn,
 		Obey:      func(order guard.Order) { voice.link.send(message{Order: &order}) }}
 	go func() {

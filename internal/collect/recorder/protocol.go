@@ -17,8 +17,9 @@ const Argument = "__record"
 
 // The recorder's descriptors. It has none of the job's.
 const (
-	linkFD  = 3
-	marksFD = 4
+	linkFD   = 3
+	memoryFD = 4 // on which the supervisor opens the job's memory
+	marksFD  = 5
 )
 
 // The budget after the job's end. The wrapper promises to return within 3 s.

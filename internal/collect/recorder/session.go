@@ -54,6 +54,7 @@ type session struct {
 	marks    *marks.Reader
 	newMarks []record.Phase // since the last tick
 	jobMarks bool
+	stacks   stackRecorder
 
 	candidates *candidates // nil unless a container hides the job
 	monitor    *host.Monitor
@@ -143,6 +144,7 @@ func (s *session) run(ended <-chan record.End, stops <-chan record.Stop) {
 	} else {
 		go marks.Sweep()
 	}
+	s.startStacks()
 	grid, guardEvents := s.now(), s.startGuard()
 	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour),
 		time.After(slowDriver)
@@ -160,6 +162,8 @@ func (s *session) run(ended <-chan record.End, stops <-chan record.Stop) {
 			s.tick(false)
 			nextTick.Reset(sampler.Next(grid, s.now(), s.settings.Interval))
 			nextMarks.Reset(s.marksWait(s.now())) // the tick read them
+		case <-s.stacks.captured:
+			s.storeCapture()
 		case <-nextListing.C:
 			s.owners.Poll(s.now())
 		case <-settled:
@@ -200,6 +204,7 @@ func (s *session) tick(last bool) {
 	if s.ending != nil && !last {
 		s.ending.Tick(s.tree, tick.At)
 	}
+	s.readStacks(tick, last)
 	s.readMarks(tick.At, last)
 	tick.Marks, s.newMarks = s.newMarks, nil
 	for i := range tick.Rows {

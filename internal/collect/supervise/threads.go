@@ -8,7 +8,7 @@ import (
 const (
 	maxRunningThreads = 2
 	// spareThreads is enough for those that run, the network poller, and each goroutine that blocks in a system call.
-	spareThreads = maxRunningThreads + 5
+	spareThreads = maxRunningThreads + 6
 )
 
 // reserveThreads starts every thread that the supervisor will need. Go aborts if it cannot start one, and that
