@@ -30,10 +30,13 @@ func (r *Reader) Run(run *runs.Run, buckets int, limits diagnose.Thresholds) (*R
 	}
 	result.Findings = []Finding{}
 	result.Steady, err = r.steady(all[0], result.judge(run, all[0], limits))
+	if err != nil {
+		return nil, err
+	}
 	if buckets > 0 {
 		result.addTimelines(run, all[0], buckets)
 	}
-	return result, err
+	return result, r.addStacks(run, all[0], result.Findings)
 }
 
 // RunFigures is Run without what rests on its course over time: the verdict, findings, steady state and timelines.
