@@ -19,10 +19,10 @@ const (
 	stopFactor, pauseFactor = 8, 3
 	// In a slowdown the rate is at most slowRate of that before it, and nearly all the time under slowishRate.
 	slowRate, slowishRate, slowShare = 0.75, 0.85, 0.9
-	// The rate before a slowdown must have held for this share of its length, or it was a burst at the start.
+	// The rate before a slowdown must have held for this share of the marked time, or it was a burst at the start.
 	minBaseShare = 0.1
-	// Marks are direct evidence, so they are judged on this share of the time that readings need.
-	markedRunShare = 1.0 / 6
+	// Marks are direct evidence, so they need less time than readings do.
+	shortestSpellS = 10
 )
 
 // Progress is the marked work of one rank, on the series' clock.
@@ -78,10 +78,14 @@ func (p Progress) turnedToOtherWork(span record.Span) bool {
 	return p.phaseAt((span.From+span.To)/2) != p.phaseAt((p.Work[0].To+span.From)/2)
 }
 
+// isLong reports whether a time is a share of the marked time, or long in any run.
+func (d *diagnosis) isLong(seconds, share float64) bool {
+	marked := d.job.Progress.End.Sub(d.job.Progress.Work[0].To).Seconds()
+	return seconds >= min(share*marked, d.limits.IdleLong.Seconds())
+}
+
 func (d *diagnosis) isNotable(seconds float64) bool {
-	progress := d.job.Progress
-	share := progress.End.Sub(progress.Work[0].To).Seconds() * d.limits.IdlePct / 100
-	return seconds >= max(markedRunShare*d.limits.MinRun.Seconds(), min(share, d.limits.IdleLong.Seconds()))
+	return seconds >= shortestSpellS && d.isLong(seconds, d.limits.IdlePct/100)
 }
 
 // noProgress finds the longest time in which marks of work, which had come regularly, did not.
@@ -163,7 +167,7 @@ func (d *diagnosis) slowdown() {
 
 // isSlowdown tells a lower rate from pauses, between which the work goes as fast as ever.
 func (d *diagnosis) isSlowdown(before, during rate, spans stretch) bool {
-	if before.ticks < minWorkTicks || during.ticks < minWorkTicks || before.seconds < minBaseShare*during.seconds ||
+	if before.ticks < minWorkTicks || during.ticks < minWorkTicks || !d.isLong(before.seconds, minBaseShare) ||
 		!(during.perSecond() <= slowRate*before.perSecond()) || !d.isNotable(during.seconds) {
 		return false
 	}

@@ -52,7 +52,6 @@ func TestWhatTheOutputTells(t *testing.T) {
 		"a long message":      {1, traceback("", "RuntimeError: NCCL failed") + "ncclSystemError: more\n", "RuntimeError: NCCL failed"},
 		"a destructor":        {1, chained + "Exception ignored in: <f>\n" + traceback("", "OSError: 9"), "my.Stop: 2"},
 		"one that was caught": {3, chained + "retrying\nstep 1\nstep 2\n", ""},
-		"an earlier command":  {1, chained + ReportPrefix + "gpureport show 1\nbye\n", ""},
 		"C++":                 {134, "terminate called after throwing\n  what():  no such key\n", "no such key"},
 		"a secret":            {1, traceback("", "OSError: https://me:hunter2@host/x"), "OSError: https://me:***@host/x"},
 		"srun":                {139, "srun: error: n2: task 1: Segmentation fault (core dumped)\n", "|1 n2 0 11 "},
@@ -64,6 +63,13 @@ func TestWhatTheOutputTells(t *testing.T) {
 		if got := describe(end); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
+	}
+}
+
+func TestAnEarlierWrappersExceptionIsLeftOut(t *testing.T) {
+	tail := traceback("", "KeyError: 1") + reportPrefix + "gpureport show 1\nbye\n"
+	if got := parseOutput(sinceLastWrapper(tail)).exceptions; len(got) > 0 {
+		t.Error(got)
 	}
 }
 

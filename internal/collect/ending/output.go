@@ -17,8 +17,8 @@ import (
 const (
 	// TailBytes is how much of the end of a job's output is read.
 	TailBytes = 256 << 10
-	// ReportPrefix begins a wrapper's last line. What comes before one is an earlier command's.
-	ReportPrefix = "gpuwrap: report: "
+	// reportPrefix begins a wrapper's last line.
+	reportPrefix = "gpuwrap: report: "
 
 	maxLineBytes      = 4 << 10
 	maxExceptionWidth = 300
@@ -27,6 +27,7 @@ const (
 	maxLinesAfter, maxLinesAfterLastWords = 200, 2
 
 	unranked        = -1
+	localhost       = "localhost"
 	tracebackHeader = "Traceback (most recent call last):"
 )
 
@@ -46,6 +47,7 @@ var (
 	matchLauncher   = pattern(`^[\w.]*(?:ChildFailedError|CalledProcessError|SignalException)\b`)
 	matchTorchrun   = pattern(`^  (host|rank|exitcode) +: (\S+)(?: \(pid: (\d+)\))?`)
 	matchSrunSignal = pattern(`^srun: error: ([^:\s]+): task (\d{1,7}): (.*)`)
+	matchOOMKill    = pattern(`Detected \d+ oom[-_]kill event`)
 	colours         = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]") })
 )
 
@@ -55,8 +57,10 @@ type output struct {
 	// reported are the workers that torchrun says failed, and tasks those that srun says did.
 	reported, tasks []record.Exit
 	lines           int
+	outOfMemory     bool // by Slurm's word
 
 	tracebacks map[int]tracebackState // by rank
+	tables     int                    // of torchrun's, since srun last named a task
 	entry      record.Exit            // of torchrun's, while it is being read
 }
 
@@ -82,11 +86,11 @@ func parseOutput(tail string) *output {
 		line = colours().ReplaceAllString(line[:min(len(line), maxLineBytes)], "")
 		line = line[len(matchLabel(line)[0]):]
 		switch {
-		case strings.HasPrefix(line, ReportPrefix):
-			o = &output{tracebacks: map[int]tracebackState{}}
+		case strings.HasPrefix(line, "slurmstepd"), strings.Contains(line, "error: Detected "):
+			o.outOfMemory = o.outOfMemory || matchOOMKill(line) != nil
 		case strings.HasPrefix(line, "srun: "):
 			o.readSrun(line)
-		case line != "" && !strings.HasPrefix(line, "gpuwrap: ") && !strings.HasPrefix(line, "slurmstepd"):
+		case line != "" && !strings.HasPrefix(line, "gpuwrap: "):
 			o.lines++
 			o.readTorchrun(line)
 			o.readException(line)
@@ -119,6 +123,9 @@ func (o *output) readException(line string) {
 
 // readTorchrun reads the table of failures that torchrun prints last, in which the first failure comes last.
 func (o *output) readTorchrun(line string) {
+	if strings.HasPrefix(line, "Root Cause (first") {
+		o.tables++
+	}
 	found := matchTorchrun(line)
 	if found == nil {
 		return
@@ -160,6 +167,17 @@ func (o *output) readSrun(line string) {
 		}
 	}
 	o.tasks = append(o.tasks, task)
+	// torchrun asks the resolver for its node's name. The task that ends next is the one that printed the table.
+	node := ""
+	if o.tables == 1 {
+		node = task.Node
+	}
+	for i, worker := range o.reported {
+		if worker.Node == localhost {
+			o.reported[i].Node = node
+		}
+	}
+	o.tables = 0
 }
 
 // lastException prefers one with a traceback, as its message may have more lines that look like one.
@@ -227,6 +245,20 @@ func AddOutput(end *record.End, tail string) {
 	if len(o.reported) == 0 { // or else the tasks are launchers, and not ranks
 		end.Logged = slices.Concat(o.tasks[:min(len(o.tasks), maxLogged)], end.Logged)
 	}
+	if o.outOfMemory && end.Reason == "" {
+		end.Reason, end.Inferred = record.EndOutOfMemory, !wasKilled(end.ExitCode, end.Logged)
+	}
+}
+
+// wasKilled reports whether a job, or one of its processes, died of KILL.
+func wasKilled(status *int, processes []record.Exit) bool {
+	return status != nil && *status == 128+int(syscall.SIGKILL) ||
+		slices.ContainsFunc(processes, func(e record.Exit) bool { return wasKilled(e.ExitCode, nil) })
+}
+
+// sinceLastWrapper leaves out what an earlier command wrote to the same file.
+func sinceLastWrapper(tail string) string {
+	return tail[max(0, strings.LastIndex(tail, reportPrefix)):]
 }
 
 // SlurmNotice reads the last line such as "*** JOB 7 ON n1 CANCELLED AT 2026-01-02T03:04:05 DUE TO TIME LIMIT ***".

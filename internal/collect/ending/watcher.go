@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/cgroup"
@@ -70,11 +69,7 @@ func (w *Watcher) Observe(end record.End) (_ record.End, workers []host.Worker) 
 	}
 	kills, known := w.cgroups.OOMKills()
 	if known && int64(kills) > w.oldKills.Load() && end.Reason == "" {
-		killed := func(code *int) bool { return code != nil && *code == 128+int(syscall.SIGKILL) }
-		sawKill := killed(end.ExitCode) || slices.ContainsFunc(end.Workers, func(e record.Exit) bool {
-			return killed(e.ExitCode)
-		})
-		end.Reason, end.Inferred = record.EndOutOfMemory, !sawKill
+		end.Reason, end.Inferred = record.EndOutOfMemory, !wasKilled(end.ExitCode, end.Workers)
 	}
 	return end, workers
 }
@@ -107,7 +102,7 @@ func (w *Watcher) Inquire(end record.End, workers []host.Worker, stop *record.St
 				o.lastException(unranked, maxLinesAfter))
 		}
 	}
-	parseOutput(tail).addTo(&end)
+	parseOutput(sinceLastWrapper(tail)).addTo(&end)
 	return end
 }
 
