@@ -42,6 +42,12 @@ type Report struct {
 		State     string  `json:"state"`
 		DurationS float64 `json:"duration_s"`
 	} `json:"attempts"`
+	Host struct {
+		CPUsAllocated    *float64 `json:"cpus_allocated"`
+		CPUEfficiencyPct *float64 `json:"cpu_efficiency_pct"`
+		MemLimitMiB      *float64 `json:"mem_limit_mib"`
+		MemPeakMiB       *float64 `json:"mem_peak_mib"`
+	} `json:"host"`
 	Phases []struct {
 		Name       string   `json:"name"`
 		DurationS  float64  `json:"duration_s"`
@@ -56,10 +62,11 @@ type Report struct {
 		Message string `json:"message"`
 	} `json:"events"`
 	Findings []struct {
-		Kind    string   `json:"kind"`
-		GPUs    []string `json:"gpus"`
-		Message string   `json:"message"`
-		Advice  string   `json:"advice"`
+		Kind           string   `json:"kind"`
+		GPUs           []string `json:"gpus"`
+		Message        string   `json:"message"`
+		Advice         string   `json:"advice"`
+		LostGPUSeconds *float64 `json:"lost_gpu_seconds"`
 	} `json:"findings"`
 }
 

@@ -54,24 +54,24 @@ static double gaussian(int card, double t, int stream) {
   return sum;
 }
 
-// Lets a test raise the load at a moment of its choosing.
-static double overridden_util(const struct card *card, double util) {
+// Lets a test change the load at a moment of its choosing. The file reads "UTIL [KEY=VALUE...]".
+static void override_load(const struct card *card, struct load *load) {
   const char *dir = getenv("NVMLSIM_UTIL");
-  char path[4096];
-  if (!dir) return util;
+  char path[4096], key[32];
+  if (!dir) return;
   snprintf(path, sizeof path, "%s/%d", dir, card->number);
   FILE *file = fopen(path, "re");
-  if (!file) return util;
+  if (!file) return;
   double value;
-  if (fscanf(file, "%lf", &value) == 1) util = value;
+  if (fscanf(file, "%lf", &value) == 1) load->util = value;
+  while (fscanf(file, " %31[a-z_]=%lf", key, &value) == 2) *sim_reading(load, key) = value;
   fclose(file);
-  return util;
 }
 
 struct load sim_load_at(const struct card *card, double t) {
   double looped = t, loops;
   struct load load = phase_at(card, &looped, &loops)->load;
-  load.util = overridden_util(card, load.util);
+  override_load(card, &load);
   double *noisy[] = {&load.util, &load.mem_util, &load.sm, &load.tensor, &load.power, &load.pcie};
   for (int i = 0; i < 6 && load.noise > 0; i++) {
     *noisy[i] = fmax(0, *noisy[i] * (1 + load.noise / 100 * gaussian(card->number, t, i)));
