@@ -170,12 +170,8 @@ func (d *diagnosis) firstToStop(nodes []*fabricNode) (first *fabricNode, at int,
 // It is not known for a node that had traffic in under half of the time up to then.
 func (n *fabricNode) lastTraffic() (stop, repeats int, known bool) {
 	var rates []float64
-	changes := 0
 	for b := n.read.from; b < n.read.to; b++ {
 		if rate := n.traffic(b); rate >= minTrafficMBps {
-			if len(rates) == 0 || rate != rates[len(rates)-1] {
-				changes++
-			}
 			rates = append(rates, rate)
 		}
 	}
@@ -184,5 +180,5 @@ func (n *fabricNode) lastTraffic() (stop, repeats int, known bool) {
 	if len(spells) == 0 || spells[0].len() < minReadings || 2*len(rates) < spells[0].len() {
 		return 0, 0, false
 	}
-	return spells[0].to, len(rates) / changes, true
+	return spells[0].to, n.hosts[0].Width * repeatsOf(n.hosts[0].Values[series.HostFabric]), true
 }

@@ -12,8 +12,11 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// What a host waits for is no finding while its GPUs are this busy.
-const fedPct = 75
+const (
+	// What a host waits for is no finding while its GPUs are this busy.
+	fedPct  = 75
+	sparseS = 3
+)
 
 // symptoms are the findings that a host's evidence can explain.
 var symptoms = []Kind{PeriodicStalls, LowUtilization, Oversized}
@@ -28,6 +31,8 @@ type hostProfile struct {
 	waiting []float32
 	// hasSymptom is set if one of them is in a finding that the host may explain.
 	hasSymptom bool
+	// sparse is set if its threads were read, or are summed up, only every few seconds.
+	sparse bool
 }
 
 // profileHosts keeps the hosts whose waiting could matter. It runs after the rules that find symptoms.
@@ -63,9 +68,24 @@ func (d *diagnosis) profileHosts() {
 			shortest /= 2
 		}
 		if (len(h.gpus) > 0 || len(d.used) == 0) && d.Seconds(h.window.len()) >= shortest {
+			h.sparse = d.Seconds(h.Width*repeatsOf(h.Values[series.HostBusiest])) >= sparseS
 			d.waitingHosts = append(d.waitingHosts, h)
 		}
 	}
+}
+
+// repeatsOf is how many buckets a reading above 0 usually lasts.
+func repeatsOf(values series.Values) int {
+	buckets, changes := 0, 0
+	for b, value := range values {
+		if value > 0 {
+			buckets++
+			if float64(value) != values.At(b-1) {
+				changes++
+			}
+		}
+	}
+	return max(1, buckets/max(1, changes))
 }
 
 func (h *hostProfile) followGPUs(suffers map[string]Kind) {

@@ -23,9 +23,11 @@ type hostCase struct {
 	scheduler record.Orchestrator
 	state     record.State
 	oneNode   bool
-	given     series.Allocation
-	load      func(gpu int, t float64) synth.Load
-	host      func(rank int, t float64) readings
+	// fineOnly is set where buckets that are longer than a stall cannot tell.
+	fineOnly bool
+	given    series.Allocation
+	load     func(gpu int, t float64) synth.Load
+	host     func(rank int, t float64) readings
 	// want has the kinds that must be found. The first has all of says.
 	want, says string
 }
@@ -78,15 +80,16 @@ func (c hostCase) examine(buckets int) diagnose.Result {
 		if c.load != nil {
 			h.Facts.GPUs = []record.GPU{s.Tracks[rank].GPU.GPU}
 		}
-		for second := range 3600 {
-			for signal, value := range c.host(rank, float64(second)+0.5) {
+		perBucket := int(math.Round(s.Step.Seconds()))
+		for i := range perBucket * s.Len {
+			for signal, value := range c.host(rank, (float64(i)+0.5)*s.Step.Seconds()/float64(perBucket)) {
 				if h.Values[signal] == nil {
 					h.Values[signal] = make(series.Values, s.Len)
 				}
 				if !series.HostSignals[signal].IsSum() {
-					value /= math.Round(s.Step.Seconds())
+					value /= float64(perBucket)
 				}
-				h.Values[signal][second/int(math.Round(s.Step.Seconds()))] += float32(value)
+				h.Values[signal][i/perBucket] += float32(value)
 			}
 		}
 		s.Hosts = append(s.Hosts, h)
@@ -154,6 +157,17 @@ var hostCases = []hostCase{
 
 	{name: "slow reads", given: eightCores, load: stalling, host: inStalls(slowReads),
 		want: "io_bound periodic_stalls", says: "waited for storage|reading|MiB/s|node-local"},
+	{name: "slow reads, in a job so large that it is read every 17 s", given: eightCores, load: stalling,
+		want: "io_bound periodic_stalls", host: func(rank int, t float64) readings {
+			readAt := 17 * math.Floor(t/17)
+			blocked := inStalls(slowReads)(rank, readAt+20)[series.HostIOWait] // out of step with the stalls at hand
+			if math.Mod(readAt, 51) == 0 {
+				blocked = inStalls(slowReads)(rank, readAt)[series.HostIOWait]
+			}
+			return readings{series.HostIOWait: blocked, series.HostBusiest: 0.1 + math.Mod(readAt, 7)/100}
+		}},
+	{name: "slow reads between stalls of another cause", given: eightCores, load: stalling, want: "periodic_stalls",
+		fineOnly: true, host: func(rank int, t float64) readings { return inStalls(slowReads)(rank, t+30) }},
 	{name: "slow reads that are prefetched in time", given: eightCores, load: working, host: always(slowReads)},
 	{name: "slow reads with no GPU", given: eightCores, host: always(slowReads), want: "io_bound", says: "12.0 MiB/s"},
 	{name: "slow checkpoints", given: eightCores, load: stalling, want: "io_bound periodic_stalls", says: "writing",
@@ -168,7 +182,7 @@ var hostCases = []hostCase{
 	{name: "near the limit", given: tenGiB, host: memory(func(float64) float64 { return 9800 }),
 		want: "host_memory", says: "96% of its limit|--mem=15G"},
 	{name: "ranks that fill it together", given: tenGiB, oneNode: true, host: always(readings{series.HostRSS: 4900}),
-		want: "host_memory", says: "96% of its limit|resident sizes"},
+		want: "host_memory", says: "96% of its limit|estimated"},
 	{name: "far too much", given: tenGiB, host: memory(func(float64) float64 { return 512 }),
 		want: "host_memory", says: "20.0 times|--mem=1G"},
 	{name: "far too much, for a job that failed", given: tenGiB, state: record.Failed,
@@ -187,13 +201,16 @@ var hostCases = []hostCase{
 
 func TestHostFindings(t *testing.T) {
 	for _, c := range hostCases {
-		for _, buckets := range []int{3601, 121} {
+		for _, buckets := range []int{3600, 120} {
+			if c.fineOnly && buckets < 3600 {
+				continue
+			}
 			result := c.examine(buckets)
 			got := strings.Fields(kinds(result))
 			got = slices.DeleteFunc(got, func(kind string) bool { return kind == "failed" })
 			if strings.Join(got, " ") != c.want {
 				t.Errorf("%s, in %d buckets: got %q, want %q: %+v", c.name, buckets, got, c.want, result.Findings)
-			} else if c.says != "" && buckets > 3600 {
+			} else if c.says != "" && buckets == 3600 {
 				f := result.Findings[0]
 				t.Log(f.Message, f.Advice)
 				harness.Contains(t, f.Message+" "+f.Advice, strings.Split(c.says, "|")...)
@@ -213,9 +230,9 @@ func TestACauseTakesItsSymptomsTimeAndAddsNone(t *testing.T) {
 		return all, byKind
 	}
 	c := hostCase{given: twoCores, load: stalling, host: always(readings{series.HostCPU: 0.1})}
-	unexplained, _ := lost(c.examine(3601))
+	unexplained, _ := lost(c.examine(3600))
 	c.host = func(rank int, _ float64) readings { return []readings{crowded, slowReads}[rank] }
-	result := c.examine(3601)
+	result := c.examine(3600)
 	explained, byKind := lost(result)
 	harness.Near(t, "all lost time", &explained, unexplained, 1e-6)
 	for _, kind := range []diagnose.Kind{diagnose.CPUStarved, diagnose.IOBound} {

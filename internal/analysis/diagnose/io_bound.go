@@ -25,13 +25,19 @@ func (d *diagnosis) ioBound() {
 	d.reportCause(IOBound, "waited for storage", causes)
 }
 
-// storageShare is the share of the GPUs' waiting in which a thread waited for storage. It holds in wide buckets too.
+// storageShare is the share of the GPUs' waiting in which a thread waited for storage.
 func (h *hostProfile) storageShare() float64 {
-	var both, waiting float64
+	var both, waiting, blocked, buckets float64
 	for b := h.window.from; b < h.window.to && h.Values[series.HostIOWait] != nil; b++ {
-		if blocked := h.At(series.HostIOWait, b); series.Known(blocked) {
-			both, waiting = both+min(blocked, h.weight(b)), waiting+h.weight(b)
+		if threads := h.At(series.HostIOWait, b); series.Known(threads) {
+			both, waiting = both+min(threads, h.weight(b)), waiting+h.weight(b)
+			blocked, buckets = blocked+min(threads, 1), buckets+1
 		}
+	}
+	// Readings that are far apart cannot be matched with stalls. Then it is enough that the totals are alike,
+	// and that the two coincide about as often as chance has it.
+	if h.sparse && blocked >= 0.75*waiting && both >= 0.5*blocked*waiting/buckets {
+		return min(1, blocked/waiting)
 	}
 	return both / waiting
 }
