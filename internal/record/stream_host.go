@@ -17,6 +17,7 @@ const (
 	HostThrottled
 	HostUninterruptible
 	HostIOWait
+	HostJobMemory
 	HostMemory
 	HostMemoryLimit
 	HostMemoryPool
@@ -58,6 +59,8 @@ var HostStream = &Stream{Name: "host", Columns: []StreamColumn{
 		"Threads found in uninterruptible sleep; 100 is one thread."},
 	HostIOWait: {"io_wait_pct", Double, "%", 0,
 		"Threads found waiting for storage: those, less waits in a GPU driver, plus waits for FUSE and Lustre."},
+	HostJobMemory: {"job_mem_mib", Double, "MiB", 0,
+		"`job_rss_mib`, less what forked processes such as data loaders inherited from their parents."},
 	HostMemory: {"cgroup_mem_mib", Double, "MiB", 0,
 		"Memory of the job's cgroup, less page cache. NULL unless the cgroup is the job's own."},
 	HostMemoryLimit: {"mem_limit_mib", Double, "MiB", 0,

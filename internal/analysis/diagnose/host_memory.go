@@ -170,7 +170,7 @@ func (d *diagnosis) fullMemory(p *memoryPool) (Finding, bool) {
 	}
 	method := "page cache aside"
 	if !p.inCgroup {
-		method = "by resident sizes, which count a shared page once for each process"
+		method = "as estimated from its processes' resident sizes"
 	}
 	since := slices.IndexFunc(p.used, func(used float32) bool { return float64(used) >= nearLimitShare*p.limit })
 	return Finding{

@@ -15,7 +15,7 @@ const (
 	HostRead                         // by the job's processes
 	HostWrite                        // likewise
 	HostCgroupMem                    // shared by the hosts of one MemPool
-	HostRSS                          // of this host's processes
+	HostRSS                          // of this host's processes, less what forks inherited
 	HostFabric                       // the node's traffic, both ways
 	HostLinkErrors                   // the node's
 	HostLinkDowns                    // likewise

@@ -73,6 +73,9 @@ func (m *Monitor) Row(now record.Time, tree *record.Values, last bool) (record.S
 	}
 	row := record.NewHostRow(now, now.Sub(m.rowAt), tree)
 	m.rowAt = now
+	if running {
+		row.Set(record.HostJobMemory, tree.First(record.JobRSS)-m.Tree.inheritedMiB())
+	}
 	for field := range record.Field(len(record.HostStream.Columns)) {
 		if value, known := m.latest.Get(field); known {
 			row.Set(field, value)

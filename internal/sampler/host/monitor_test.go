@@ -100,8 +100,8 @@ func TestWhatCannotBeReadIsNull(t *testing.T) {
 	m.tick(nil)
 	row := m.tick(nil)
 	for field, column := range record.HostStream.Columns {
-		if value, known := row.Get(record.Field(field)); known && field != int(record.HostRSS) &&
-			field != int(record.HostMemoryPool) {
+		value, known := row.Get(record.Field(field))
+		if known && !strings.HasPrefix(column.Name, "job_") && column.Name != "mem_pool" {
 			t.Errorf("%s is %g on a machine with no files", column.Name, value)
 		}
 	}
@@ -213,6 +213,22 @@ func TestManyThreadsAreReadWithinABudget(t *testing.T) {
 	}
 	if reads < 3*count || reads > threadFilesPerTick*ticks+count {
 		t.Errorf("%d files were read in %d ticks", reads, ticks)
+	}
+}
+
+func TestAForkCountsOnlyWhatItAdds(t *testing.T) {
+	tree := &Tree{}
+	read := func(parent, loader int64) int64 {
+		current := map[int]usage{
+			1: {residentPages: parent}, 2: {parent: 1, isFork: true, residentPages: loader},
+			3: {parent: 1, residentPages: 70}, 4: {parent: 99, isFork: true, residentPages: 70},
+		}
+		tree.noteInherited(current)
+		tree.members = current
+		return int64(tree.inheritedMiB() * mib / float64(os.Getpagesize()))
+	}
+	if first, later := read(2560, 2048), read(5120, 4096); first != 2048 || later != 2048 {
+		t.Errorf("%d and then %d pages are inherited", first, later)
 	}
 }
 

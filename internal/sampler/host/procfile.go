@@ -45,6 +45,7 @@ func (f *procFile) close() {
 const (
 	statState         = 3
 	statParent        = 4
+	statFlags         = 9
 	statFirstCPUTime  = 14
 	statLastCPUTime   = 17
 	statThreads       = 20

@@ -18,6 +18,8 @@ const (
 	ticksPerSecond = 100
 	// A larger tree is read less often than every tick.
 	processesPerTick = 16
+	// forkedFlag is the kernel's PF_FORKNOEXEC.
+	forkedFlag = 0x40
 )
 
 // maxHeldOpen keeps a job of many processes or threads from using up the recorder's descriptors.
@@ -53,6 +55,9 @@ type usage struct {
 	started               int64
 	cpuTicks, read, wrote float64
 	ioKnown               bool
+	// inheritedPages is the part of residentPages that a fork took over from its parent.
+	residentPages, inheritedPages int64
+	isFork                        bool
 }
 
 // NewTree follows the job with the given PID.
@@ -142,6 +147,7 @@ func (t *Tree) readMembers() (current map[int]usage, residentBytes uint64) {
 			continue
 		}
 		u := usage{parent: int(fields[statParent]), started: fields[statStartTime], threads: int(fields[statThreads])}
+		u.residentPages, u.isFork = max(0, fields[statResidentPages]), fields[statFlags]&forkedFlag != 0
 		for _, ticks := range fields[statFirstCPUTime : statLastCPUTime+1] {
 			u.cpuTicks += float64(ticks)
 		}
@@ -154,9 +160,36 @@ func (t *Tree) readMembers() (current map[int]usage, residentBytes uint64) {
 			files.close()
 		}
 		current[pid] = u
-		residentBytes += uint64(max(0, fields[statResidentPages])) * uint64(os.Getpagesize())
+		residentBytes += uint64(u.residentPages) * uint64(os.Getpagesize())
 	}
+	t.noteInherited(current)
 	return current, residentBytes
+}
+
+// noteInherited takes what a fork has when it is first seen, up to its parent's size, to be shared with that parent.
+// The true share would take a walk of every page table.
+func (t *Tree) noteInherited(current map[int]usage) {
+	for pid, u := range current {
+		parent, hasParent := current[u.parent]
+		if !u.isFork || !hasParent {
+			continue
+		}
+		u.inheritedPages = parent.residentPages
+		if before, known := t.members[pid]; known {
+			u.inheritedPages = before.inheritedPages
+		}
+		u.inheritedPages = min(u.inheritedPages, u.residentPages)
+		current[pid] = u
+	}
+}
+
+// inheritedMiB is of the last reading.
+func (t *Tree) inheritedMiB() float64 {
+	var pages int64
+	for _, u := range t.members {
+		pages += u.inheritedPages
+	}
+	return gpu.MiB(uint64(pages) * uint64(os.Getpagesize()))
 }
 
 func (t *Tree) followNewMembers() {

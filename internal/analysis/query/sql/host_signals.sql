@@ -12,7 +12,7 @@ SELECT
     job_read_mbps AS read,
     job_write_mbps AS written,
     cgroup_mem_mib AS cgroup_mem,
-    job_rss_mib AS rss,
+    coalesce(job_mem_mib, job_rss_mib) AS rss,
     fabric_rx_mbps + fabric_tx_mbps AS fabric,
     fabric_errors::DOUBLE AS link_errors,
     fabric_link_downs::DOUBLE AS link_downs

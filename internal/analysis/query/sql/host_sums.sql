@@ -14,6 +14,7 @@ SELECT
     max(epoch_us(collected_at)) FILTER (job_cpu_pct IS NOT NULL) AS cpu_to_us,
     sum(us) / 1e6 AS seconds,
     max(job_rss_mib) AS rss,
+    max(coalesce(job_mem_mib, job_rss_mib)) AS job_mem,
     max(cgroup_mem_mib) AS cgroup_mem,
     internal.mean_of(internal.exact_sum(job_read_mbps * duration_s), internal.known_time(job_read_mbps, us) / 1e6) AS read,
     internal.mean_of(internal.exact_sum(job_write_mbps * duration_s), internal.known_time(job_write_mbps, us) / 1e6) AS written,

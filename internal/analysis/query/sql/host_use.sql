@@ -18,12 +18,12 @@ cpu_pools AS (
 ),
 -- Without a cgroup, a step's memory is the sum of its ranks' peaks, and steps are taken to follow one another.
 rank_memory AS (
-    SELECT attempt, node, mem_pool, step_id, max(rss) AS rss, max(cgroup_mem) AS cgroup_mem, min(mem_limit_mib) AS mem_limit
+    SELECT attempt, node, mem_pool, step_id, max(job_mem) AS job_mem, max(cgroup_mem) AS cgroup_mem, min(mem_limit_mib) AS mem_limit
     FROM sums
     GROUP BY attempt, node, mem_pool, step_id, task_rank
 ),
 step_memory AS (
-    SELECT attempt, node, mem_pool, coalesce(max(cgroup_mem), sum(rss)) AS peak, min(mem_limit) AS mem_limit
+    SELECT attempt, node, mem_pool, coalesce(max(cgroup_mem), sum(job_mem)) AS peak, min(mem_limit) AS mem_limit
     FROM rank_memory
     GROUP BY attempt, node, mem_pool, step_id
 ),
