@@ -28,8 +28,11 @@ func (r *Reader) Run(run *runs.Run, buckets int, limits diagnose.Thresholds) (*R
 	if err := r.AddHosts(all); err != nil {
 		return nil, err
 	}
-	result.Findings = []Finding{}
-	result.Steady, err = r.steady(all[0], result.judge(run, all[0], limits))
+	results, err := r.Diagnose(run, all[0], limits)
+	if err != nil {
+		return nil, err
+	}
+	result.Steady, err = r.steady(all[0], result.judge(run, all[0], results))
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // rulesRevision must go up when the rules change. fleet then reads compacted runs again, until the next compact.
-const rulesRevision = 3
+const rulesRevision = 4
 
 // One scan takes at most this many buckets and recordings, unless a single run has more.
 const batchCells, batchRecordings = 1 << 18, 1000
@@ -105,9 +105,12 @@ func (r *Reader) appendUsage(rows []UsageRow, selected []*runs.Run, limits diagn
 	}
 	for i, run := range selected {
 		rows = append(rows, poweredRows(run)...)
-		for position, attempt := range run.Attempts() {
-			s := readings[i][position]
-			findings := Examine(run, attempt, s, limits).Findings
+		results, err := r.Diagnose(run, readings[i], limits)
+		if err != nil {
+			return nil, err
+		}
+		for position, s := range readings[i] {
+			findings := results[position].Findings
 			losses, flags := lossesByTrack(findings), flagsByUUID(findings)
 			for _, track := range s.Tracks {
 				row := heldRow(run, track.GPU)

@@ -28,6 +28,8 @@ type Verdict struct {
 	EndReasonInferred bool    `json:"end_reason_inferred"`
 	// Judged is false if the run was too short for most rules, or has no readings of activity.
 	Judged bool `json:"judged"`
+	// Unchecked has the kinds of finding that the readings can neither show nor rule out.
+	Unchecked []diagnose.Unchecked `json:"unchecked"`
 	// Skipped is set when only the figures were asked for.
 	Skipped bool `json:"-"`
 }
@@ -74,6 +76,9 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 		default:
 			job.Blind++
 		}
+		if m.JobStartedAt != 0 {
+			job.HeldBefore = max(job.HeldBefore, attempt.Span.From.Sub(m.JobStartedAt))
+		}
 		job.Marked.AddShifted(m.Totals.Marked, m.Shift)
 		for _, event := range m.Events {
 			event.At += m.Shift
@@ -83,15 +88,18 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 	return diagnose.Examine(s, job, limits)
 }
 
-// judge fills in the verdict and the findings from each attempt's series, and returns the steady state.
-func (r *Run) judge(run *runs.Run, readings []*series.Series, limits diagnose.Thresholds) (steady []query.Buckets) {
+// judge fills in the verdict and the findings from each attempt's diagnosis, and returns the steady state.
+func (r *Run) judge(run *runs.Run, readings []*series.Series, results []diagnose.Result) (steady []query.Buckets) {
 	attempts := run.Attempts()
 	r.Verdict.Breakdown = diagnose.Breakdown{}
+	r.Verdict.Unchecked = []diagnose.Unchecked{}
 	for i, attempt := range attempts {
-		result := Examine(run, attempt, readings[i], limits)
+		result := results[i]
 		v := &r.Attempts[i].Verdict
 		v.Spent = result.Spent
 		v.Judged = result.Judged
+		v.Unchecked = append([]diagnose.Unchecked{}, result.Unchecked...)
+		r.markStuck(result.StuckUtil)
 		v.UnmeasuredGPUSeconds = unmeasured(attempt, r.Attempts[i].Usage)
 		v.Breakdown = append(diagnose.Breakdown{}, result.Breakdown...)
 		// The scheduler gives its start in whole seconds, so a second or two say nothing.
@@ -112,7 +120,19 @@ func (r *Run) judge(run *runs.Run, readings []*series.Series, limits diagnose.Th
 		steady = append(steady, query.Buckets{Attempt: i, From: result.SteadyFrom, To: result.SteadyTo})
 	}
 	diagnose.Rank(r.Findings)
+	r.Findings = mergeRepeats(r.Findings)
 	return steady
+}
+
+func (r *Run) markStuck(uuids []string) {
+	for i := range r.GPUs {
+		r.GPUs[i].UtilStuck = r.GPUs[i].UtilStuck || slices.Contains(uuids, r.GPUs[i].UUID)
+	}
+}
+
+// UtilStuck reports whether the run's mean utilization includes the zeros of a stuck sensor.
+func (r *Run) UtilStuck() bool {
+	return slices.ContainsFunc(r.GPUs, func(gpu GPU) bool { return gpu.UtilStuck })
 }
 
 // add takes in a later attempt.
@@ -120,6 +140,11 @@ func (v *Verdict) add(later Verdict) {
 	v.Add(later.Spent)
 	for _, part := range later.Breakdown {
 		v.Breakdown.Add(part)
+	}
+	for _, unchecked := range later.Unchecked {
+		if !slices.Contains(v.Unchecked, unchecked) {
+			v.Unchecked = append(v.Unchecked, unchecked)
+		}
 	}
 	v.LostGPUSeconds += later.LostGPUSeconds
 	v.UnmeasuredGPUSeconds = record.AddKnown(v.UnmeasuredGPUSeconds, later.UnmeasuredGPUSeconds)

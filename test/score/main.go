@@ -164,9 +164,12 @@ func examineStore(dir string) (map[string][]report.Finding, error) {
 			return nil, err
 		}
 		for i, run := range batch {
+			results, err := reader.Diagnose(run, readings[i], diagnose.Defaults())
+			if err != nil {
+				return nil, err
+			}
 			byRun[run.ID] = nil
-			for position, attempt := range run.Attempts() {
-				result := report.Examine(run, attempt, readings[i][position], diagnose.Defaults())
+			for _, result := range results {
 				byRun[run.ID] = append(byRun[run.ID], result.Findings...)
 			}
 		}

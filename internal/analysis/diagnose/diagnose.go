@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/failure"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
@@ -28,6 +29,8 @@ type Job struct {
 	Unidentified int
 	// OnlyHooks is set if the scheduler's hooks made every recording.
 	OnlyHooks bool
+	// HeldBefore is the time from the scheduler's start to the first recording.
+	HeldBefore time.Duration
 	// Marked is when any rank made marks, on the series' clock.
 	Marked   record.Marked
 	Progress Progress
@@ -42,13 +45,15 @@ type Finding struct {
 	Message string   `json:"message"`
 	Advice  string   `json:"advice"`
 	Attempt int      `json:"attempt"`
+	// Attempts has Attempt, and those whose findings of this kind were merged into this one.
+	Attempts []int `json:"attempts"`
 	// LostGPUSeconds is nil where the cost cannot be told. No second is lost to two findings.
 	LostGPUSeconds *float64     `json:"lost_gpu_seconds"`
 	Since          *record.Time `json:"since"`
 	// Figures are the numbers in the message, by name.
 	Figures  map[string]float64 `json:"figures"`
 	Evidence []Evidence         `json:"evidence"`
-	// Losses spell out LostGPUSeconds.
+	// Losses are LostGPUSeconds by GPU and bucket.
 	Losses []Loss `json:"-"`
 	// guess is the end of Message, if that is a likely cause. explained is set once evidence has named one.
 	guess     string
@@ -73,7 +78,12 @@ type Result struct {
 	Breakdown Breakdown
 	Findings  []Finding // the costliest first
 	// Judged is false if the attempt was too short for most rules, or has no readings of activity.
-	Judged bool
+	Judged    bool
+	Unchecked []Unchecked
+	// StuckUtil has the GPUs whose utilization is not to be believed.
+	StuckUtil []string
+	// LookAt, if it is set, is a time that is worth adding to the series' Zooms before the rules run again.
+	LookAt *record.Span
 	// The steady state is the buckets from SteadyFrom up to SteadyTo:
 	// after start-up, and before a last hang or the idle tail.
 	SteadyFrom, SteadyTo int
@@ -106,6 +116,8 @@ func Examine(s *series.Series, job Job, limits Thresholds) Result {
 	for _, rule := range rulesInOrder {
 		rule.run(d)
 	}
+	d.reconcile()
+	d.listUnchecked()
 	d.addUp()
 	Rank(d.result.Findings)
 	return d.result
@@ -134,6 +146,7 @@ func Rank(findings []Finding) {
 // report adds a finding, and counts its Losses as lost.
 func (d *diagnosis) report(f Finding) {
 	f.Attempt = d.job.Attempt
+	f.Attempts = []int{f.Attempt}
 	f.GPUs = []string{}
 	f.Evidence = append([]Evidence{}, f.Evidence...)
 	for _, evidence := range f.Evidence {

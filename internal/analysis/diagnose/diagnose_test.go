@@ -112,7 +112,7 @@ func TestFindings(t *testing.T) {
 			3 * 3600 * 0.4, []string{"The card itself", "--exclude=n1"},
 		},
 		"small": {
-			hour(1, func(int, float64) synth.Load { return light }), "oversized low_utilization", 3600 * 5 / 7.0,
+			hour(1, func(int, float64) synth.Load { return light }), "oversized", 3600 * 5 / 7.0,
 			[]string{"--gres=gpu:2g.20gb:1"},
 		},
 	} {
@@ -172,7 +172,7 @@ func TestSilentWithoutEvidence(t *testing.T) {
 	hang.Columns = synth.UtilOnly
 	short := hour(2, func(gpu int, _ float64) synth.Load { return when(gpu == 1, synth.Load{}) })
 	short.Length, short.Interval = 30*time.Second, time.Second
-	for name, run := range map[string]synth.Run{"a hang with no power": hang, "a short run": short} {
+	for name, run := range map[string]synth.Run{"a hang with only utilization": hang, "a short run": short} {
 		if found := kinds(examine(run)); found != "" {
 			t.Errorf("%s: found %s", name, found)
 		}

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/failure"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
@@ -131,8 +130,4 @@ func (d *diagnosis) accounting() string {
 		return d.byScheduler(" (sacct -j "+id+" -o state%30)", " (flux job eventlog "+id+")", " (kubectl events)", "")
 	}
 	return ""
-}
-
-func (d *diagnosis) offsetOf(at record.Time) string {
-	return "+" + text.Duration(max(0, at.Sub(d.Start)).Round(time.Millisecond).Seconds())
 }

@@ -37,12 +37,14 @@ func (d *diagnosis) faultsOf(p *profile) *faults {
 		if !own || event.Kind != record.EventXid {
 			continue
 		}
-		sawXid, repaired = true, repaired || event.Code == remappedXid
+		sawXid = true
+		repaired = repaired || event.Code == remappedXid
 		if !record.XidBlamesCard(event.Code) {
 			continue
 		}
 		what := fmt.Sprintf("Xid %d", event.Code)
-		if meaning := xidMeanings[event.Code]; meaning != "" {
+		meaning := xidMeanings[event.Code]
+		if meaning != "" {
 			what += " (" + meaning + ")"
 		}
 		found.add(event.At, what)
@@ -53,7 +55,8 @@ func (d *diagnosis) faultsOf(p *profile) *faults {
 	}{{series.ECCErrors, "uncorrected ECC error"}, {series.Remaps, "remapped memory row"}, {series.Xids, "Xid error"}} {
 		explained := counter.signal == series.Xids && sawXid ||
 			counter.signal == series.Remaps && repaired && len(found.what) == 0
-		if count := int(p.Total(counter.signal)); count > 0 && !explained {
+		count := int(p.Total(counter.signal))
+		if count > 0 && !explained {
 			found.add(d.Time(slices.IndexFunc(p.Values[counter.signal], func(value float32) bool { return value > 0 })),
 				text.Plural(count, counter.noun))
 		}
@@ -69,10 +72,13 @@ func (d *diagnosis) hardwareErrors() {
 	f := Finding{Kind: HardwareError}
 	var gpus []*profile
 	for _, p := range d.gpus {
-		if found := d.faultsOf(p); found != nil {
+		found := d.faultsOf(p)
+		if found != nil {
 			evidence := d.evidence(p, 0, strings.Join(found.what, ", "))
-			evidence.Since, evidence.Hardware = &found.since, true
-			gpus, f.Evidence = append(gpus, p), append(f.Evidence, evidence)
+			evidence.Since = &found.since
+			evidence.Hardware = true
+			gpus = append(gpus, p)
+			f.Evidence = append(f.Evidence, evidence)
 		}
 	}
 	if len(gpus) == 0 {

@@ -16,6 +16,8 @@ const (
 	unlikePartShare      = 0.3
 	// A difference must be this many standard errors.
 	significance = 4
+	// An imbalance that costs less of the time held is not reported, unless a card is at fault.
+	notableImbalance = 0.01
 )
 
 // comparedSignal is a way in which a GPU can differ from its peers.
@@ -63,7 +65,8 @@ func (d *diagnosis) imbalance() {
 		groups[[2]string{p.Name, p.Step}] = append(groups[[2]string{p.Name, p.Step}], p)
 	}
 	for _, p := range d.used {
-		if peers := groups[[2]string{p.Name, p.Step}]; len(peers) > 1 && peers[0] == p {
+		peers := groups[[2]string{p.Name, p.Step}]
+		if len(peers) > 1 && peers[0] == p {
 			outliers = append(outliers, d.outliersAmong(peers)...)
 		}
 	}
@@ -71,27 +74,43 @@ func (d *diagnosis) imbalance() {
 		return
 	}
 	slices.SortStableFunc(outliers, func(a, b outlier) int { return cmp.Compare(b.gap(), a.gap()) })
-	f, worst := Finding{Kind: Imbalance}, outliers[0]
+	f := Finding{Kind: Imbalance}
+	worst := outliers[0]
 	var gpus []*profile
 	for _, o := range outliers {
 		evidence := d.evidence(o.profile, o.parts[0].from,
 			fmt.Sprintf("%s %s against %s", o.by.name, o.by.format(o.own), o.by.format(o.usual)))
 		evidence.Hardware = o.slowCard() || d.faultsOf(o.profile) != nil
-		gpus, f.Evidence = append(gpus, o.profile), append(f.Evidence, evidence)
+		gpus = append(gpus, o.profile)
+		f.Evidence = append(f.Evidence, evidence)
 		if !o.holdsUpPeers() {
 			f.Losses = append(f.Losses, o.lose(o.profile))
 		}
 	}
 	// Peers wait for the slowest only, however many stragglers there are.
-	if at := slices.IndexFunc(outliers, outlier.holdsUpPeers); at >= 0 {
+	at := slices.IndexFunc(outliers, outlier.holdsUpPeers)
+	if at >= 0 {
 		for _, peer := range outliers[at].peers {
 			if !slices.Contains(gpus, peer) {
 				f.Losses = append(f.Losses, outliers[at].lose(peer))
 			}
 		}
 	}
+	held := 0.0
+	for _, p := range d.gpus {
+		held += sum(p.Held)
+	}
+	if lostIn(f.Losses...) < notableImbalance*held && !f.Evidence[0].Hardware {
+		for _, loss := range f.Losses {
+			d.giveBack(loss)
+		}
+		return
+	}
+	for _, o := range outliers {
+		o.underfed = !o.holdsUpPeers() && o.by.signal != series.Power && o.usual >= d.limits.LowUtilizationPct
+	}
 	f.Figures = map[string]float64{"difference_pct": 100 * worst.gap()}
-	f.Message = fmt.Sprintf("%s ran unlike the other GPUs from %s: %s.", d.who(gpus), d.offset(worst.parts[0].from),
+	f.Message = fmt.Sprintf("%s differed from the other GPUs from %s: %s.", d.who(gpus), d.offset(worst.parts[0].from),
 		f.Evidence[0].Detail)
 	switch {
 	case f.Evidence[0].Hardware:
@@ -136,24 +155,59 @@ func (d *diagnosis) outliersAmong(peers []*profile) (outliers []outlier) {
 			if len(peers) == 2 { // the median of two is like neither
 				usual = d.usualOf(peers[1-i:2-i], by.signal)
 			}
-			if o, is := d.unlike(p, by, usual); is && !found[p] && (by.signal != series.Clock || o.own < o.usual) {
+			o, differs := d.unlike(p, by, usual)
+			if differs && (by.signal != series.Clock || o.own < o.usual) {
 				o.peers = peers
 				unlike = append(unlike, o)
 			}
 		}
+		if len(peers) > 2 && 2*len(unlike) > len(peers) {
+			unlike = lesserGroup(unlike)
+		}
+		unlike = slices.DeleteFunc(unlike, func(o outlier) bool { return found[o.profile] })
 		if len(peers) == 2 && len(unlike)+len(outliers) > 1 {
 			unlike = slices.DeleteFunc(unlike, func(o outlier) bool { return len(outliers) > 0 || !o.oddOfTwo() })
 		}
 		for _, o := range unlike {
-			found[o.profile], outliers = true, append(outliers, o)
+			found[o.profile] = true
+			outliers = append(outliers, o)
 		}
 	}
 	return outliers
 }
 
+// lesserGroup takes GPUs that fall into two groups, so that the median is like none of them. It sets those that do
+// less against the others. Whole nodes that differ only in the weight of their kernels have different parts of the
+// model, as the stages of a pipeline do, and that is no imbalance.
+func lesserGroup(unlike []outlier) (lower []outlier) {
+	var higher []outlier
+	for _, o := range unlike {
+		if o.own < o.usual {
+			lower = append(lower, o)
+		} else {
+			higher = append(higher, o)
+		}
+	}
+	if len(lower) == 0 || len(higher) == 0 {
+		return nil
+	}
+	byNode := !slices.ContainsFunc(lower, func(low outlier) bool {
+		return slices.ContainsFunc(higher, func(high outlier) bool { return high.Node == low.Node })
+	})
+	if byNode && medianOf(lower, func(o outlier) float64 { return o.atWork(series.Util) }) >= pinnedPct {
+		return nil
+	}
+	usual := medianOf(higher, func(o outlier) float64 { return o.own })
+	for i := range lower {
+		lower[i].usual = usual
+	}
+	return lower
+}
+
 // usualOf is the median of some GPUs in each bucket in which most of them can be compared.
 func (d *diagnosis) usualOf(peers []*profile, signal series.Signal) []float64 {
-	usual, values := make([]float64, d.Len), make([]float64, 0, len(peers))
+	usual := make([]float64, d.Len)
+	values := make([]float64, 0, len(peers))
 	for b := range usual {
 		values = values[:0]
 		for _, p := range peers {

@@ -13,13 +13,16 @@ const (
 	// Less than this is missed by any run, while the driver starts.
 	notableGapS     = 5
 	notableGapShare = 0.05
+	// A logger's poll can take this long, or so many intervals, on a busy node.
+	slowPollS, slowPollIntervals = 10, 5
 )
 
 // incomplete says when the totals fall short of the job.
 func (d *diagnosis) incomplete() {
 	f := Finding{Kind: Incomplete}
 	var missing, advice []string
-	if job := d.job; job.State != record.Running { // or else its ranks may still be starting
+	job := d.job
+	if job.State != record.Running { // or else its ranks may still be starting
 		if job.Ranks < job.WorldSize {
 			missing = append(missing,
 				fmt.Sprintf("%d of %d ranks left no recording", job.WorldSize-job.Ranks, job.WorldSize))
@@ -55,9 +58,13 @@ func (d *diagnosis) incomplete() {
 		if showsActivity && p.ParentUUID == "" { // then rows with no utilization are a gap too
 			measured = p.seconds + p.StuckUtil.Seconds
 		}
+		held := sum(p.Held)
+		gap := held - measured
+		if d.job.State == record.Imported {
+			gap -= d.slowPolls(p)
+		}
 		// The time after the last tick is no gap.
-		if held, gap := sum(p.Held),
-			sum(p.Held)-measured; gap > max(notableGapS, notableGapShare*held, 1.5*d.Interval.Seconds()) {
+		if gap > max(notableGapS, notableGapShare*held, 1.5*d.Interval.Seconds()) {
 			since := 0
 			for b, seconds := range slices.Backward(p.Held) {
 				if p.Measured[b] < seconds/2 {
@@ -67,12 +74,31 @@ func (d *diagnosis) incomplete() {
 			f.Evidence = append(f.Evidence, d.evidence(p, since, "no readings for "+text.Duration(gap)))
 		}
 	}
-	if count := len(f.Evidence); count > 0 {
+	count := len(f.Evidence)
+	if count > 0 {
 		missing = append(missing, text.Plural(count, "GPU")+" had gaps in the readings")
-		advice = append(advice, "The events give the cause of a gap; gpuwrap doctor checks a node.")
+		if d.job.State == record.Imported {
+			advice = append(advice,
+				"The log has no readings for that time. See whether its logger was stopped or slow.")
+		} else {
+			advice = append(advice, "The events give the cause of a gap; gpuwrap doctor checks a node.")
+		}
 	}
 	if len(missing) > 0 {
-		f.Message, f.Advice = strings.Join(missing, "; ")+". The totals leave that out.", strings.Join(advice, " ")
+		f.Message = strings.Join(missing, "; ") + ". The totals leave that out."
+		f.Advice = strings.Join(advice, " ")
 		d.report(f)
 	}
+}
+
+// slowPolls is the time in a log's short gaps. Nothing went missing there: the logger was slow for a moment.
+func (d *diagnosis) slowPolls(p *profile) float64 {
+	seconds := sum(p.Held) - sum(p.Measured)
+	for _, gap := range stretches(stretch{0, d.Len}, 0, func(b int) bool { return p.Measured[b] < p.Held[b]/2 }) {
+		length := sum(p.Held[gap.from:gap.to]) - sum(p.Measured[gap.from:gap.to])
+		if length > max(slowPollS, slowPollIntervals*d.Interval.Seconds()) {
+			seconds -= length
+		}
+	}
+	return seconds
 }

@@ -51,7 +51,10 @@ var rules = []rule{
 	{kind: Hang, order: 20, run: inOrder((*diagnosis).hangs, (*diagnosis).findWork), grave: true},
 	{kind: Imbalance, order: 70, run: (*diagnosis).imbalance},
 	{kind: Throttled, order: 60, run: (*diagnosis).throttled},
-	{kind: MemoryPressure, order: 100, run: (*diagnosis).memoryPressure, noCost: true},
+	{
+		kind: MemoryPressure, order: 100, noCost: true,
+		run: inOrder((*diagnosis).chooseUnderuse, (*diagnosis).memoryPressure),
+	},
 	{kind: Oversized, order: 80, run: (*diagnosis).oversized},
 	{kind: HardwareError, order: 110, run: (*diagnosis).hardwareErrors, noCost: true, grave: true},
 	{kind: Incomplete, order: 120, run: inOrder((*diagnosis).incomplete, (*diagnosis).stuckSensors), noCost: true},

@@ -43,17 +43,29 @@ func (d *diagnosis) memoryPressure() {
 	f.Message = fmt.Sprintf("%s came close to running out of memory: up to %s of %s (%s).", d.who(gpus),
 		text.Memory(fullest.Peak(series.MemUsed)), text.Memory(fullest.Peak(series.MemTotal)),
 		percent(fullest.memoryShare()))
-	f.Advice = fmt.Sprintf("Unless the framework reserves that much on purpose, lower the batch size, "+
-		"checkpoint activations, or shard over more GPUs%s.",
-		d.byScheduler(fmt.Sprintf(" (#SBATCH --gpus=%d)", 2*len(d.gpus)),
-			fmt.Sprintf(" (flux run -n%d --gpus-per-task=1)", 2*len(d.gpus)),
-			" (resources.limits "+d.resource()+")", ""))
-	if growth := fullest.memoryGrowth(d.Series); growth > 0 {
+	f.Advice = "Unless the framework reserves that much on purpose, lower the batch size" + d.moreMemory()
+	growth := fullest.memoryGrowth(d.Series)
+	if growth > 0 {
 		f.Figures["growth_mib_per_h"] = growth
 		f.Message += " It grew steadily, by " + text.Memory(growth) + " an hour."
 		f.Advice = "Look for a leak, such as tensors kept from one step to the next, or a cache with no bound."
 	}
 	d.report(f)
+}
+
+// moreMemory ends the advice. More GPUs are no cure for a job that does not use those that it has.
+func (d *diagnosis) moreMemory() string {
+	switch {
+	case d.finding(UnusedGPU) != nil && len(d.used) > 0:
+		return ", checkpoint activations, or shard over the GPUs that were unused."
+	case d.finding(UnusedGPU) != nil || d.finding(LowUtilization) != nil || d.finding(Oversized) != nil:
+		return " or checkpoint activations."
+	default:
+		twice := 2 * max(len(d.gpus), d.job.AllocatedGPUs)
+		return ", checkpoint activations, or shard over more GPUs" + d.byScheduler(
+			fmt.Sprintf(" (#SBATCH --gpus=%d).", twice), fmt.Sprintf(" (flux run -n%d --gpus-per-task=1).", twice),
+			" (resources.limits "+d.resource()+").", ".")
+	}
 }
 
 // memoryGrowth is in MiB an hour. It is 0 unless use rose from each fifth of the working time to the next.

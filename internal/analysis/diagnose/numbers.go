@@ -36,7 +36,8 @@ func stretches(within stretch, bridge int, holds func(bucket int) bool) (found [
 		if !holds(b) {
 			continue
 		}
-		if last := len(found) - 1; last >= 0 && b-found[last].to <= bridge {
+		last := len(found) - 1
+		if last >= 0 && b-found[last].to <= bridge {
 			found[last].to = b + 1
 		} else {
 			found = append(found, stretch{b, b + 1})
@@ -50,7 +51,8 @@ type mean struct{ total, weight float64 }
 
 func (m *mean) add(value, weight float64) {
 	if series.Known(value) && weight > 0 {
-		m.total, m.weight = m.total+value*weight, m.weight+weight
+		m.total = m.total + value*weight
+		m.weight = m.weight + weight
 	}
 }
 
@@ -59,7 +61,8 @@ func (m mean) value() float64 { return m.total / m.weight }
 // known lists a signal's known values in a stretch.
 func known(values series.Values, within stretch) (list []float64) {
 	for b := within.from; b < within.to; b++ {
-		if value := values.At(b); series.Known(value) {
+		value := values.At(b)
+		if series.Known(value) {
 			list = append(list, value)
 		}
 	}
@@ -82,7 +85,8 @@ func median(values []float64) float64 { return quantile(values, 0.5) }
 func medianOf[T any](items []T, get func(T) float64) float64 {
 	var values []float64
 	for _, item := range items {
-		if value := get(item); series.Known(value) {
+		value := get(item)
+		if series.Known(value) {
 			values = append(values, value)
 		}
 	}

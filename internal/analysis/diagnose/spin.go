@@ -31,7 +31,9 @@ const (
 	possiblePower = 1.3
 	// Power is evidence by itself under these shares of the working level, of what the card drew while idle,
 	// and of series.RestingW.
-	deepPower, nearIdlePower, deepOfResting = 0.28, 1.3, 0.75
+	deepPower     = 0.28
+	nearIdlePower = 1.3
+	deepOfResting = 0.75
 	// On a card whose limit is unknown, this share of the working power stands in for series.RestingW.
 	restingOfWorking = 0.4
 	// Power is low up to this many times series.RestingW.
@@ -42,7 +44,7 @@ const (
 	collectiveSMPct = 40
 )
 
-// activity is a signal that shows work from some level, and from a fainter one casts doubt on a hang.
+// activity is a signal that shows work from some level, and from a fainter one keeps a hang from being certain.
 type activity struct {
 	signal      series.Signal
 	faint, work float64
@@ -70,7 +72,7 @@ type spin struct {
 }
 
 func newSpin(s *series.Series, p *profile, limits Thresholds) *spin {
-	sp := &spin{profile: p, limits: limits, firstWork: s.Len, confidence: make([]Confidence, s.Len)}
+	sp := &spin{profile: p, limits: limits, firstWork: s.Len}
 	sp.findWorkingLevels(s)
 	sp.restingW = series.RestingW(p.LimitW())
 	sp.lowW = lowOfResting * sp.restingW
@@ -80,22 +82,29 @@ func newSpin(s *series.Series, p *profile, limits Thresholds) *spin {
 	}
 	var idle []float64
 	for b := p.held.from; b < p.held.to; b++ {
-		if power := p.at(series.Power, b); p.at(series.Util, b) < 1 && power <= sp.restingW {
+		power := p.at(series.Power, b)
+		if p.at(series.Util, b) < 1 && power <= sp.restingW {
 			idle = append(idle, power)
 		}
 	}
 	sp.idleW = median(idle)
-	for b := p.held.from; b < p.held.to; b++ {
-		sp.confidence[b], _ = sp.judge(func(signal series.Signal) float64 { return p.at(signal, b) })
-	}
+	sp.judgeBuckets(s)
 	return sp
+}
+
+func (sp *spin) judgeBuckets(s *series.Series) {
+	sp.confidence = make([]Confidence, s.Len)
+	for b := sp.held.from; b < sp.held.to; b++ {
+		sp.confidence[b], _ = sp.judge(func(signal series.Signal) float64 { return sp.at(signal, b) })
+	}
 }
 
 func (sp *spin) findWorkingLevels(s *series.Series) {
 	busy := func(b int) bool { return sp.at(series.Util, b) >= series.LullPct }
 	var powers []float64
 	for b := sp.held.from; b < sp.held.to; b++ {
-		if power := sp.at(series.Power, b); busy(b) && power > 0 {
+		power := sp.at(series.Power, b)
+		if busy(b) && power > 0 {
 			powers = append(powers, power)
 		}
 	}
@@ -128,11 +137,11 @@ func showsWork(read reader) bool {
 	return slices.ContainsFunc(activities, func(a activity) bool { return read(a.signal) >= a.work })
 }
 
-// doubt is what keeps a hang from being certain.
-type doubt uint8
+// objection is what keeps a hang from being certain.
+type objection uint8
 
 const (
-	noDoubt doubt = iota
+	nothingAgainst objection = iota
 	onlyPower
 	highPower
 	busySMs
@@ -141,12 +150,12 @@ const (
 )
 
 // judge weighs one set of readings. A fall is not a stop: lighter work lowers power and activity too.
-func (sp *spin) judge(read reader) (Confidence, doubt) {
+func (sp *spin) judge(read reader) (Confidence, objection) {
 	power := read(series.Power)
 	share := power / sp.working[series.Power]
 	throttled := read(series.Thermal) > 0.5 || read(series.Slowdown) > 0.5
 	if !(read(series.Util) >= pinnedPct && share <= confirmedPower) || throttled || showsWork(read) {
-		return notSpinning, noDoubt
+		return notSpinning, nothingAgainst
 	}
 	// A sensor that showed nothing while the GPU worked cannot show that the work has ceased.
 	sm := read(series.SMActive)
@@ -158,7 +167,7 @@ func (sp *spin) judge(read reader) (Confidence, doubt) {
 	case !memoryStopped && !smFell && sp.nearIdle(power):
 		return Likely, onlyPower
 	case power > sp.lowW && share > possiblePower*sp.limits.HangPowerPct/100:
-		return notSpinning, noDoubt
+		return notSpinning, nothingAgainst
 	case !memoryStopped && !smFell:
 		return Possible, onlyPower
 	case power > sp.lowW:
@@ -172,7 +181,7 @@ func (sp *spin) judge(read reader) (Confidence, doubt) {
 	case faint:
 		return Likely, faintActivity
 	default:
-		return Certain, noDoubt
+		return Certain, nothingAgainst
 	}
 }
 
@@ -183,10 +192,10 @@ func (sp *spin) nearIdle(power float64) bool {
 	return power <= sp.restingW && (share <= deepPower || power <= nearIdlePower*sp.idleW || lowForCard)
 }
 
-// explain words a doubt about a stretch.
-func (sp *spin) explain(d doubt, within stretch) string {
+// explain words an objection about a stretch.
+func (sp *spin) explain(why objection, within stretch) string {
 	read := sp.over(within)
-	switch d {
+	switch why {
 	case onlyPower:
 		return "only power shows a change, and lighter work would lower that too"
 	case highPower:

@@ -9,7 +9,11 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
-const minStalls = 3
+const (
+	minStalls = 3
+	// A GPU that is quiet for more of its working time than this, at no period, works in bursts. It does not stall.
+	mostlyIdle = 2.0 / 3
+)
 
 // stalls takes the quiet time between start-up and the idle tail, and reports it if it is much and recurs.
 func (d *diagnosis) stalls() {
@@ -26,30 +30,40 @@ func (d *diagnosis) stalls() {
 		if !p.judged || !(100*share >= d.limits.StallPct) || working < d.limits.MinRun.Seconds() {
 			continue
 		}
-		if spells := p.stallSpells(); recurs(p, spells, share) {
-			gpus, shares, f.Losses = append(gpus, p), append(shares, share), append(f.Losses, loss)
-			f.Evidence = append(f.Evidence,
-				d.evidence(p, spells[0].from, "stalled for "+percent(share)+" of its working time"))
-		} else {
+		stalls := p.stallStretches()
+		if !recurs(p, stalls, share) {
 			p.pauses = loss
+			continue
 		}
+		gpus = append(gpus, p)
+		shares = append(shares, share)
+		f.Losses = append(f.Losses, loss)
+		f.Evidence = append(f.Evidence,
+			d.evidence(p, stalls[0].from, "stalled for "+percent(share)+" of its working time"))
 	}
 	if len(gpus) == 0 {
 		return
 	}
 	share := median(shares)
 	s, p := d.closestLook(gpus)
-	period, regular := periodOf(s, p)
-	f.Figures = map[string]float64{"stalled_pct": 100 * share}
-	rhythm := "again and again, faster than the readings can time"
-	if regular {
-		rhythm = fmt.Sprintf("for about %s every %s", text.Duration(share*period), text.Duration(period))
-		f.Figures["period_s"], f.Figures["stall_s"] = period, share*period
-	} else if period >= 6*s.Step.Seconds() {
-		rhythm, f.Figures["period_s"] = "at uneven intervals, about every "+text.Duration(period), period
+	period := periodOf(s, p)
+	if share > mostlyIdle && !period.regular {
+		for i, bursty := range gpus {
+			bursty.pauses = f.Losses[i]
+			bursty.bursty = true
+		}
+		return
 	}
-	for _, stalled := range gpus {
-		stalled.bursty = !regular
+	f.Figures = map[string]float64{"stalled_pct": 100 * share}
+	rhythm := "many times, too briefly for the readings to time"
+	if period.regular {
+		rhythm = fmt.Sprintf("for about %s every %s", text.Duration(share*period.meanS), text.Duration(period.meanS))
+		f.Figures["period_s"] = period.meanS
+		f.Figures["stall_s"] = share * period.meanS
+	} else if period.meanS >= 6*s.Step.Seconds() && period.longestS > period.shortestS {
+		rhythm = fmt.Sprintf("at uneven intervals, of %s to %s", text.Duration(period.shortestS),
+			text.Duration(period.longestS))
+		f.Figures["period_s"] = period.meanS
 	}
 	cause, advice := d.explainStalls(p)
 	f.Message = fmt.Sprintf("%s stalled %s: %s of the working time. %s", d.who(gpus), rhythm, percent(share), cause)
@@ -58,20 +72,21 @@ func (d *diagnosis) stalls() {
 	d.report(f)
 }
 
-func (p *profile) stallSpells() []stretch {
+func (p *profile) stallStretches() []stretch {
 	return stretches(p.work, 0, func(b int) bool { return p.quiet[b] > 0.05 && !p.hung.has(b) })
 }
 
 // recurs tells many stalls from a pause or two. In wide buckets, stalls show as buckets that are partly quiet.
-func recurs(p *profile, spells []stretch, share float64) bool {
+func recurs(p *profile, stalls []stretch, share float64) bool {
 	partly, longest := 0, 0
-	for _, spell := range spells {
-		for _, whole := range stretches(spell, 0, func(b int) bool { return p.quiet[b] > 0.95 }) {
-			longest, partly = max(longest, whole.len()), partly-whole.len()
+	for _, stall := range stalls {
+		for _, whole := range stretches(stall, 0, func(b int) bool { return p.quiet[b] > 0.95 }) {
+			longest = max(longest, whole.len())
+			partly = partly - whole.len()
 		}
-		partly += spell.len()
+		partly += stall.len()
 	}
-	return (len(spells) >= minStalls || partly > 2*minStalls) && float64(longest) <= 0.6*share*float64(p.work.len())
+	return (len(stalls) >= minStalls || partly > 2*minStalls) && float64(longest) <= 0.6*share*float64(p.work.len())
 }
 
 // closestLook picks a stalled GPU, in the series' detail if its stalls are too short for the wider buckets.
@@ -83,7 +98,7 @@ func (d *diagnosis) closestLook(gpus []*profile) (*series.Series, *profile) {
 			}
 			p := newProfile(d.Detail, track, d.limits)
 			p.work = p.densestWork()
-			if len(p.stallSpells()) >= 2*minStalls {
+			if len(p.stallStretches()) >= 2*minStalls {
 				return d.Detail, p
 			}
 		}
@@ -91,12 +106,17 @@ func (d *diagnosis) closestLook(gpus []*profile) (*series.Series, *profile) {
 	return d.Series, gpus[0]
 }
 
-// periodOf is the usual time from one stall to the next. It is regular if most of them keep to it.
-func periodOf(s *series.Series, p *profile) (seconds float64, regular bool) {
+// period is the time from one stall to the next. It is regular if most of them keep to it.
+type period struct {
+	meanS, shortestS, longestS float64
+	regular                    bool
+}
+
+func periodOf(s *series.Series, p *profile) period {
 	var gaps []float64
-	spells := stretches(p.work, 0, func(b int) bool { return p.quiet[b] > 0.3 })
-	for i := 1; i < len(spells); i++ {
-		gaps = append(gaps, float64(spells[i].from-spells[i-1].from))
+	stalls := stretches(p.work, 0, func(b int) bool { return p.quiet[b] > 0.3 })
+	for i := 1; i < len(stalls); i++ {
+		gaps = append(gaps, float64(stalls[i].from-stalls[i-1].from))
 	}
 	usual := median(gaps)
 	var near mean
@@ -108,9 +128,12 @@ func periodOf(s *series.Series, p *profile) (seconds float64, regular bool) {
 	// Stalls that are shorter than a bucket leave none wholly quiet, and beat against the buckets.
 	resolved := slices.ContainsFunc(p.quiet[p.work.from:p.work.to], func(quiet float64) bool { return quiet > 0.9 })
 	if resolved && near.value() > 2.95 && near.weight >= 0.75*float64(len(gaps)) {
-		return near.value() * s.Step.Seconds(), true
+		return period{meanS: near.value() * s.Step.Seconds(), regular: true}
 	}
-	return s.Seconds(p.work.len()) / float64(max(1, len(spells))), false
+	return period{
+		meanS:     s.Seconds(p.work.len()) / float64(max(1, len(stalls))),
+		shortestS: quantile(gaps, 0) * s.Step.Seconds(), longestS: quantile(gaps, 1) * s.Step.Seconds(),
+	}
 }
 
 // explainStalls sets what the job's processes did in the stalls against what they did between them.

@@ -20,12 +20,16 @@ func (d *diagnosis) stuckSensors() {
 		if p.StuckSM.Seconds >= d.limits.MinRun.Seconds() && p.work.covers(stuckSM) && !p.hung.covers(stuckSM) {
 			noSM = append(noSM, p)
 		}
-		if stuck := p.StuckUtil; notable(p, stuck) {
+		stuck := p.StuckUtil
+		if notable(p, stuck) {
+			d.result.StuckUtil = append(d.result.StuckUtil, p.UUID)
 			detail := "utilization read 0 for " + text.Duration(stuck.Seconds)
-			if power := p.Mean(series.Power, stuck.From, stuck.To); series.Known(power) {
+			power := p.Mean(series.Power, stuck.From, stuck.To)
+			if series.Known(power) {
 				detail += ", at " + text.Watts(power)
 			}
-			noUtil, f.Evidence = append(noUtil, p), append(f.Evidence, d.evidence(p, stuck.From, detail))
+			noUtil = append(noUtil, p)
+			f.Evidence = append(f.Evidence, d.evidence(p, stuck.From, detail))
 		}
 	}
 	if len(noSM) > 0 {
@@ -38,7 +42,7 @@ func (d *diagnosis) stuckSensors() {
 	seconds := medianOf(noUtil, func(p *profile) float64 { return p.StuckUtil.Seconds })
 	f.Figures = map[string]float64{"stuck_s": seconds}
 	f.Message = fmt.Sprintf("%s read 0 for utilization for %s, while power or activity showed work. "+
-		"That sensor is not believed: the time counts as unknown, and mean utilization is too low.",
+		"That sensor is not believed: the time counts as unknown, and any mean utilization for it is too low.",
 		d.who(noUtil), text.Duration(seconds))
 	f.Advice = "Go by power for this run, and tell the admins that the driver's utilization is stuck."
 	d.report(f)

@@ -30,10 +30,12 @@ func (d *diagnosis) models() map[string]model {
 	models := map[string]model{}
 	for _, p := range d.used {
 		m := models[p.Name]
-		if clock := quantile(known(p.Values[series.Clock], p.work), 0.95); clock > m.clock {
+		clock := quantile(known(p.Values[series.Clock], p.work), 0.95)
+		if clock > m.clock {
 			m.clock = clock
 		}
-		if limit := p.Peak(series.PowerLimit); limit > m.powerLimit {
+		limit := p.Peak(series.PowerLimit)
+		if limit > m.powerLimit {
 			m.powerLimit = limit
 		}
 		models[p.Name] = m
@@ -64,11 +66,14 @@ const (
 
 // slowdown is the share of a bucket in which the card was held back, and why. Its default power limit is no fault.
 func (p *profile) slowdown(b int, best model) (float64, string) {
-	usualLimit, limit := best.powerLimit, p.at(series.PowerLimit, b)
+	usualLimit := best.powerLimit
+	limit := p.at(series.PowerLimit, b)
 	if p.DefaultPowerLimitW != nil {
 		usualLimit = *p.DefaultPowerLimitW
 	}
-	capped, thermal, braked := p.at(series.PowerCap, b), p.at(series.Thermal, b), p.at(series.Slowdown, b)
+	capped := p.at(series.PowerCap, b)
+	thermal := p.at(series.Thermal, b)
+	braked := p.at(series.Slowdown, b)
 	if !series.Known(capped) { // no reasons were logged
 		if p.at(series.Temp, b) >= p.hotC && p.at(series.Clock, b) < lowered*best.clock {
 			thermal = 1
@@ -91,7 +96,8 @@ func (p *profile) slowdown(b int, best model) (float64, string) {
 
 // throttled finds cards that were held back while they worked. They lose the share by which their clocks fell.
 func (d *diagnosis) throttled() {
-	f, models := Finding{Kind: Throttled}, d.models()
+	f := Finding{Kind: Throttled}
+	models := d.models()
 	var gpus []*profile
 	var causes []string
 	var shares []float64
@@ -102,7 +108,8 @@ func (d *diagnosis) throttled() {
 		for b := p.work.from; b < p.work.to; b++ {
 			slowed, cause := p.slowdown(b, best)
 			share.add(slowed, float64(p.left[b]))
-			if weight := slowed * float64(p.left[b]); weight > 0 {
+			weight := slowed * float64(p.left[b])
+			if weight > 0 {
 				clock.add(p.at(series.Clock, b), weight)
 				temp.add(p.at(series.Temp, b), weight)
 				limit.add(p.at(series.PowerLimit, b), weight)
@@ -136,7 +143,8 @@ func (d *diagnosis) throttled() {
 			}))
 		}
 		evidence := d.evidence(p, since, detail)
-		evidence.Hardware, p.slowed = cause != byLimit, true
+		evidence.Hardware = cause != byLimit
+		p.slowed = true
 		if len(gpus) == 0 {
 			f.Message = fmt.Sprintf("from %s, by %s.", d.offset(since), detail)
 		}

@@ -21,12 +21,14 @@ const (
 	comfortableMemory = 0.9
 	// A pause or two are reported once they take this share of the time held.
 	longPauses = 0.3
+	// Above this share of memory, larger batches would not fit.
+	roomForBatches = 0.75
 )
 
 // effort is how busy the GPU was, in percent, in its working time less its stalls.
 func (p *profile) effort() (pct float64, smallKernels bool) {
-	if sm := p.atWork(series.SMActive); sm < smallKernelsPct*(1-clamp(p.atWork(series.Lull))) && p.usuallyBusy &&
-		!(p.atWork(series.MemUtil) >= memoryBoundPct) {
+	sm := p.atWork(series.SMActive)
+	if p.usuallyBusy && sm < smallKernelsPct*(1-clamp(p.atWork(series.Lull))) && !p.memoryBound() {
 		return sm, true
 	}
 	if p.usuallyBusy {
@@ -35,15 +37,17 @@ func (p *profile) effort() (pct float64, smallKernels bool) {
 	return p.atWork(series.Util), false
 }
 
-// demand is the share of a card that the work needs, in percent. Kernels that fill few SMs can run side by side,
-// unless it is memory traffic that holds them back.
-func (p *profile) demand() float64 {
-	pct, _ := p.effort()
-	if sm := p.atWork(series.SMActive) / (1 - clamp(p.atWork(series.Lull))); sm < fewSMsPct &&
-		!(p.atWork(series.MemUtil) >= memoryBoundPct) {
-		return min(pct, sm)
+func (p *profile) memoryBound() bool { return p.atWork(series.MemUtil) >= memoryBoundPct }
+
+// demand is the share of a card that the work needs, in percent, and whether SM activity gave it.
+// Kernels that fill few SMs can run side by side, unless it is memory traffic that holds them back.
+func (p *profile) demand() (pct float64, ofSMs bool) {
+	pct, ofSMs = p.effort()
+	sm := p.atWork(series.SMActive) / (1 - clamp(p.atWork(series.Lull)))
+	if sm < fewSMsPct && sm < pct && !p.memoryBound() {
+		return sm, true
 	}
-	return pct
+	return pct, ofSMs
 }
 
 // lowUtilization finds GPUs that worked, but little.
@@ -52,7 +56,7 @@ func (d *diagnosis) lowUtilization() {
 	var gpus []*profile
 	var efforts []float64
 	for _, p := range d.used {
-		if p.mostlyStuck() {
+		if p.mostlyStuck() || p.underfed {
 			continue
 		}
 		effort, smallKernels := p.effort()
@@ -66,14 +70,12 @@ func (d *diagnosis) lowUtilization() {
 					text.Percent(p.atWork(series.Util))
 			}
 			loss = p.take(p.work, func(int) float64 { return 1 - effort/100/(1-p.spared) })
+		case p.bursty:
+			effort = p.atWork(series.Util)
+			detail = text.Percent(effort) + " utilization, in short bursts at uneven intervals"
 		case paused >= longPauses*p.seconds && d.limits.notableIdle(paused, p.seconds):
 			effort = p.atWork(series.Util)
-			detail = text.Percent(effort) + " utilization, with " + text.Duration(paused) +
-				" of pauses between spells of work"
-		case p.bursty && p.atWork(series.Util) < d.limits.LowUtilizationPct:
-			// the stalls have the time between the bursts
-			effort = p.atWork(series.Util)
-			detail = text.Percent(effort) + " utilization, in bursts"
+			detail = text.Percent(effort) + " utilization, with " + text.Duration(paused) + " of long pauses"
 		default:
 			continue
 		}
@@ -90,9 +92,12 @@ func (d *diagnosis) lowUtilization() {
 	typical := gpus[slices.Index(efforts, slices.Sorted(slices.Values(efforts))[len(efforts)/2])]
 	f.Figures = map[string]float64{"activity_pct": median(efforts)}
 	f.Message = fmt.Sprintf("%s had only %s.", d.who(gpus), f.Evidence[slices.Index(gpus, typical)].Detail)
-	f.Advice = "Give the GPU more at a time: larger batches, and more data-loader workers with cores for them" +
-		d.moreCores(typical.atWork(series.CPU)) + "."
-	if lostIn(typical.pauses) > 0 {
+	loaders := "more data-loader workers with cores for them" + d.moreCores(typical.atWork(series.CPU)) + "."
+	f.Advice = "Give the GPU more at a time: larger batches, and " + loaders
+	if slices.ContainsFunc(d.gpus, func(p *profile) bool { return p.memoryShare() > roomForBatches }) {
+		f.Advice = "Memory has no room for larger batches, so feed the GPU faster: " + loaders
+	}
+	if lostIn(typical.pauses) > 0 && !typical.bursty {
 		f.Advice = "Do what happens in the pauses without GPUs, as a job of its own."
 	}
 	d.report(f)
@@ -106,18 +111,25 @@ func (d *diagnosis) oversized() {
 		return
 	}
 	var effort, memory float64
+	bySMs := 0
 	for _, p := range d.used {
-		pct := p.demand()
+		pct, ofSMs := p.demand()
+		if ofSMs {
+			bySMs++
+		}
 		if p.ParentUUID != "" || p.Sharing != "" || d.Seconds(p.work.len()) < d.limits.MinRun.Seconds() {
 			return
 		}
-		effort, memory = effort+pct/100, memory+p.memoryShare()
+		effort = effort + pct/100
+		memory = memory + p.memoryShare()
 	}
-	count, most := float64(len(d.used)), d.limits.OversizedPct/100
+	count := float64(len(d.used))
+	most := d.limits.OversizedPct / 100
 	if !(effort/count <= most && memory/count <= most*comfortableMemory/comfortable) {
 		return
 	}
-	needed, first := max(effort/comfortable, memory/comfortableMemory), d.used[0]
+	needed := max(effort/comfortable, memory/comfortableMemory)
+	first := d.used[0]
 	keep := max(1, math.Ceil(needed))
 	f := Finding{
 		Kind:    Oversized,
@@ -125,8 +137,10 @@ func (d *diagnosis) oversized() {
 	}
 	fits := text.Plural(int(keep), "GPU")
 	f.Advice = fmt.Sprintf("Try %s (%s), and compare the run's time.", fits, d.request(int(keep)))
-	if profile, share := sliceFor(first, effort, memory); count == 1 && profile != "" {
-		keep, fits = share, "a "+profile+" MIG slice"
+	profile, share := sliceFor(first, effort, memory)
+	if count == 1 && profile != "" {
+		keep = share
+		fits = "a " + profile + " MIG slice"
 		f.Advice = "Ask for a MIG slice, if the site has them" + d.byScheduler(" (#SBATCH --gres=gpu:"+profile+":1).",
 			", through its queue (flux run --queue).",
 			" (resources.limits nvidia.com/mig-"+profile+": 1).", " (CUDA_VISIBLE_DEVICES=MIG-…, from nvidia-smi -L).")
@@ -139,15 +153,19 @@ func (d *diagnosis) oversized() {
 		return
 	}
 	f.Figures["needed_gpus"] = keep
+	measure := "utilization"
+	if 2*bySMs >= len(d.used) {
+		measure = "SM activity"
+	}
 	for _, p := range d.used {
-		pct := p.demand()
+		pct, _ := p.demand()
 		f.Evidence = append(f.Evidence, d.evidence(p, p.work.from,
-			text.Percent(pct)+" busy, at most "+text.Memory(p.Peak(series.MemUsed))+" in use"))
+			text.Percent(pct)+" "+measure+", at most "+text.Memory(p.Peak(series.MemUsed))+" in use"))
 		f.Losses = append(f.Losses, p.take(p.work, func(int) float64 { return 1 - keep/count }))
 		p.spared = 1 - keep/count
 	}
-	f.Message = fmt.Sprintf("The work would fit %s: it kept %s %s busy, and used at most %s of the memory.", fits,
-		text.Plural(len(d.used), "GPU"), percent(effort/count), percent(memory/count))
+	f.Message = fmt.Sprintf("The work would fit %s: on %s it had %s %s, and used at most %s of the memory.", fits,
+		text.Plural(len(d.used), "GPU"), percent(effort/count), measure, percent(memory/count))
 	d.report(f)
 }
 
@@ -157,7 +175,9 @@ func sliceFor(p *profile, effort, memory float64) (string, float64) {
 		return "", 0
 	}
 	// Profiles have sevenths of the SMs and eighths of the memory, or quarters of both on an A30.
-	profiles, units, parts := [][2]float64{{1, 1}, {2, 2}, {3, 4}, {4, 4}}, 7.0, 8.0
+	profiles := [][2]float64{{1, 1}, {2, 2}, {3, 4}, {4, 4}}
+	units := 7.0
+	parts := 8.0
 	if hasMIG.FindString(p.Name) == "A30" {
 		profiles, units, parts = profiles[:2], 4, 4
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
@@ -46,11 +47,13 @@ func (d *diagnosis) who(gpus []*profile) string {
 }
 
 // offset is when a bucket begins, as the events give times.
-func (d *diagnosis) offset(bucket int) string {
-	if bucket == 0 {
+func (d *diagnosis) offset(bucket int) string { return d.offsetAt(d.Time(bucket)) }
+
+func (d *diagnosis) offsetAt(at record.Time) string {
+	if at <= d.Start {
 		return "the start"
 	}
-	return "+" + text.Duration(d.Seconds(bucket))
+	return "+" + text.Duration(at.Sub(d.Start).Round(time.Millisecond).Seconds())
 }
 
 func nodesOf(gpus []*profile) []string {
@@ -84,11 +87,16 @@ func (d *diagnosis) request(count int) string {
 	case d.job.Orchestrator == record.Kubernetes && d.job.Ranks <= 1:
 		return fmt.Sprintf("resources.limits %s: %d", d.resource(), count)
 	case d.job.Orchestrator == record.Kubernetes:
+		// A job's pods are alike, so their size must divide the count.
 		each = max(1, min(count, len(d.gpus)/d.job.Ranks))
-		return fmt.Sprintf("%s with resources.limits %s: %d", text.Plural((count+each-1)/each, "pod"),
-			d.resource(), each)
+		for count%each != 0 {
+			each--
+		}
+		return fmt.Sprintf("%s with resources.limits %s: %d", text.Plural(count/each, "pod"), d.resource(), each)
+	case nodes == 1:
+		return d.visibleDevices(count)
 	default:
-		return d.visibleDevices(each)
+		return "on " + text.Plural(nodes, "node")
 	}
 }
 
@@ -103,7 +111,8 @@ func (d *diagnosis) resource() string {
 func (d *diagnosis) visibleDevices(count int) string {
 	var numbers []string
 	for _, p := range slices.Concat(d.used, d.gpus) {
-		if number := fmt.Sprint(p.Number); len(numbers) < count && !slices.Contains(numbers, number) {
+		number := fmt.Sprint(p.Number)
+		if len(numbers) < count && !slices.Contains(numbers, number) {
 			numbers = append(numbers, number)
 		}
 	}
@@ -133,10 +142,11 @@ func (d *diagnosis) avoid(gpus []*profile) string {
 
 // moreCores is how this job would ask for twice the cores that it kept busy.
 func (d *diagnosis) moreCores(cpuPct float64) string {
-	cores := 8
-	if series.Known(cpuPct) {
-		cores = max(4, 2*int(math.Round(cpuPct/100)))
+	if !series.Known(cpuPct) { // any number might be fewer than it has
+		return d.byScheduler(" (#SBATCH --cpus-per-task)", " (flux run --cores-per-task)",
+			" (resources.requests cpu)", "")
 	}
+	cores := max(4, 2*int(math.Round(cpuPct/100)))
 	switch d.job.Orchestrator {
 	case record.Slurm:
 		return fmt.Sprintf(" (#SBATCH --cpus-per-task=%d)", cores)
@@ -151,17 +161,22 @@ func (d *diagnosis) moreCores(cpuPct float64) string {
 
 // byScheduler picks the wording for the job's scheduler.
 func (d *diagnosis) byScheduler(slurm, flux, kubernetes, other string) string {
-	if wording, ok := map[record.Orchestrator]string{
-		record.Slurm: slurm, record.Flux: flux, record.Kubernetes: kubernetes,
-	}[d.job.Orchestrator]; ok {
-		return wording
+	switch d.job.Orchestrator {
+	case record.Slurm:
+		return slurm
+	case record.Flux:
+		return flux
+	case record.Kubernetes:
+		return kubernetes
+	default:
+		return other
 	}
-	return other
 }
 
 // cancel is the command that ends the job.
 func (d *diagnosis) cancel() string {
-	if id := text.ShellJoin(d.job.JobID); d.job.JobID != "" {
+	id := text.ShellJoin(d.job.JobID)
+	if d.job.JobID != "" {
 		return d.byScheduler(" (scancel "+id+")", " (flux cancel "+id+")", " (kubectl delete job)", "")
 	}
 	return ""

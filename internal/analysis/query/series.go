@@ -35,7 +35,7 @@ func (db *DB) ScanSeries(resolution Resolution, phases bool) ([][]*series.Series
 		for _, attempt := range run.Attempts {
 			count += len(attempt.Holdings)
 		}
-		buckets := max(minBuckets, min(resolution.Buckets, resolution.Cells/max(count, 1)))
+		buckets := resolution.bucketsFor(count)
 		for position, attempt := range run.Attempts {
 			s := series.New(attempt.Span, intervalOf(attempt.Holdings), buckets)
 			for _, h := range attempt.Holdings {

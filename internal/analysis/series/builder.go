@@ -38,10 +38,12 @@ func (b *Builder) Add(gpu GPU, at record.Time, row *record.Row) {
 	t := b.byUUID[gpu.UUID]
 	if t == nil {
 		t = &growingTrack{}
-		b.byUUID[gpu.UUID], b.tracks = t, append(b.tracks, t)
+		b.byUUID[gpu.UUID] = t
+		b.tracks = append(b.tracks, t)
 	}
 	t.gpu = gpu
-	span, last := record.Span{From: max(at.Add(-row.Duration), b.start), To: at}, len(t.measured)-1
+	span := record.Span{From: max(at.Add(-row.Duration), b.start), To: at}
+	last := len(t.measured) - 1
 	if last >= 0 {
 		span.From = max(span.From, t.measured[last].To)
 	}
@@ -74,9 +76,11 @@ func (b *Builder) Add(gpu GPU, at record.Time, row *record.Row) {
 func (k *bucket) take(signal Signal, total, weight float32) {
 	cell := &k[signal]
 	if Signals[signal].IsPeak() {
-		cell.total, cell.weight = max(cell.total, total), max(cell.weight, weight)
+		cell.total = max(cell.total, total)
+		cell.weight = max(cell.weight, weight)
 	} else {
-		cell.total, cell.weight = cell.total+total, cell.weight+weight
+		cell.total = cell.total + total
+		cell.weight = cell.weight + weight
 	}
 }
 

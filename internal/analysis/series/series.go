@@ -23,6 +23,8 @@ type Series struct {
 	Hosts []*Host
 	// Detail, if there is one, has a few of the GPUs over a part of the time, in finer buckets.
 	Detail *Series
+	// Zooms have all the GPUs over short times, in finer buckets.
+	Zooms []*Series
 }
 
 // GPU says whose readings a track has.
@@ -135,7 +137,8 @@ func (t *Track) Spread(filled []bool) {
 		for to < len(filled) && !filled[to] && t.Measured[to] > 0 {
 			to++
 		}
-		before, after := from > 0 && filled[from-1], to < len(filled) && filled[to]
+		before := from > 0 && filled[from-1]
+		after := to < len(filled) && filled[to]
 		for b := from; b < to && (before || after); b++ {
 			source := to
 			if !after || before && b-from < to-1-b {
@@ -156,7 +159,8 @@ func (t *Track) Mean(signal Signal, from, to int) float64 {
 	var sum, seconds float64
 	for b := from; b < min(to, len(t.Values[signal])); b++ {
 		if value := t.Values[signal].At(b); Known(value) {
-			sum, seconds = sum+value*float64(t.Measured[b]), seconds+float64(t.Measured[b])
+			sum = sum + value*float64(t.Measured[b])
+			seconds = seconds + float64(t.Measured[b])
 		}
 	}
 	return sum / seconds

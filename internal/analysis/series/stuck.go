@@ -14,8 +14,9 @@ const (
 	stuckSMPct = 0.05
 
 	// Power is averaged over about a second, so it outlasts the work by a few readings.
-	minStuckReadings            = 4
-	minStuckTime, sureStuckTime = 3 * time.Second, 30 * time.Second
+	minStuckReadings = 4
+	minStuckTime     = 3 * time.Second
+	sureStuckTime    = 30 * time.Second
 )
 
 // Stuck is a time in which a sensor read 0 while others showed work.
@@ -76,7 +77,8 @@ func (t *Track) runsBelow(signal Signal, level float64) (runs []buckets) {
 		case below && open:
 			runs[len(runs)-1].to = b + 1
 		case below:
-			runs, open = append(runs, buckets{b, b + 1}), true
+			runs = append(runs, buckets{b, b + 1})
+			open = true
 		case Known(float64(value)):
 			open = false
 		}

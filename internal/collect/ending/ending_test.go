@@ -15,7 +15,8 @@ import (
 )
 
 func traceback(prefix, last string) string {
-	return prefix + tracebackHeader + "\n" + prefix + `  File "a.py", line 1, in <module>` + "\n" + prefix + "    f()\n" +
+	return prefix + tracebackHeader + "\n" + prefix + `  File "a.py", line 1, in <module>` + "\n" +
+		prefix + "    f()\n" +
 		prefix + last + "\n"
 }
 
@@ -41,20 +42,27 @@ func describe(end record.End) string {
 }
 
 func TestWhatTheOutputTells(t *testing.T) {
-	chained := traceback("", "KeyError: 1") + "\nDuring handling of the above exception:\n\n" + traceback("", "my.Stop: 2")
+	chained := traceback("", "KeyError: 1") + "\nDuring handling of the above exception:\n\n" +
+		traceback("", "my.Stop: 2")
 	for name, c := range map[string]struct {
 		status     int
 		tail, want string
 	}{
-		"a chain":             {1, chained, "my.Stop: 2"},
-		"CRLF and colours":    {1, strings.ReplaceAll(traceback("", "\x1b[1;35mKeyError\x1b[0m: 1"), "\n", "\r\n"), "KeyError: 1"},
-		"a progress bar":      {1, "\r 10%|#\r 20%|##" + traceback("", "Diverged"), "Diverged"},
-		"a long message":      {1, traceback("", "RuntimeError: NCCL failed") + "ncclSystemError: more\n", "RuntimeError: NCCL failed"},
+		"a chain": {1, chained, "my.Stop: 2"},
+		"CRLF and colours": {
+			1, strings.ReplaceAll(traceback("", "\x1b[1;35mKeyError\x1b[0m: 1"), "\n", "\r\n"), "KeyError: 1",
+		},
+		"a progress bar": {1, "\r 10%|#\r 20%|##" + traceback("", "Diverged"), "Diverged"},
+		"a long message": {
+			1, traceback("", "RuntimeError: NCCL failed") + "ncclSystemError: more\n", "RuntimeError: NCCL failed",
+		},
 		"a destructor":        {1, chained + "Exception ignored in: <f>\n" + traceback("", "OSError: 9"), "my.Stop: 2"},
 		"one that was caught": {3, chained + "retrying\nstep 1\nstep 2\n", ""},
 		"C++":                 {134, "terminate called after throwing\n  what():  no such key\n", "no such key"},
-		"a secret":            {1, traceback("", "OSError: https://me:hunter2@host/x"), "OSError: https://me:***@host/x"},
-		"srun":                {139, "srun: error: n2: task 1: Segmentation fault (core dumped)\n", "|1 n2 0 11 "},
+		"a secret": {
+			1, traceback("", "OSError: https://me:hunter2@host/x"), "OSError: https://me:***@host/x",
+		},
+		"srun": {139, "srun: error: n2: task 1: Segmentation fault (core dumped)\n", "|1 n2 0 11 "},
 		"torchrun": {1, traceback(" 0: [rank1]: ", "KeyError: 1") + traceback("", "torch.errors.ChildFailedError: ") +
 			torchrunTable + "srun: error: n1: task 0: Exited with exit code 1\n", "|1 n1 42 0 KeyError: 1|0 n1 41 15 "},
 	} {

@@ -95,7 +95,8 @@ func (w *Watcher) Inquire(end record.End, workers []host.Worker, stop *record.St
 	shared, _ := os.Readlink(stderr)
 	for i, worker := range workers {
 		end.Workers[i].Exception = readErrorFile(worker.ErrorFile)
-		if end.Workers[i].Exception == "" && worker.Stderr != shared && worker.ExitCode != nil && *worker.ExitCode == 1 {
+		if end.Workers[i].Exception == "" && worker.Stderr != shared && worker.ExitCode != nil &&
+			*worker.ExitCode == 1 {
 			own, _ := readTail(worker.Stderr, 0)
 			o := parseOutput(own)
 			end.Workers[i].Exception = cmp.Or(o.lastException(worker.Rank, maxLinesAfter),

@@ -24,6 +24,7 @@ type Share struct {
 
 var partLabels = map[string]string{
 	diagnose.PartStartup: "start-up", diagnose.PartIdle: "idle at the end", diagnose.PartUnrecorded: "not recorded",
+	diagnose.PartUnknown: "with utilization unknown",
 }
 
 // HeldSeconds is the GPU time that Breakdown divides: what was recorded, and what the job held with no recording.
@@ -115,7 +116,20 @@ func waste(run *report.Run) string {
 		hours, text.Hours(HeldSeconds(run)), pct, findingsSummary(run))
 }
 
+// findingsSummary never says that all is well beside the signs of a hang.
 func findingsSummary(run *report.Run) string {
+	at := slices.IndexFunc(run.Verdict.Unchecked, func(u diagnose.Unchecked) bool { return u.Suspected })
+	if at < 0 {
+		return costOfFindings(run)
+	}
+	suspected := fmt.Sprintf("possible %s: %s", run.Verdict.Unchecked[at].Kind, run.Verdict.Unchecked[at].Reason)
+	if len(run.Findings) == 0 {
+		return suspected
+	}
+	return costOfFindings(run) + "; " + suspected
+}
+
+func costOfFindings(run *report.Run) string {
 	lost := slices.DeleteFunc(Breakdown(run), func(share Share) bool { return !share.Lost })
 	switch {
 	case len(lost) > 0:
@@ -137,6 +151,8 @@ func findingsSummary(run *report.Run) string {
 			}
 		}
 		return "found " + strings.Join(kinds, ", ") + "; no GPU-hours are counted as lost"
+	case run.Verdict.Judged && len(run.Verdict.Unchecked) > 0:
+		return "nothing wrong was found in what could be checked"
 	case run.Verdict.Judged:
 		return "nothing wrong was found"
 	case run.GPUUtilPct == nil && run.SMActivePct == nil:

@@ -61,7 +61,12 @@ func (p *page) gpus(run *report.Run) {
 }
 
 // busyness puts a GPU with no readings first.
-func busyness(gpu report.GPU) float64 { return *cmp.Or(gpu.GPUUtilPct, gpu.SMActivePct, new(-1.0)) }
+func busyness(gpu report.GPU) float64 {
+	if gpu.UtilStuck {
+		return -1
+	}
+	return *cmp.Or(gpu.GPUUtilPct, gpu.SMActivePct, new(-1.0))
+}
 
 func (p *page) gpuGrid(shown, all []report.GPU) {
 	g := &grid{
@@ -86,7 +91,7 @@ func (p *page) gpuGrid(shown, all []report.GPU) {
 			power = cell{"shared", dim}
 		}
 		g.add(say(gpu.Node), say(numberOf(gpu, byNode[gpu.Node])), cell{p.shortUUID(gpu.UUID), dim},
-			say(text.Ranges(gpu.Ranks)), utilization(gpu.GPUUtilPct),
+			say(text.Ranges(gpu.Ranks)), utilizationUnless(gpu.UtilStuck, gpu.GPUUtilPct),
 			known(gpu.SMActivePct, text.Percent), known(gpu.MemUsedPeakMiB, text.Memory), power,
 			known(gpu.EnergyJ, text.Energy), cell{})
 		g.sparks = append(g.sparks, gpu.Timeline)

@@ -29,8 +29,8 @@ func Show(out Output, run *report.Run) error {
 		p.verdict(run)
 		p.findings(run)
 		p.totals(run)
-		p.attempts(run.Attempts)
-		p.phases(run.Phases)
+		p.attempts(run.Attempts, run.UtilStuck())
+		p.phases(run.Phases, run.UtilStuck())
 		p.gpus(run)
 		p.events(run)
 		if len(run.Notes) > 0 {
@@ -81,7 +81,8 @@ func (p *page) totals(run *report.Run) {
 	}
 	p.blank()
 	p.entry("Utilization", cmp.Or(
-		joined(when(run.GPUUtilPct, text.Percent, "%s mean"), when(run.SMActivePct, text.Percent, "SMs %s active"),
+		joined(meanUtilization(run),
+			when(run.SMActivePct, text.Percent, "SMs %s active"),
 			when(run.TensorActivePct, text.Percent, "tensor cores %s")), "unknown"))
 	p.entry("Memory",
 		cmp.Or(when(run.MemUsedPeakMiB, text.Memory, "%s peak")+when(run.MemTotalMiB, text.Memory, " of %s"),
@@ -103,7 +104,7 @@ func coverage(u report.Usage) string {
 	return joined(gpus, ranks, when(measuredShare(u), text.Percent, "%s of GPU time read"))
 }
 
-func (p *page) attempts(attempts []report.Attempt) {
+func (p *page) attempts(attempts []report.Attempt, stuck bool) {
 	if len(attempts) < 2 {
 		return
 	}
@@ -113,14 +114,14 @@ func (p *page) attempts(attempts []report.Attempt) {
 	for _, a := range attempts {
 		g.add(count(a.Attempt), outcomeOf(a.State, a.ExitCode), say(localTime(a.StartedAt, "Jan 02 15:04")),
 			say(text.Duration(a.DurationS)),
-			knownCount(a.GPUCount), known(a.GPUSeconds, text.Hours), utilization(a.GPUUtilPct),
+			knownCount(a.GPUCount), known(a.GPUSeconds, text.Hours), utilizationUnless(stuck, a.GPUUtilPct),
 			known(a.EnergyJ, text.Energy))
 	}
 	p.blank()
 	p.grid(g)
 }
 
-func (p *page) phases(phases []report.Phase) {
+func (p *page) phases(phases []report.Phase, stuck bool) {
 	if len(phases) == 0 {
 		return
 	}
@@ -136,7 +137,7 @@ func (p *page) phases(phases []report.Phase) {
 	shown := p.limit(len(phases), maxPhases)
 	for _, phase := range phases[:shown] {
 		g.add(say(cmp.Or(orEmpty(phase.Name), "(unmarked)")), count(phase.Count), say(text.Duration(phase.DurationS)),
-			utilization(phase.GPUUtilPct),
+			utilizationUnless(stuck, phase.GPUUtilPct),
 			known(phase.SMActivePct, text.Percent), known(phase.PowerW, text.Watts), known(phase.EnergyJ, text.Energy),
 			known(phase.Work, text.Number), known(phase.WorkPerS, text.Number))
 	}

@@ -22,6 +22,7 @@ func (p *page) verdict(run *report.Run) {
 	} else {
 		p.entry("Verdict", Failure(run))
 	}
+	p.entry("Not checked", Unchecked(run))
 	p.entry("Time", elapsed+", from "+localTime(run.StartedAt, "2006-01-02 15:04:05 MST"))
 	p.entry("Ended", Ending(run))
 	if len(run.GPUs) == 0 {
@@ -37,7 +38,7 @@ func (p *page) verdict(run *report.Run) {
 	}[orEmpty(run.EnergyMethod)]
 	p.entry("Energy", cmp.Or(joined(when(run.EnergyJ, text.Energy, "%s (GPUs only"+method+")"),
 		when(run.PowerW, text.Watts, "%s mean per GPU")), "unknown"))
-	p.entry("Coverage", coverage(run.Usage))
+	p.entry("Coverage", coverage(run.Usage)+withoutUtilization(run))
 }
 
 // Headline says why a run failed, if it did, and sums up its findings in a sentence.
@@ -53,20 +54,6 @@ func Headline(run *report.Run) string {
 	}
 }
 
-// SpentPart is one way in which GPU time was spent.
-type SpentPart struct {
-	Name    string
-	Seconds float64
-}
-
-// SpentParts names the parts, in the order in which they usually come.
-func SpentParts(s diagnose.Spent) []SpentPart {
-	return []SpentPart{
-		{"start-up", s.Startup}, {"work", s.Work}, {"stalls", s.Stalls}, {"hung", s.Hang}, {"idle tail", s.IdleTail},
-		{"unused", s.Unused}, {"unknown", s.Unknown},
-	}
-}
-
 func (p *page) findings(run *report.Run) {
 	if len(run.Findings) == 0 {
 		return
@@ -75,7 +62,9 @@ func (p *page) findings(run *report.Run) {
 	p.heading("Findings")
 	for _, finding := range run.Findings[:shown] {
 		attempt := ""
-		if run.AttemptCount > 1 {
+		if len(finding.Attempts) > 1 {
+			attempt = "attempts " + text.Ranges(finding.Attempts)
+		} else if run.AttemptCount > 1 {
 			attempt = fmt.Sprintf("attempt %d", finding.Attempt)
 		}
 		p.line(cell{string(finding.Kind) + ":", yellow},
