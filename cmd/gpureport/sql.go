@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/base/decode"
@@ -29,7 +30,7 @@ func viewNames() string {
 	for _, stream := range record.Streams {
 		names += stream.Name + ", "
 	}
-	return names + "ranks and runs"
+	return names + "ranks, runs and findings"
 }
 
 func sqlCommand() *cli.Command {
@@ -37,7 +38,7 @@ func sqlCommand() *cli.Command {
 		Name: "sql", Usage: "query the store with DuckDB's SQL", ArgsUsage: "QUERY",
 		Description: "The views are " + viewNames() + ".\n" +
 			"A QUERY of - is read from stdin. Filters narrow the runs that the views hold.",
-		Flags: reportFlags(filterFlags()...), Action: runSQL,
+		Flags: reportFlags(append(filterFlags(), allFlag(), siteFlag())...), Action: runSQL,
 	}
 }
 
@@ -61,8 +62,9 @@ func runSQL(c *cli.Context) error {
 	if c.NArg() != 1 || strings.TrimSpace(statement) == "" {
 		return cmdline.Usagef("give one query, in quotes: gpureport sql 'SELECT run_id, energy_j FROM runs'")
 	}
+	limits := loadSite(c).Thresholds
 	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
-		if err := createViews(reader, selectRuns(c, catalog, filter), statement); err != nil {
+		if err := createViews(reader, selectRuns(c, catalog, filter), statement, limits); err != nil {
 			return err
 		}
 		result, err := reader.Query(statement)
@@ -73,7 +75,14 @@ func runSQL(c *cli.Context) error {
 	})
 }
 
-func createViews(reader *report.Reader, selected []*runs.Run, statement string) (err error) {
+func createViews(reader *report.Reader, selected []*runs.Run, statement string, limits diagnose.Thresholds) (err error) {
+	var findings []report.FindingRow
+	if mentions(statement, "findings") { // first, since it selects runs in batches
+		findings, err = reader.FindingRows(selected, limits)
+	}
+	if err != nil {
+		return err
+	}
 	var ranks []report.Rank
 	var summaries []report.Summary
 	if mentions(statement, "runs") || mentions(statement, "ranks") {
@@ -90,5 +99,5 @@ func createViews(reader *report.Reader, selected []*runs.Run, statement string) 
 	}
 	return errors.Join(
 		reader.UseAllFiles(), reader.CreateTable("ranks", table.Of(ranks)),
-		reader.CreateTable("runs", table.Of(summaries)))
+		reader.CreateTable("runs", table.Of(summaries)), reader.CreateTable("findings", table.Of(findings)))
 }

@@ -112,3 +112,15 @@ func TestAPipeLosesNoColumnAndAllCutsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFindingsViewAgreesWithShowAndFleet(t *testing.T) {
+	lab := findingsLab(t, monthRuns()...)
+	for range 2 {
+		got := lab.Numbers("SELECT sum(lost_gpu_seconds) FILTER (kind = 'idle_tail') AS lost, " +
+			"count(*) FILTER (account = 'biology') AS of_c, (SELECT count(*) FROM runs) AS runs FROM findings")
+		harness.Near(t, "lost", got["lost"], *fleetOf(lab).Total.LostByKind["idle_tail"], 1e-6)
+		harness.Near(t, "findings", got["of_c"], float64(len(lab.Show("c").Findings)), 0)
+		harness.Near(t, "runs", got["runs"], 4, 0)
+		compact(lab)
+	}
+}
