@@ -89,7 +89,7 @@ func withCatalog(c *cli.Context, work func(*runs.Catalog) error) error {
 	}
 	_, notFound := errors.AsType[*runs.LookupError](err)
 	_, empty := errors.AsType[*runs.EmptyError](err)
-	coversAll := slices.Contains([]string{"list", "fleet", "sql"}, c.Command.Name) || c.Bool("fleet")
+	coversAll := slices.Contains([]string{"list", "fleet", "sql", "now", "digest"}, c.Command.Name) || c.Bool("fleet")
 	tellOfProblems(catalog, coversAll || notFound || empty)
 	return err
 }
@@ -109,7 +109,7 @@ func withReader(c *cli.Context, work func(*runs.Catalog, *report.Reader) error) 
 // withRun opens the run that the command names, or the latest.
 func withRun(c *cli.Context, work func(*runs.Run, *report.Reader) error) error {
 	if c.NArg() > 1 {
-		return cmdline.Usagef("%s takes one run; to see several, use: gpureport compare RUN RUN...", c.Command.Name)
+		return errOneRun(c)
 	}
 	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
 		find := func() (*runs.Run, error) {
@@ -125,6 +125,25 @@ func withRun(c *cli.Context, work func(*runs.Run, *report.Reader) error) error {
 		}
 		return work(run, reader)
 	})
+}
+
+func errOneRun(c *cli.Context) error {
+	return cmdline.Usagef("%s takes one run; to see several, use: gpureport compare RUN RUN...", c.Command.Name)
+}
+
+// runOrElements gives the run with a name, or all the elements if it is an array's id. With no RUN it is the latest.
+func runOrElements(c *cli.Context, catalog *runs.Catalog, name string) ([]*runs.Run, error) {
+	if c.NArg() == 0 {
+		defer readingStore(c).End()
+		run, err := catalog.Latest()
+		return []*runs.Run{run}, err
+	}
+	run, err := findRun(c, catalog, name)
+	defer readingStore(c).End()
+	if elements := catalog.Elements(name, run, err); len(elements) > 0 {
+		return elements, nil
+	}
+	return []*runs.Run{run}, err
 }
 
 // findRun resolves a RUN argument, which may be a log. Its run lasts until withCatalog returns.

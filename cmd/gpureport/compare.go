@@ -121,6 +121,13 @@ func comparedRuns(c *cli.Context, catalog *runs.Catalog) (picked []*runs.Run, er
 		})...)
 	}
 	picked = filter.Apply(picked)
+	if filter.Array != "" || c.NArg() == 1 {
+		runs.SortByElement(picked)
+	}
+	picked, err = withBaseline(c, catalog, picked)
+	if err != nil {
+		return nil, err
+	}
 	if len(picked) < 2 && (filtered || c.IsSet("by")) {
 		return nil, fmt.Errorf("compare needs two runs or more, and found %s (gpureport list takes the same filters)",
 			text.Plural(len(picked), "run"))
@@ -128,11 +135,20 @@ func comparedRuns(c *cli.Context, catalog *runs.Catalog) (picked []*runs.Run, er
 		return nil,
 			cmdline.Usagef("compare needs two runs or more: gpureport compare RUN RUN... (gpureport list names them)")
 	}
-	if filter.Array != "" || c.NArg() == 1 {
-		element := func(run *runs.Run) string { return run.First().ArrayTaskID }
-		slices.SortStableFunc(picked, func(a, b *runs.Run) int { return text.CompareNaturally(element(a), element(b)) })
-	}
 	return picked, nil
+}
+
+// withBaseline adds the run that --baseline names, if it is none of the others.
+func withBaseline(c *cli.Context, catalog *runs.Catalog, picked []*runs.Run) ([]*runs.Run, error) {
+	name := c.String("baseline")
+	if name == "" || c.IsSet("by") || len(runs.Named(picked, name)) > 0 {
+		return picked, nil
+	}
+	run, err := findRun(c, catalog, name)
+	if err != nil {
+		return nil, fmt.Errorf("--baseline: %w", err)
+	}
+	return runs.AppendNew(picked, run), nil
 }
 
 // runsNamed takes an array job for its elements, and a name for all its runs, if it stands alone or there are groups.

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/site"
 	"github.com/gpuwrap/gpuwrap/internal/report"
@@ -40,7 +41,7 @@ func runFlags() []cli.Flag {
 
 func showCommand() *cli.Command {
 	return &cli.Command{
-		Name: "show", Usage: "report on a run (by default the latest)", ArgsUsage: "[RUN]",
+		Name: "show", Usage: "report on a run (by default the latest), or on an array's elements", ArgsUsage: "[RUN]",
 		Flags: runFlags(), Action: show,
 	}
 }
@@ -55,7 +56,17 @@ func show(c *cli.Context) error {
 		buckets = render.TimelineBuckets
 	}
 	limits := loadSite(c).Thresholds
-	return withRun(c, func(run *runs.Run, reader *report.Reader) error {
+	if c.NArg() > 1 {
+		return errOneRun(c)
+	}
+	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
+		found, err := runOrElements(c, catalog, c.Args().First())
+		if err != nil {
+			return err
+		} else if len(found) > 1 {
+			return showArray(c, out, reader, found, &limits)
+		}
+		run := found[0]
 		build := func() (*report.Run, error) { return reader.Run(run, buckets, limits) }
 		if c.Bool("no-findings") || out.Format == render.CSV { // which has none
 			build = func() (*report.Run, error) { return reader.RunFigures(run) }
@@ -66,6 +77,19 @@ func show(c *cli.Context) error {
 		}
 		return render.Show(out, result)
 	})
+}
+
+func showArray(
+	c *cli.Context, out render.Output, reader *report.Reader, found []*runs.Run, limits *diagnose.Thresholds,
+) error {
+	if c.Bool("no-findings") {
+		limits = nil
+	}
+	elements, err := reader.Array(found, limits)
+	if err != nil {
+		return err
+	}
+	return render.Array(out, elements)
 }
 
 func ranksCommand() *cli.Command {

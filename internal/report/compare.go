@@ -20,9 +20,11 @@ type Comparison struct {
 	// Groups has a group for each run, unless By is set.
 	Groups []Group `json:"groups"`
 	// Setup is what else differed between the groups, or within one.
-	Setup  []Setting `json:"setup"`
-	Checks []Check   `json:"checks"`
-	Notes  []string  `json:"notes"`
+	Setup []Setting `json:"setup"`
+	// Parameters are the arguments and labels that differed.
+	Parameters []Setting `json:"parameters"`
+	Checks     []Check   `json:"checks"`
+	Notes      []string  `json:"notes"`
 }
 
 // Difference is one figure of one run against the first run's. Metric is the figure's key in a run.
@@ -106,7 +108,7 @@ func (o CompareOptions) Compare(all []*Run) (Comparison, error) {
 			c.Differences = append(c.Differences, figure.Difference(c.view(c.Runs[0]), c.view(run)))
 		}
 	}
-	c.Setup = setup(c.Groups)
+	c.Setup, c.Parameters = setup(c.Groups), groupParameters(c.Groups)
 	for _, limit := range o.Limits {
 		c.Checks = append(c.Checks, limit.check(c.Groups)...)
 	}
@@ -142,12 +144,42 @@ func (c *Comparison) group(all []*Run, o CompareOptions) error {
 	if without > 0 {
 		c.Notes = append(c.Notes, fmt.Sprintf("Left out: %s with no %s.", text.Plural(without, "run"), o.By))
 	}
-	at := slices.Index(keys, cmp.Or(o.Baseline, keys[0]))
-	if at < 0 {
-		return fmt.Errorf("the baseline %q is none of: %s", o.Baseline, strings.Join(keys, ", "))
+	at, err := c.findBaseline(keys, cmp.Or(o.Baseline, keys[0]))
+	if err != nil {
+		return err
 	}
 	c.Groups = slices.Concat(c.Groups[at:at+1], c.Groups[:at], c.Groups[at+1:])
 	return nil
+}
+
+// findBaseline takes a group's key, or else what one of its runs is called.
+func (c *Comparison) findBaseline(keys []string, name string) (int, error) {
+	if at := slices.Index(keys, name); at >= 0 {
+		return at, nil
+	}
+	var found []string
+	for _, group := range c.Groups {
+		if slices.ContainsFunc(group.Runs, func(run *Run) bool { return run.isCalled(name) }) {
+			found = insert(found, group.Key)
+		}
+	}
+	switch len(found) {
+	case 0:
+		return 0, fmt.Errorf("the baseline %q is none of: %s", name, strings.Join(keys, ", "))
+	case 1:
+		return slices.Index(keys, found[0]), nil
+	default:
+		return 0, fmt.Errorf("the baseline %q fits %s; give one of those, or take repeats together with --by name",
+			name, strings.Join(found, ", "))
+	}
+}
+
+func (s *Summary) isCalled(name string) bool {
+	names := []string{s.RunID, s.User + "/" + s.RunID, s.Name(), orZero(s.JobName), orZero(s.JobID)}
+	if s.ArrayJobID != nil {
+		names = append(names, *s.ArrayJobID+"_"+orZero(s.ArrayTaskID))
+	}
+	return slices.Contains(names, record.MaskName(name))
 }
 
 // view is the run or, for the steady state, a run that has only those figures. All its work counts as done then.

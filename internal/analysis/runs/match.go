@@ -58,6 +58,9 @@ func aliases(run *Run, m *Member) [][]string {
 	}
 }
 
+// Named gives those of some runs that a name fits best, as Find would.
+func Named(all []*Run, name string) []*Run { return match(all, record.MaskName(name)) }
+
 func match(all []*Run, name string) (found []*Run) {
 	const noMatch = 3
 	best := noMatch

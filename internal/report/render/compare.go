@@ -16,6 +16,9 @@ import (
 // comparedWidth fits a run id and its gutter.
 const comparedWidth = 17
 
+// widestParameter leaves room for two runs beside an argument's name.
+const widestParameter = 32
+
 var comparedLooks = map[string]struct {
 	label  string
 	format func(float64) string
@@ -43,9 +46,16 @@ func Compare(out Output, c report.Comparison) error {
 		if c.By != nil {
 			width += len(" ±10% ~")
 		}
-		perBlock := max(2, (p.Width-len("GPU-hours"))/width)
+		titles := len("GPU-hours")
+		for _, parameter := range c.Parameters {
+			titles = max(titles, min(text.Width(parameter.Name), widestParameter))
+		}
+		perBlock := max(2, (p.Width-titles)/width)
 		for block := range slices.Chunk(c.Groups[1:], perBlock-1) {
 			g := &grid{inBlocks: true, columns: []column{{}}, rows: sideBySide(c, slices.Concat(c.Groups[:1], block))}
+			for _, row := range g.rows {
+				row[0].text = p.cut(text.Printable(row[0].text), widestParameter)
+			}
 			for range len(block) + 1 {
 				g.columns = append(g.columns, column{flexible: true})
 			}
@@ -107,6 +117,9 @@ func sideBySide(c report.Comparison, groups []report.Group) (rows [][]cell) {
 	listed("State", func(r *report.Run) cell { return outcomeOf(r.State, r.ExitCode) })
 	listed("Card", func(r *report.Run) cell { return say(shortModels(r.GPUModels)) })
 	listed("GPUs", func(r *report.Run) cell { return knownCount(r.GPUCount) })
+	for _, parameter := range c.Parameters {
+		row(parameter.Name, func(g report.Group) cell { return say(c.Parameter(g, parameter)) })
+	}
 	for i, figure := range report.ComparedFigures {
 		look := comparedLooks[figure.Key]
 		if figure.Key == "energy_j" {
