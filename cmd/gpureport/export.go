@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -25,7 +26,8 @@ func outputFlag() cli.Flag {
 
 func exportCommand() *cli.Command {
 	return &cli.Command{
-		Name: "export", Usage: "write a run's samples to one file", ArgsUsage: "[RUN]", Action: export,
+		Name: "export", Usage: "write runs' samples to one file", ArgsUsage: "[RUN...]", Action: export,
+		Description: "With no RUN it takes all runs that pass the filters or, with no filter, the latest.",
 		Flags: append([]cli.Flag{dirFlag(), outputFlag(),
 			&cli.StringFlag{
 				Name: "format", Usage: "csv, ndjson, json, parquet or gpu-metrics",
@@ -33,7 +35,7 @@ func exportCommand() *cli.Command {
 			},
 			&cli.BoolFlag{
 				Name: "raw", Usage: "every rank's rows, where the default has each GPU once", DisableDefaultText: true,
-			}}, logFlags()...),
+			}}, slices.Concat(filterFlags(), logFlags())...),
 	}
 }
 
@@ -46,15 +48,20 @@ func export(c *cli.Context) error {
 	} else if format == "parquet" && terminal {
 		return cmdline.Usagef("Parquet is not for a terminal; give -o FILE")
 	}
-	return withRun(c, func(run *runs.Run, reader *report.Reader) error {
-		if err := reader.Select([]*runs.Run{run}, runs.NeedRows); err != nil {
+	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
+		selected, err := exportedRuns(c, catalog)
+		if err != nil {
+			return err
+		}
+		rows, err := reader.SelectForExport(selected, c.Bool("raw"))
+		if err != nil {
 			return err
 		}
 		return writeWhole(path, func(out io.Writer) error {
 			if format == "parquet" {
-				return reader.WriteParquet(out, c.Bool("raw"))
+				return reader.WriteParquet(out, rows)
 			}
-			samples, count, err := reader.Samples(c.Bool("raw"))
+			samples, count, err := reader.Samples(rows)
 			if err != nil {
 				return err
 			}
@@ -69,10 +76,34 @@ func export(c *cli.Context) error {
 			case "json":
 				return samples.WriteJSON(out)
 			default:
-				return render.GPUMetrics(out, run, samples)
+				return render.GPUMetrics(out, selected, samples)
 			}
 		})
 	})
+}
+
+// exportedRuns has each run once.
+func exportedRuns(c *cli.Context, catalog *runs.Catalog) (selected []*runs.Run, err error) {
+	filter, err := filterOf(c)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.NArg() == 0 && hasFilters(c):
+		selected = selectRuns(c, catalog, filter)
+	case c.NArg() == 0:
+		return runOrElements(c, catalog, "")
+	}
+	for _, name := range c.Args().Slice() {
+		named, err := runOrElements(c, catalog, name)
+		if err != nil {
+			return nil, err
+		}
+		selected = runs.AppendNew(selected, filter.Apply(named)...)
+	}
+	if len(selected) == 0 {
+		return nil, errors.New("no run passes the filters (gpureport list takes the same ones)")
+	}
+	return selected, nil
 }
 
 func goesToFile(path string) bool {

@@ -176,7 +176,7 @@ func TestAFileThatWentMeansAnotherLook(t *testing.T) {
 func TestSamplesComeInOrderAcrossPages(t *testing.T) {
 	const ticks = pageRows + 5
 	db, _ := openStore(t, writeRows(t, make([]record.Row, ticks)))
-	samples, count, err := db.Samples(false)
+	samples, count, err := db.Samples(Export{})
 	harness.Must(t, err)
 	next := int64(0)
 	for cells, err := range samples.Rows {

@@ -14,26 +14,40 @@ import (
 // pageRows is about how many rows an export sorts and holds at once. Sorting a whole run would take gigabytes.
 const pageRows = 1 << 15
 
-// pages writes the first run's rows to a directory for each stretch of time, and gives a query for each, in order.
-// The rows have each GPU once or, if raw, are as every rank recorded them.
-func (db *DB) pages(raw bool) (queries []string, count int64, err error) {
-	if err := db.UseAllFiles(); err != nil {
+// Export says how to give the rows of the runs that were loaded.
+type Export struct {
+	// Raw gives every rank's rows, and not each GPU once.
+	Raw  bool
+	Work []Work
+}
+
+// Work is what one recording reported in a phase that lasted until To, on its run's timeline.
+type Work struct {
+	Run         int     `json:"run"`
+	RecordingID string  `json:"recording_id"`
+	To          int64   `json:"to_us"`
+	Amount      float64 `json:"work"`
+}
+
+// pages writes the rows to a directory for each run and stretch of time, and gives a query for each, in order.
+func (db *DB) pages(export Export) (queries []string, count int64, err error) {
+	if err := errors.Join(db.UseAllFiles(), db.loadExportTables(export.Work)); err != nil {
 		return nil, 0, err
 	}
 	defer db.querying().End()
 	view, dir := "gpu_samples", filepath.Join(db.temp, "pages")
-	if raw {
+	if export.Raw {
 		view = "samples"
 	}
-	err = db.sql.QueryRowContext(db.ctx, statement("export_pages", struct {
-		View, Dir string
-		LengthUS  int64
-	}{view, dir, db.pageLength().Microseconds()})).Scan(&count)
+	err = db.sql.QueryRowContext(db.ctx, statement("export_pages", struct{ View, Dir string }{view, dir})).Scan(&count)
 	if err != nil {
 		return nil, 0, db.explain(err)
 	}
 	if count == 0 {
-		return []string{"FROM " + view + " LIMIT 0"}, 0, nil
+		return []string{"SELECT *, NULL::VARCHAR AS phase, NULL::DOUBLE AS work FROM " + view + " LIMIT 0"}, 0, nil
+	}
+	if err := db.exec(statement("export_work", filepath.Join(dir, "*", "*.parquet"))); err != nil {
+		return nil, 0, err
 	}
 	pages, err := os.ReadDir(dir)
 	for _, page := range pages {
@@ -42,19 +56,54 @@ func (db *DB) pages(raw bool) (queries []string, count int64, err error) {
 	return queries, count, err
 }
 
-func (db *DB) pageLength() time.Duration {
-	var rows int64
-	for _, file := range db.files {
-		rows += file.Rows
+func (db *DB) loadExportTables(work []Work) error {
+	type recording struct {
+		ID       string `json:"recording_id"`
+		Run      int    `json:"run"`
+		Schedule int    `json:"schedule"`
+		Shift    int64  `json:"shift_us"`
+		Page     int64  `json:"page_us"`
 	}
-	attempts := db.data.Runs[0].Attempts
-	last := attempts[len(attempts)-1]
-	return max(time.Millisecond, (last.Elapsed+last.Span.Duration())/time.Duration(1+rows/pageRows))
+	type mark struct {
+		Number   int    `json:"mark"`
+		Schedule int    `json:"schedule"`
+		Name     string `json:"phase"`
+		From     int64  `json:"from_us"`
+	}
+	var recordings []recording
+	var marks []mark
+	lengths := db.pageLengths()
+	for _, r := range db.data.Recordings {
+		page := lengths[r.Run].Microseconds()
+		recordings = append(recordings, recording{r.ID, r.Run, r.Schedule, int64(r.Shift), page})
+	}
+	for number, phase := range db.data.Phases {
+		marks = append(marks, mark{number, phase.Schedule, phase.Name, int64(phase.From)})
+	}
+	return errors.Join(
+		db.CreateTable("internal.export_recordings", table.Of(recordings)),
+		db.CreateTable("internal.export_marks", table.Of(marks)),
+		db.CreateTable("internal.export_work", table.Of(work)),
+		db.exec(statement("export_phases", "")))
 }
 
-// Samples gives the rows in order of time, and their number: each GPU once or, if raw, as every rank recorded them.
-func (db *DB) Samples(raw bool) (samples table.Table, count int64, err error) {
-	queries, count, err := db.pages(raw)
+// pageLengths has, for each run, the time in which it has about pageRows.
+func (db *DB) pageLengths() (lengths []time.Duration) {
+	rows := make([]int64, len(db.data.Runs))
+	for _, share := range db.data.Shares {
+		rows[db.data.Recordings[share.Recording].Run] += share.Samples
+	}
+	for i, run := range db.data.Runs {
+		last := run.Attempts[len(run.Attempts)-1]
+		length := (last.Elapsed + last.Span.Duration()) / time.Duration(1+rows[i]/pageRows)
+		lengths = append(lengths, max(time.Millisecond, length))
+	}
+	return lengths
+}
+
+// Samples gives the rows of each run in turn, in order of time, and their number.
+func (db *DB) Samples(export Export) (samples table.Table, count int64, err error) {
+	queries, count, err := db.pages(export)
 	if err != nil {
 		return samples, 0, err
 	}
@@ -79,8 +128,8 @@ func (db *DB) Samples(raw bool) (samples table.Table, count int64, err error) {
 }
 
 // WriteParquet writes what Samples gives.
-func (db *DB) WriteParquet(out io.Writer, raw bool) error {
-	queries, _, err := db.pages(raw)
+func (db *DB) WriteParquet(out io.Writer, export Export) error {
+	queries, _, err := db.pages(export)
 	if err != nil {
 		return err
 	}

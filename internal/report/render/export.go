@@ -9,15 +9,17 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/transfer/gpumetrics"
 )
 
-// GPUMetrics writes a run's samples as gpu-metrics would have printed them: one object for each tick of each rank.
-func GPUMetrics(out io.Writer, run *runs.Run, samples table.Table) error {
+// GPUMetrics writes some runs' samples as gpu-metrics would have printed them: one object for each tick of each rank.
+func GPUMetrics(out io.Writer, all []*runs.Run, samples table.Table) error {
 	at := map[string]int{}
 	for i, column := range samples.Columns {
 		at[column.Name] = i
 	}
 	members := map[string]*runs.Member{}
-	for _, m := range run.Members {
-		members[m.RecordingID] = m
+	for _, run := range all {
+		for _, m := range run.Members {
+			members[m.RecordingID] = m
+		}
 	}
 	var snapshot *gpumetrics.Snapshot
 	var current [2]table.Cell
