@@ -17,7 +17,7 @@ const shortestRefresh = 100 * time.Millisecond
 
 func watchCommand() *cli.Command {
 	return &cli.Command{
-		Name: "watch", Usage: "follow a running job until it ends (by default the latest)",
+		Name: "watch", Usage: "follow a running job until it ends (by default the latest), or wait for a pending one",
 		ArgsUsage: "[RUN]", Action: watchRun,
 		Flags: []cli.Flag{
 			dirFlag(), siteFlag(),
@@ -48,6 +48,7 @@ func watchRun(c *cli.Context) error {
 		} else {
 			run, err = catalog.Latest()
 		}
+		run, err = watch.AwaitStart(c.Context, catalog, c.Args().First(), run, err, options)
 		if err == nil {
 			options.ShowCommand = text.ShellJoin("gpureport", "show", run.ID)
 			if settings := (config.Settings{Dir: catalog.Dirs[0]}); c.IsSet("dir") && !settings.IsDefaultDir() {

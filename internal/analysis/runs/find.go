@@ -49,6 +49,19 @@ func (c *Catalog) Find(name string) (*Run, error) {
 	return nil, &LookupError{Name: name, Candidates: loaded(c.Load(nearest(all, name)))}
 }
 
+// FindJob is the latest run with a job id or an array element, or nil. It reads far less than a Find that fails.
+func (c *Catalog) FindJob(id string) *Run {
+	suffix := ""
+	if digits.MatchString(id) {
+		suffix = "-" + id
+	}
+	found := c.gather(c.called(id, suffix), func(all []*Run) []*Run { return match(all, id) })
+	if len(found) == 0 {
+		return nil
+	}
+	return c.shown(slices.MaxFunc(found, compareRuns))
+}
+
 func loaded(all []*Run) []*Run {
 	return slices.DeleteFunc(all, func(run *Run) bool { return run == nil })
 }
