@@ -107,6 +107,8 @@ func newApp() *cli.App {
 			ranksCommand(),
 			compareCommand(),
 			fleetCommand(),
+			nowCommand(),
+			digestCommand(),
 			htmlCommand(),
 			watchCommand(),
 			importCommand(),
