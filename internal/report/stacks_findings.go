@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
@@ -24,7 +25,8 @@ const (
 var (
 	stuckKinds        = []diagnose.Kind{diagnose.Hang, diagnose.NoProgress}
 	idleKinds         = []diagnose.Kind{diagnose.SlowStart, diagnose.IdleTail}
-	intermittentKinds = []diagnose.Kind{diagnose.PeriodicStalls, diagnose.LowUtilization}
+	intermittentKinds = append([]diagnose.Kind{diagnose.PeriodicStalls, diagnose.LowUtilization}, causeKinds...)
+	causeKinds        = []diagnose.Kind{diagnose.CPUStarved, diagnose.IOBound}
 )
 
 // addStacks tells findings where the job's code was. readings has each attempt's series.
@@ -39,7 +41,7 @@ func (r *Reader) addStacks(run *runs.Run, readings []*series.Series, findings []
 		if at < 0 || !slices.Contains(slices.Concat(stuckKinds, idleKinds, intermittentKinds), f.Kind) {
 			continue
 		}
-		if err := r.explain(run, f, lostSpans(readings[at], f.Losses)); err != nil {
+		if err := r.explain(run, f, spansOf(f, findings, readings[at])); err != nil {
 			return err
 		}
 	}
@@ -47,6 +49,8 @@ func (r *Reader) addStacks(run *runs.Run, readings []*series.Series, findings []
 }
 
 func hasStacks(m *runs.Member) bool { return m.Stored.HasStream(record.StacksStream) }
+
+func isCompleted(m *runs.Member) bool { return m.State == record.Completed }
 
 func (r *Reader) explain(run *runs.Run, f *Finding, lost []record.Span) error {
 	if len(lost) == 0 {
@@ -62,6 +66,22 @@ func (r *Reader) explain(run *runs.Run, f *Finding, lost []record.Span) error {
 		}
 	}
 	return r.addPlaces(run, f, lost)
+}
+
+// spansOf is the time that a finding is about. Stalls may have given their losses to the finding of their cause.
+func spansOf(f *Finding, findings []Finding, s *series.Series) []record.Span {
+	if f.Kind == diagnose.NoProgress && f.Since != nil {
+		stopped := time.Duration(f.Figures["stopped_s"] * float64(time.Second))
+		return []record.Span{{From: *f.Since, To: f.Since.Add(stopped)}}
+	}
+	losses := f.Losses
+	for _, other := range findings {
+		isCause := other.Attempt == f.Attempt && slices.Contains(causeKinds, other.Kind)
+		if isCause && f.Kind == diagnose.PeriodicStalls {
+			losses = slices.Concat(losses, other.Losses)
+		}
+	}
+	return lostSpans(s, losses)
 }
 
 // lostSpans is when any GPU lost time.
@@ -95,6 +115,9 @@ func (r *Reader) addGroups(run *runs.Run, f *Finding, during record.Span) (added
 	if suspect := suspectAmong(groups); suspect != nil {
 		whole = fmt.Sprintf("See why %s: %s", suspect.clause(suspect.Who()), whole)
 		putFirst(f, suspect)
+	}
+	if f.Kind == diagnose.IdleTail && !slices.ContainsFunc(run.Members, isCompleted) {
+		f.Advice = "Set a timeout on collectives, so that a hang ends the job."
 	}
 	f.Advice = whole + f.Advice
 	status, err := r.LastNCCL(during)

@@ -25,6 +25,8 @@ type stackRecorder struct {
 	waiting follow.Waiting
 	// captured says that a capture should be stored at once.
 	captured chan struct{}
+	// ticked wakes the search for requests, which then needs no wake-up of the process for itself.
+	ticked chan struct{}
 }
 
 // startStacks takes none in a hook, which is no ancestor of the job.
@@ -45,6 +47,7 @@ func (s *session) startStacks() {
 		options.InJob = host.Job{PID: s.plan.JobPID, MarksPath: s.plan.MarksPath, Env: s.env}.Includes
 	}
 	s.stacks.watcher, s.stacks.captured = stacks.NewWatcher(options), make(chan struct{}, 1)
+	s.stacks.ticked = make(chan struct{}, 1)
 	if s.stacks.watcher != nil {
 		go s.stacks.serveRequests(s.settings.Dir, s.facts.Task)
 	}
@@ -62,6 +65,7 @@ func (s *session) readStacks(tick *record.Tick, last bool) {
 		s.stacks.watcher.Finish(tick, wait)
 		return
 	}
+	notify(s.stacks.ticked)
 	s.stacks.watcher.Tick(tick, wait, func(members []stacks.Member) []stacks.Member {
 		s.tree.EachProcess(func(pid, parent int, started int64) {
 			members = append(members, stacks.Member{PID: pid, Parent: parent, Started: started})
@@ -78,8 +82,12 @@ func (s *session) storeCapture() {
 
 func (r *stackRecorder) capture(reason record.CaptureReason) {
 	r.watcher.Capture(reason)
+	notify(r.captured)
+}
+
+func notify(listener chan<- struct{}) {
 	select {
-	case r.captured <- struct{}{}:
+	case listener <- struct{}{}:
 	default:
 	}
 }
@@ -87,9 +95,17 @@ func (r *stackRecorder) capture(reason record.CaptureReason) {
 // serveRequests waits for the store, so it has a goroutine to itself.
 func (r *stackRecorder) serveRequests(dir string, task record.Task) {
 	period := requestPeriod + time.Duration(task.WorldSize)*time.Second/requestLooksPerS
-	for answered := ""; ; {
-		// At round times, so that all ranks are seen at about the same moment.
-		time.Sleep(time.Until(time.Now().Truncate(period).Add(period)))
+	answered, lookedAt, late := "", time.Now(), time.NewTimer(period)
+	for {
+		select {
+		case <-r.ticked:
+		case <-late.C:
+		}
+		if time.Since(lookedAt) < period*3/4 {
+			continue
+		}
+		lookedAt = time.Now()
+		late.Reset(period * 5 / 4)
 		if id := store.StackRequest(dir, task); id != "" && id != answered {
 			answered = id
 			r.capture(record.CaptureRequest)

@@ -12,7 +12,9 @@ import (
 const (
 	// maxProcesses bounds a capture, and maxFirstVisits what a sample spends on new processes.
 	maxProcesses   = 256
-	maxFirstVisits = 4
+	maxFirstVisits = 2
+	// While there is a Python worker, only one sample in so many also visits a launcher.
+	samplesPerReview = 4
 	// An interpreter that seems unknown may be only half loaded. After so many tries, only captures look again.
 	maxRefusals = 16
 )
@@ -26,6 +28,7 @@ type reader struct {
 	processes []*process // oldest first
 	// These are where the two rotations of samples stand.
 	lastWorker, lastOther Member
+	samples               int
 }
 
 func byAge(a, b Member) int {
@@ -135,7 +138,8 @@ func (r *reader) reviewRoles() {
 			visits++
 		}
 	}
-	if visits > 0 {
+	r.samples++
+	if visits > 0 || r.samples%samplesPerReview != 0 && slices.ContainsFunc(r.processes, (*process).isSampled) {
 		return
 	}
 	if p := r.next(&r.lastOther, func(p *process) bool { return !p.belowWorker && !p.isSampled() }); p != nil {

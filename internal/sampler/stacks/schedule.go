@@ -8,7 +8,9 @@ import (
 const (
 	// Samples come every tick at first, and then ever more rarely: a start is short, and a stall recurs.
 	shortestSampleGap, longestSampleGap = 200 * time.Millisecond, 8 * time.Second
-	samplesPerAge                       = 60
+	samplesPerAge                       = 20
+	// They are this many times as rare while all GPUs work.
+	workingFactor = 2
 
 	// A job has stalled when it has waited for stallTicks, within these limits.
 	stallTicks                  = 10
@@ -22,10 +24,30 @@ const (
 	longestRecapture = 30 * time.Minute
 )
 
-// sampleGap is random, so that samples do not keep step with the job's loop.
-func sampleGap(age time.Duration) time.Duration {
-	gap := min(max(age/samplesPerAge, shortestSampleGap), longestSampleGap)
-	return gap/2 + rand.N(gap)
+// sampleTimer decides at which ticks to take a sample.
+type sampleTimer struct {
+	age time.Duration
+	// credit is the part of a sample that the ticks so far have earned.
+	credit float64
+}
+
+// due takes each tick's length, and gives the time that its sample stands for, or 0 if it gets none.
+func (t *sampleTimer) due(elapsed time.Duration, wait Wait) time.Duration {
+	t.age += elapsed
+	gap := min(max(t.age/samplesPerAge, shortestSampleGap), longestSampleGap)
+	if wait.GPUsPct == 0 {
+		gap *= workingFactor
+	}
+	if elapsed >= gap {
+		return elapsed
+	}
+	// By chance in part, so that samples do not keep step with the job's loop.
+	t.credit += (0.5 + rand.Float64()) * float64(elapsed) / float64(gap)
+	if t.credit < 1 {
+		return 0
+	}
+	t.credit--
+	return gap
 }
 
 // stallTimer decides when a wait deserves a capture.

@@ -2,6 +2,7 @@ package stacks
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -88,5 +89,24 @@ func TestWhenAStallIsCaptured(t *testing.T) {
 		if !slices.Equal(c.got, c.want) {
 			t.Errorf("%s is captured at %v, want %v", name, c.got, c.want)
 		}
+	}
+}
+
+func TestSamplesStandForTheTimeThatPassed(t *testing.T) {
+	const day = 24 * 60 * 60
+	var timer sampleTimer
+	var waiting, all time.Duration
+	count := 0
+	for second := range day {
+		wait := Wait{}
+		if second%16 < 4 {
+			wait.GPUsPct = 100
+		}
+		standsFor := timer.due(time.Second, wait)
+		all, waiting = all+standsFor, waiting+standsFor*time.Duration(wait.GPUsPct)/100
+		count += min(1, int(standsFor))
+	}
+	if math.Abs(all.Seconds()/day-1) > 0.05 || math.Abs(waiting.Seconds()/day-0.25) > 0.025 || count > day/10 {
+		t.Errorf("%d samples stand for %v, with %v of waiting", count, all, waiting)
 	}
 }

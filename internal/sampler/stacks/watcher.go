@@ -42,8 +42,9 @@ type Watcher struct {
 	work    chan func()
 
 	// These belong to the caller of Tick.
-	stalls                       stallTimer
-	startedAt, sampledAt, nextAt record.Time
+	stalls   stallTimer
+	samples  sampleTimer
+	tickedAt record.Time
 
 	reading sync.Mutex
 	reader  reader
@@ -68,8 +69,8 @@ func NewWatcher(options Options) *Watcher {
 	}
 	w := &Watcher{
 		options: options, work: make(chan func(), 1), stalls: stallTimer{interval: options.Interval},
-		reader:    reader{memory: memoryClient{link: link}, wrapper: ranksIn(options.Env)},
-		startedAt: options.Now(), sampledAt: options.Now(),
+		reader:   reader{memory: memoryClient{link: link}, wrapper: ranksIn(options.Env)},
+		tickedAt: options.Now(),
 	}
 	go func() {
 		for task := range w.work {
@@ -85,14 +86,14 @@ func (w *Watcher) Tick(tick *record.Tick, wait Wait, members func([]Member) []Me
 	w.mutex.Lock()
 	w.members = members(w.members[:0])
 	w.mutex.Unlock()
+	standsFor := w.samples.due(tick.At.Sub(w.tickedAt), wait)
+	w.tickedAt = tick.At
 	switch {
 	case len(w.work) > 0: // the reader is stuck
 	case w.stalls.due(wait):
 		w.work <- func() { w.capture(record.CaptureStall, w.lastMembers(), wait.Lasted) }
-	case tick.At >= w.nextAt:
-		since := tick.At.Sub(w.sampledAt)
-		w.sampledAt, w.nextAt = tick.At, tick.At.Add(sampleGap(tick.At.Sub(w.startedAt))-w.options.Interval/2)
-		w.work <- func() { w.sample(since, wait.GPUsPct) }
+	case standsFor > 0:
+		w.work <- func() { w.sample(standsFor, wait.GPUsPct) }
 	}
 }
 
@@ -127,13 +128,13 @@ func (w *Watcher) add(c *capture) {
 	w.pending = append(w.pending, c)
 }
 
-func (w *Watcher) sample(since time.Duration, waitingPct float64) {
+func (w *Watcher) sample(standsFor time.Duration, waitingPct float64) {
 	w.reading.Lock()
 	defer w.reading.Unlock()
 	w.reader.follow(w.lastMembers())
 	row, taken := w.reader.sample(w.options.Now())
 	if taken {
-		row.Duration = since
+		row.Duration = standsFor
 		row.Set(record.StackGPUsWaiting, waitingPct)
 		w.add(&capture{rows: []record.StreamRow{row}})
 	}

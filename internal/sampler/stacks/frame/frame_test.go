@@ -25,8 +25,10 @@ func TestPlace(t *testing.T) {
 			main: "DataLoader.__next__ train.py:41",
 		"Data.__getitem__ (/w/data.py:7)|__next__ (T/utils/data/dataloader.py:3)" + main:     "Data.__getitem__ data.py:7",
 		"<module> (T/__init__.py:5)|_find_and_load (<frozen importlib._bootstrap>:9)" + main: "import train.py:41",
-		"Queue.get (L/queue.py:1)|<module> (/w/train.py:3)":                                  "Queue.get train.py:3",
-		"step (site-packages/app/loop.py:4)|_run_code (<frozen runpy>:8)":                    "step loop.py:4",
+		"_worker_loop (T/worker.py:5)|BaseProcess._bootstrap (L/multiprocessing/process.py:1)" +
+			main: "_worker_loop worker.py:5",
+		"Queue.get (L/queue.py:1)|<module> (/w/train.py:3)":               "Queue.get train.py:3",
+		"step (site-packages/app/loop.py:4)|_run_code (<frozen runpy>:8)": "step loop.py:4",
 	} {
 		if function, location := stackOf(frames).Place(); function+" "+location != want {
 			t.Errorf("%s is at %s %s, want %s", frames, function, location, want)

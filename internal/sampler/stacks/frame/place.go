@@ -12,11 +12,13 @@ const Import = "import"
 // Place says where a stack is, as its author would: the innermost line of their own code, and the function that it
 // is in or, if it has called an installed package, the function by which the innermost package was entered.
 func (s Stack) Place() (function, location string) {
+	s = s.sinceFork()
 	if len(s) == 0 {
 		return "", ""
 	}
 	own := slices.IndexFunc(s, Frame.IsOwn)
-	called, caller := s, s[0]
+	// With no code of the user's, a package's line says more than the standard library's.
+	called, caller := s, s[max(0, slices.IndexFunc(s, func(f Frame) bool { return f.library() != "" }))]
 	if own >= 0 {
 		called, caller = s[:own], s[own]
 	}
@@ -68,7 +70,7 @@ func (f Frame) publicName() string {
 
 // Own has the frames of the user's code.
 func (s Stack) Own() Stack {
-	return slices.DeleteFunc(slices.Clone(s), func(f Frame) bool { return !f.IsOwn() })
+	return slices.DeleteFunc(slices.Clone(s.sinceFork()), func(f Frame) bool { return !f.IsOwn() })
 }
 
 // call matches frames by the end of their file's path, and by their function unless that is "".
@@ -121,14 +123,19 @@ const (
 	Serving
 )
 
-// Activity looks only at the frames since the process was forked.
-func (s Stack) Activity() Activity {
+// sinceFork leaves out the frames that a process has from its parent.
+func (s Stack) sinceFork() Stack {
 	for i := range s {
 		if s[i : i+1].has(childEntries) {
-			s = s[:i]
-			break
+			return s[:i+1]
 		}
 	}
+	return s
+}
+
+// Activity goes by the well-known functions in the stack.
+func (s Stack) Activity() Activity {
+	s = s.sinceFork()
 	switch {
 	case s.has(services):
 		return Serving
