@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/diagnose"
@@ -65,6 +66,8 @@ type decider struct {
 	doubted escalation
 	// pausedAt is when the job was last seen suspended, which is no idleness of its own.
 	pausedAt record.Time
+	// troubled is set if the last decision found the GPUs idle or hung.
+	troubled bool
 	// usualLag is the worst at earlier decisions. Rows that are later than that are stale.
 	usualLag time.Duration
 }
@@ -131,6 +134,7 @@ func (d *decider) decide(clock func() record.Time) (*decision, error) {
 		{escalation: &d.noProgress, trouble: s.noProgress(d.noProgress.signalled)},
 		{escalation: &d.doubted, trouble: doubted},
 	}
+	d.troubled = slices.ContainsFunc(candidates, func(candidate decision) bool { return candidate.lasted > 0 })
 	for _, candidate := range candidates {
 		var due bool
 		candidate.Step, due = candidate.escalation.due(min(candidate.lasted, now.Sub(d.pausedAt)),

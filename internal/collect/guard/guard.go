@@ -84,7 +84,7 @@ func (g *Guard) Run() {
 		if d == nil {
 			d = newDecider(g.Policy, g.Dir, &g.Self, g.Limits, g.Now())
 		}
-		if g.Suspended() {
+		if (g.Self.Source != record.SourceHook || d.troubled) && g.Suspended() {
 			d.pausedAt = g.Now()
 		}
 		due, err := d.decide(g.Now)

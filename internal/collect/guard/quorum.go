@@ -36,7 +36,24 @@ func sameLaunch(self, other *record.Facts) bool {
 // checkQuorum fails, with the reason, unless every rank is accounted for and its data is whole and fresh.
 func checkQuorum(
 	self *record.Facts, ranks []*follow.Rank, now record.Time, allowedLag time.Duration,
-) (r quorum, err error) {
+) (quorum, error) {
+	gather := launchQuorum
+	if self.Source == record.SourceHook {
+		gather = hooksQuorum
+	}
+	r, err := gather(self, ranks)
+	if err != nil {
+		return r, err
+	}
+	for _, rank := range r.everyone {
+		if doubt := doubtAbout(rank, now, allowedLag); doubt != "" {
+			return r, fmt.Errorf("rank %d on %s %s", rank.TaskRank, rank.Node, doubt)
+		}
+	}
+	return r, nil
+}
+
+func launchQuorum(self *record.Facts, ranks []*follow.Rank) (r quorum, err error) {
 	running, ended := map[int]bool{}, map[int]bool{}
 	for _, rank := range ranks {
 		ours := sameLaunch(self, &rank.Facts)
@@ -74,11 +91,6 @@ func checkQuorum(
 	}
 	if !slices.ContainsFunc(r.launch, func(rank *follow.Rank) bool { return rank.RecordingID == self.RecordingID }) {
 		return r, errors.New("this rank has no running recording in the store")
-	}
-	for _, rank := range r.everyone {
-		if doubt := doubtAbout(rank, now, allowedLag); doubt != "" {
-			return r, fmt.Errorf("rank %d on %s %s", rank.TaskRank, rank.Node, doubt)
-		}
 	}
 	return r, nil
 }

@@ -148,6 +148,10 @@ func (c *Client) Summary() string {
 }
 
 func (c *Client) say(r remark) {
+	if c.plan.Hook != nil && r.Topic == guardTopic {
+		c.plan.Hook.Guard.Tell(r.Text)
+		return
+	}
 	if c.plan.Hook != nil && r.Topic == summaryTopic {
 		c.summary.Store(r.Text)
 		return

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -29,8 +30,10 @@ func (s *session) startGuard() <-chan record.Event {
 		return nil
 	}
 	switch {
-	case s.plan.Hook != nil || s.facts.End != nil:
+	case s.facts.End != nil, s.plan.Hook != nil && s.plan.Hook.Guard == nil:
 		return nil
+	case s.plan.Hook != nil:
+		return s.startHookGuard(s.plan.Hook.Guard)
 	case !policy.Enabled() && policy.Notify != "" && !s.settings.Quiet:
 		return off("--notify does nothing without --on-idle, --on-hang or --on-no-progress, such as --on-hang 10m:warn")
 	case !policy.Enabled():
@@ -68,6 +71,7 @@ type guardLog struct {
 	link   *link
 	events chan record.Event
 	told   atomic.Int64
+	topic  string // of every line; by default each is its own
 }
 
 func (v *guardLog) warn(message string) {
@@ -79,7 +83,7 @@ func (v *guardLog) tell(line string, event record.Event, always bool) {
 	if v.told.Add(1) > maxGuardRemarks && !always {
 		return
 	}
-	v.link.say(line, line)
+	v.link.say(cmp.Or(v.topic, line), line)
 	select {
 	case v.events <- event:
 	case <-time.After(eventPatience):

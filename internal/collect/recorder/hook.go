@@ -26,6 +26,8 @@ type HookPlan struct {
 	Gres     envdetect.Gres
 	// Summarize is set on the one node that sums up the job.
 	Summarize bool
+	// Guard is set on the one node that guards the job, if the site has a guard.
+	Guard *HookGuard
 }
 
 // becomeServiceAccount comes before any touch of the driver or the store.

@@ -51,7 +51,9 @@ func (o *orderExecutor) obey(order guard.Order) (withheld bool) {
 
 // execute carries out an order, and corrects the guard's announcement if no signal went out.
 func (c *Client) execute(order guard.Order) {
-	if c.orders.obey(order) {
+	if c.plan.Hook != nil {
+		c.plan.Hook.Guard.Obey(order)
+	} else if c.orders.obey(order) {
 		line := warning("no process of the job handles " + unix.SignalName(order.Signal) + ", so it was not sent")
 		c.say(remark{line, line})
 	}

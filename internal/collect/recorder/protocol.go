@@ -43,7 +43,7 @@ type Plan struct {
 	HasMarks    bool
 	StderrSize  int64         // before the job began
 	Hook        *HookPlan     // nil in a wrapper
-	Job         Job           `json:"-"` // nil in a hook, which has no guard
+	Job         Job           `json:"-"` // nil in a hook
 	Guard       policy.Policy `json:"-"`
 
 	// Set when an earlier recorder died.

@@ -55,6 +55,8 @@ func Daemon(warn func(string)) error {
 	if err != nil {
 		return err
 	}
+	guard := &jobGuard{job: j, slurm: slurm, warn: warn}
+	plan.Guard = guard.plan(settings.Hook.Guard)
 	overrides := []string{
 		"GPUWRAP_DIR=" + settings.SiteDir, "GPUWRAP_INTERVAL=" + settings.Hook.Interval.String(), "GPUWRAP_ENV=slurm",
 		"GPUWRAP_QUIET=0",
@@ -80,15 +82,20 @@ func Daemon(warn func(string)) error {
 			end, final = j.explain(end, slurm)
 		}
 	}
-	client.Finish(end)
+	client.Finish(guard.explain(end))
 	if summary := client.Summary(); summary != "" && final["StdOut"] != "" {
 		return j.appendAsOwner(final["StdOut"], text.PrintableLines(summary))
 	}
 	return nil
 }
 
+// nodes is empty if Slurm does not say.
+func (j job) nodes() []string {
+	return envdetect.ExpandHostlist(cmp.Or(j.env["SLURM_JOB_NODELIST"], j.env["SLURM_NODELIST"]))
+}
+
 func (j job) isFirstNode() bool {
-	nodes := envdetect.ExpandHostlist(cmp.Or(j.env["SLURM_JOB_NODELIST"], j.env["SLURM_NODELIST"]))
+	nodes := j.nodes()
 	return len(nodes) == 0 || nodes[0] == j.node
 }
 
