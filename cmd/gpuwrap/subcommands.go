@@ -35,6 +35,10 @@ func doctorCommand() *cli.Command {
 			"The status is 1 if nothing could be recorded, or stored.",
 		Flags: []cli.Flag{
 			dirFlag(), envFlag(), &cli.StringFlag{Name: "format", Value: "text", Usage: "text or json"},
+			&cli.BoolFlag{
+				Name: "hooks", Usage: "for admins: check the Slurm hooks on this node, and not a job",
+				DisableDefaultText: true,
+			},
 		},
 		Action: func(c *cli.Context) error {
 			write, known := map[string]func(*doctor.Report) string{
@@ -50,7 +54,11 @@ func doctorCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			report := doctor.Examine(loaded, warnings)
+			examine := doctor.Examine
+			if c.Bool("hooks") {
+				examine = doctor.ExamineHooks
+			}
+			report := examine(loaded, warnings)
 			if _, err := fmt.Print(write(report)); err != nil || report.OK {
 				return err
 			}

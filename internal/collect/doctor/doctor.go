@@ -30,6 +30,8 @@ type Report struct {
 	IntervalS     float64       `json:"interval_s"`
 	Store         Store         `json:"store"`
 	Problems      []Problem     `json:"problems"`
+	Hooks         *Hooks        `json:"hooks"` // nil unless they were checked
+	hooksOnly     bool
 }
 
 // Problem is something to fix. An error stops the recording; a warning limits it.
@@ -74,6 +76,10 @@ func Examine(settings config.Settings, settingWarnings []string) *Report {
 	}
 	r.examineGPUs(surroundings.Env)
 	r.examineStore(settings.Dir)
+	// A user's login node has no hooks to check.
+	if settings.SiteDir != "" && (os.Geteuid() == 0 || r.Environment.Orchestrator == record.Slurm) {
+		r.noteHooks(settings)
+	}
 	return r
 }
 

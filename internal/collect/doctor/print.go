@@ -21,6 +21,26 @@ func (r *Report) Text() string {
 	entry := func(label, value string) {
 		out.WriteString(text.Hang(fmt.Sprintf("%-13s", label), text.Printable(value), 80))
 	}
+	if !r.hooksOnly {
+		r.describeJob(entry)
+	}
+	if r.Hooks != nil {
+		for _, line := range r.Hooks.describe() {
+			entry(line[0], line[1])
+		}
+	}
+	out.WriteString("\n")
+	if len(r.Problems) == 0 {
+		out.WriteString("No problems found.\n")
+	}
+	for _, problem := range r.Problems {
+		entry(problem.Severity, problem.Message)
+		entry("", problem.Advice)
+	}
+	return out.String()
+}
+
+func (r *Report) describeJob(entry func(label, value string)) {
 	entry("Environment", r.environment())
 	entry("GPUs", fmt.Sprintf("%d (%s)", len(r.GPUs), r.Choice.Reason))
 	previous := ""
@@ -38,15 +58,6 @@ func (r *Report) Text() string {
 			fmt.Sprintf("%s ms in the driver, every %s", text.Number(*r.TickMS), text.Duration(r.IntervalS)))
 	}
 	entry("Store", r.Store.describe())
-	out.WriteString("\n")
-	if len(r.Problems) == 0 {
-		out.WriteString("No problems found.\n")
-	}
-	for _, problem := range r.Problems {
-		entry(problem.Severity, problem.Message)
-		entry("", problem.Advice)
-	}
-	return out.String()
 }
 
 func (r *Report) environment() string {
