@@ -79,8 +79,8 @@ func awaitRecording(
 	id, said := name, ""
 	for ctx.Err() == nil {
 		job, err := askQueue(ctx, name)
-		id = cmp.Or(job.id, id)
-		if !job.isPending() {
+		if !job.isPending() { // a pending element has its array's id, and none of its own yet
+			id = cmp.Or(job.id, id)
 			catalog.Reset()
 			run := catalog.FindJob(id)
 			if run != nil && (earlier == nil || run.Span().To > earlier.Span().To) {
