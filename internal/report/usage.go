@@ -58,15 +58,11 @@ func BasisOf(limits diagnose.Thresholds) string {
 // Digest reads some runs' rows as show does.
 func (r *Reader) Digest(selected []*runs.Run, limits diagnose.Thresholds) (digest Digest, err error) {
 	digest.Summaries, err = r.Summaries(selected)
-	for len(selected) > 0 && err == nil {
-		count := 0
-		for cells, recordings := 0,
-			0; count < len(selected) && cells < batchCells && recordings < batchRecordings; count++ {
-			cells += cellsOf(selected[count])
-			recordings += len(selected[count].Members)
+	for batch := range batches(selected) {
+		if err != nil {
+			break
 		}
-		digest.Usage, err = r.appendUsage(digest.Usage, selected[:count], limits)
-		selected = selected[count:]
+		digest.Usage, err = r.appendUsage(digest.Usage, batch, limits)
 	}
 	return digest, err
 }
