@@ -27,6 +27,10 @@ func TestHTMLInChromium(t *testing.T) {
 		"run": htmlRun, "comparison": htmlComparison, "fleet": htmlFleet, "hostile text": htmlHostileText,
 		"little to show": htmlLittleToShow, "a day of 1024 GPUs": htmlLarge, "clock": htmlClock,
 		"dips and findings": htmlDips, "hiding": htmlHiding, "years": htmlYears,
+		"touch and keys": func(_ *testing.T, browser context.Context, lab *harness.Lab) {
+			htmlWriteForInput(lab)
+			htmlTouchAndKeys(htmlOpen(browser, lab).htmlPage)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			test(t, browser, harness.New(t, "cards 2 h100\nphase all 100 util=90 mem=1000 power=500\n"))

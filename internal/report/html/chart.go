@@ -33,12 +33,15 @@ type chartStyle struct {
 	Unit  string `json:"unit"`
 	// Mapped metrics are kept for each GPU.
 	Mapped bool `json:"mapped"`
+	Host   bool `json:"host"`
 	metric record.Metric
 	scale  float64
 }
 
 func chartStyleOf(metric record.Metric, title, unit string, scale float64, mapped bool) chartStyle {
-	return chartStyle{record.Metrics[metric].Name, title, unit, mapped, metric, scale}
+	return chartStyle{
+		Key: record.Metrics[metric].Name, Title: title, Unit: unit, Mapped: mapped, metric: metric, scale: scale,
+	}
 }
 
 var chartStyles = []chartStyle{
@@ -155,6 +158,11 @@ func Chart(reader *report.Reader, run *runs.Run, limits diagnose.Thresholds, amo
 			}
 		}
 	}
+	host, err := reader.HostEnvelope(all)
+	if err != nil {
+		return nil, err
+	}
+	c.addHost(host)
 	buckets, coarsening := heatResolution(all.Len, len(result.GPUs), len(mapped), heatBytes/among)
 	each, err := reader.GPUEnvelopes(buckets)
 	if err != nil {
@@ -225,7 +233,7 @@ func (n numbers) MarshalJSON() ([]byte, error) {
 
 // dataOf lists only the metrics that some run has.
 func dataOf(charts ...*chart) data {
-	return data{Runs: charts, Metrics: slices.DeleteFunc(slices.Clone(chartStyles), func(l chartStyle) bool {
+	return data{Runs: charts, Metrics: slices.DeleteFunc(allStyles(), func(l chartStyle) bool {
 		return !slices.ContainsFunc(charts, func(c *chart) bool { return c.Lines[l.Key].Mean != nil })
 	})}
 }

@@ -70,12 +70,20 @@ func hardware(r *report.Run) string {
 }
 
 func verdict(r *report.Run) cell {
-	c := cell{Text: sentence(render.Headline(r)), Tone: muted}
+	// The failure quotes the job's own words, which must stay as they are.
+	failure := render.Failure(r)
+	waste := strings.TrimSpace(strings.TrimPrefix(render.Headline(r), failure))
 	for _, kind := range diagnose.Kinds {
-		c.Text = strings.ReplaceAll(c.Text, string(kind), words(kind))
+		waste = strings.ReplaceAll(waste, string(kind), words(kind))
 	}
+	if waste != "" {
+		waste = sentence(waste)
+	}
+	c := cell{Text: strings.TrimSpace(failure + " " + waste), Tone: muted}
 	switch {
-	case len(r.GPUs) == 0:
+	case r.Failure != nil:
+		c.Tone = bad
+	case len(r.GPUs) == 0 && failure == "":
 		c.Text = "No GPUs were recorded"
 	case slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return toneOf(f, r) == bad }):
 		c.Tone = bad

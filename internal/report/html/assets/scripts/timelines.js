@@ -7,7 +7,8 @@ class Timelines {
   boxes = data.metrics.map((metric, i) => {
     const box = element('div', '');
     const caption = element('figcaption', '', metric.title + ' ', element('small', '', metric.unit));
-    byId(i ? 'other-charts' : 'first-chart').append(element('figure', '', caption, box));
+    const section = i === 0 ? 'first-chart' : metric.host ? 'host-charts' : 'other-charts';
+    byId(section).append(element('figure', '', caption, box));
     return box;
   });
 
