@@ -164,6 +164,7 @@ func fleetUsage(t query.FleetTotal, config site.Config) FleetUsage {
 	}
 	if t.EnergyJ != nil {
 		u.EnergyKWh = new(*t.EnergyJ / 3.6e6)
+		u.PartialEnergyPct = partialPct(t.HeldS-t.NoEnergyS, t.HeldS)
 	}
 	if u.EnergyKWh != nil && config.CO2GramsPerKWh != nil {
 		u.CO2Kg = new(*u.EnergyKWh * *config.CO2GramsPerKWh / 1000)

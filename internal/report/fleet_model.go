@@ -32,6 +32,8 @@ type FleetUsage struct {
 	LostByKind         map[diagnose.Kind]float64 `json:"lost_by_kind" table:"-"`
 	EnergyJ            *float64                  `json:"energy_j"`
 	EnergyKWh          *float64                  `json:"energy_kwh"`
+	// PartialEnergyPct is the share of the time that the energy covers. It is nil if that is nearly all.
+	PartialEnergyPct *float64 `json:"-" table:"-"`
 	// Cost and LostCost leave out the time of cards with no rate, and are nil if no card has one.
 	Cost               *float64 `json:"cost"`
 	LostCost           *float64 `json:"lost_cost"`

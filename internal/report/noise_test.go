@@ -39,3 +39,22 @@ func TestNoiseAloneSeldomExceedsTheNoise(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeFactorExceedsTheNoiseOfFewRepeats(t *testing.T) {
+	for _, c := range []struct {
+		baseline, other []float64
+		exceeds         bool
+	}{
+		{[]float64{1000, 1200}, []float64{10, 12}, true},
+		{[]float64{10, 12}, []float64{1000, 1200}, true},
+		{[]float64{3300, 3900}, []float64{36}, true},
+		{[]float64{20, 2000}, []float64{10, 12}, false},
+		{[]float64{1000, 1200}, []float64{900, 1100}, false},
+	} {
+		f := summarize("", c.other)
+		f.setAgainst(summarize("", c.baseline))
+		if *f.ExceedsNoise != c.exceeds || (math.Abs(*f.Change) > *f.Noise) != c.exceeds {
+			t.Errorf("%v against %v: a change of %g, and noise of %g", c.other, c.baseline, *f.Change, *f.Noise)
+		}
+	}
+}

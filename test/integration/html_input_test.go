@@ -106,7 +106,7 @@ func (page htmlPage) awaitWindow(fromMinutes, toMinutes float64) {
 func htmlTouch(page htmlPage) {
 	page.resize(390, 800, true)
 	page.await("the charts to fit a phone",
-		`document.documentElement.scrollWidth <= 390 && $$('.uplot').every(plot => plot.offsetWidth < 390)`)
+		`innerWidth === 390 && $$('.uplot').every(plot => plot.offsetWidth === plot.parentNode.clientWidth)`)
 	first := htmlFirst + " .u-over"
 
 	page.tap(first, 0.25, 0.5)

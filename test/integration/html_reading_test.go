@@ -98,9 +98,15 @@ func htmlDips(t *testing.T, browser context.Context, lab *harness.Lab) {
 	}
 
 	run.RunID = "unused"
-	run.Load = func(gpu int, _ float64) synth.Load { return map[bool]synth.Load{false: synth.Busy}[gpu%3 == 1] }
+	run.Load = func(gpu int, t float64) synth.Load {
+		if gpu == 2 && math.Abs(t-1200) < 1 {
+			return synth.Load{Util: 30}
+		}
+		return map[bool]synth.Load{false: synth.Busy}[gpu%3 == 1]
+	}
 	harness.Must(t, run.Write(lab.Store))
 	tab = htmlOpen(browser, lab, "unused")
+	harness.Contains(t, tab.hover(htmlFirst, 1195.0/6000, 0.5), "dipped: n1 GPU 2|lowest: n1 GPU 1, ")
 	unmarked := tab.pixel(1.0 / 8)
 	tab.click("#findings button")
 	harness.Contains(t, tab.hover(htmlFirst, 0.5, 0.5), "n1 GPU 1: 0%|n2 GPU 0: 0%|n2 GPU 3: 0%")

@@ -126,7 +126,7 @@ func htmlFleet(t *testing.T, browser context.Context, lab *harness.Lab) {
 	tab.click("#groups th")
 	tab.want("#groups td:first-child", "ada|lin")
 	tab.click("#worst td a")
-	harness.Contains(t, tab.text("details[open]"), "gpureport show lin/wasteful")
+	harness.Contains(t, tab.text("details[open]"), "gpureport show lin/wasteful", "Unused GPU", "--gres=gpu:1")
 	harness.Contains(t, lab.Run(strings.Fields(tab.text("details[open] code:first-of-type"))...).Stdout, "wasteful")
 	tab.wantFitsAPhone()
 }
@@ -174,6 +174,11 @@ func htmlLittleToShow(t *testing.T, browser context.Context, lab *harness.Lab) {
 	harness.Must(t, synth.Steady("instant", 1, 0).Write(lab.Store))
 	lab.With("CUDA_VISIBLE_DEVICES=").Run("gpuwrap", "--run", "no-gpus", "--", "true")
 	htmlOpen(browser, lab, "no-gpus").want("#verdict h2", "No GPUs were recorded")
+	lab.With("CUDA_VISIBLE_DEVICES=").Try("gpuwrap", "--run", "failed", "--interval", "50ms", "--", "sh", "-c",
+		"sleep 2; exit 3")
+	failed := htmlOpen(browser, lab, "failed")
+	harness.Contains(t, failed.text("#verdict.bad"), "status 3", "Failed at 20")
+	harness.Contains(t, failed.text("figcaption"), "CPU per rank", "Host memory")
 	harness.Contains(t, htmlOpen(browser, lab, "instant").hover(htmlFirst, 0.5, 0.5), "96%")
 	harness.Contains(t, htmlOpen(browser, lab, "no-gpus", "instant").text("#runs"), "No GPUs were recorded", "instant")
 	htmlOpen(browser, lab, "--fleet", "--user", "nobody").want("#verdict h2", "No run held a GPU in this period")

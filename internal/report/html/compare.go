@@ -171,15 +171,17 @@ func (c *compared) figureGrid() grid {
 }
 
 func change(f report.GroupFigure) string {
-	by, unit := f.ChangePct, "%"
+	by, unit, noise := f.ChangePct, "%", ""
+	if f.ExceedsNoise != nil {
+		noise = map[bool]string{true: " *", false: " ~"}[*f.ExceedsNoise]
+	}
 	if strings.HasSuffix(f.Metric, "_pct") {
 		by, unit = f.Change, " pt"
-	}
-	if f.ExceedsNoise != nil {
-		unit += map[bool]string{true: " *", false: " ~"}[*f.ExceedsNoise]
+	} else if valueOf(by) >= factorFromPct {
+		return "×" + text.Number(1+*by/100) + noise
 	}
 	// cmp.Or turns -0 into 0.
 	return phrase("", by, func(value float64) string {
 		return fmt.Sprintf("%+.0f", cmp.Or(math.Round(value), 0))
-	}, unit)
+	}, unit+noise)
 }

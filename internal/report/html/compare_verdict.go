@@ -10,7 +10,11 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/report"
 )
 
-const maxNamedGroups = 4
+const (
+	maxNamedGroups = 4
+	// From this change on, a factor reads better.
+	factorFromPct = 900
+)
 
 // addVerdict gives the changes in time and energy or, among many, the extremes of time.
 func (c *compared) addVerdict(p *Page) {
@@ -62,6 +66,8 @@ func amount(f report.GroupFigure, what string) string {
 		return "an unknown share of the " + what
 	case math.Abs(pct) < 0.5:
 		return "the same " + what
+	case pct >= factorFromPct:
+		return text.Number(1+pct/100) + " times the " + what + doubt
 	case pct < 0:
 		return text.Percent(-pct) + " less " + what + doubt
 	default:

@@ -54,7 +54,10 @@ func ForFleet(f *report.Fleet) *Page {
 			phrase("", percentOf(total.MeasuredGPUSeconds, total.GPUSeconds), text.Percent, " with readings"),
 		},
 		{"Utilization", orUnknown(total.GPUUtilPct, text.Percent), ""},
-		{"GPU energy", orUnknown(total.EnergyJ, text.Energy), phrase("", total.CO2Kg, text.Number, " kg CO₂")},
+		{
+			"GPU energy", orUnknown(total.EnergyJ, text.Energy),
+			list(phrase("", total.CO2Kg, text.Number, " kg CO₂"), coverage(total.PartialEnergyPct)),
+		},
 		{
 			"Cost", orUnknown(total.Cost, money),
 			cmp.Or(phrase("", total.LostCost, money, " lost"), "give --rate MODEL=PRICE"),
@@ -92,7 +95,7 @@ func usageCells(u report.FleetUsage, money func(float64) string) []cell {
 	return []cell{
 		figure(&u.GPUSeconds, text.Hours), gauge(u.GPUUtilPct), figure(&u.LostGPUSeconds, text.Hours), lost,
 		say(mainCause(u)),
-		energy(u.EnergyJ, nil), figure(u.Cost, money), figure(u.CO2Kg, text.Number),
+		energy(u.EnergyJ, u.PartialEnergyPct), figure(u.Cost, money), figure(u.CO2Kg, text.Number),
 	}
 }
 

@@ -125,6 +125,11 @@ func (c *Charted) marks() (marks []mark) {
 	for _, attempt := range c.clock[1:] {
 		add(attempt.Span.From, active, fmt.Sprintf("attempt %d begins", attempt.Number))
 	}
+	for _, attempt := range c.report.Attempts {
+		if attempt.Failure != nil && attempt.Failure.At != nil {
+			add(*attempt.Failure.At, bad, label(attempt.Failure.Summary))
+		}
+	}
 	for _, f := range c.report.Findings {
 		if f.Since != nil && c.clock.elapsed(*f.Since) > c.chart.StepS {
 			add(*f.Since, warning, words(f.Kind)+" from here")

@@ -24,6 +24,9 @@ func ForRun(c *Charted) *Page {
 		State:   outcome(r.State, r.ExitCode),
 		Verdict: verdict(r), Findings: c.findings(""), Facts: facts(r), Notes: r.Notes, Data: dataOf(c.chart),
 	}
+	if r.Failure != nil && r.Failure.At != nil {
+		p.Remarks = append(p.Remarks, "Failed at "+moment(*r.Failure.At)+".")
+	}
 	if ending := render.Ending(r); ending != "" {
 		p.Remarks = append(p.Remarks, "Ended: "+ending+".")
 	}

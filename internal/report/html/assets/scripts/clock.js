@@ -39,7 +39,7 @@ class Clock {
   // read gives the parts of a moment. Its time of day has as many fields as a precision, in seconds, calls for.
   read(time, precision) {
     const { shift, zone } = this.spanAt(time), date = new Date(Math.round((time + shift) * 1000));
-    const written = date.toISOString(), length = precision < 1 ? 12 : precision < 60 ? 8 : 5;
+    const written = date.toISOString(), length = precision < 0.1 ? 11 : precision < 1 ? 10 : precision < 60 ? 8 : 5;
     return {
       date: written.slice(0, 10), day: `${MONTHS[date.getUTCMonth()]} ${date.getUTCDate()}`,
       time: written.slice(11, 11 + length), zone,

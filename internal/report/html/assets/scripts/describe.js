@@ -1,13 +1,12 @@
 // What the tooltip says of a moment on the lines.
 const MOST_TIP_RUNS = 8, MOST_TIP_GPUS = 4, MOST_TIP_MARKS = 4, MARK_REACH_PIXELS = 6;
 
-// usualOf is the median of a line's means.
-function usualOf(line) {
-  if (line.usual === undefined) {
-    const means = line.mean.filter(value => value !== null).sort((a, b) => a - b);
-    line.usual = means[means.length >> 1];
-  }
-  return line.usual;
+// usualOf is the median of a line, or of a GPU's row. It is worked out once.
+const usuals = new Map();
+function usualOf(owner, key, values) {
+  if (!usuals.has(owner)) usuals.set(owner, {});
+  const median = known => known.sort((a, b) => a - b)[known.length >> 1];
+  return usuals.get(owner)[key] ??= median(values().filter(value => value !== null));
 }
 
 // extremeOf finds the lowest or highest value in some buckets, and the GPUs that had it, if it stands out.
@@ -18,18 +17,35 @@ function extremeOf(buckets, values, sources, choose) {
   return { value, gpus, count: Math.max(gpus.length, ...lists.map(list => list[0] ?? 0)) };
 }
 
+function nameGPUs(run, { gpus, count }) {
+  if (count === run.gpus.length && count > 2) return `all ${count} GPUs`;
+  return someOf(gpus.slice(0, MOST_TIP_GPUS).map(position => run.gpus[position].label), count);
+}
+
+// dipped names the few GPUs that are far below their own usual level, where a GPU that is always idle would hide
+// them among the lowest. It is silent if the heat map's cells are too wide to tell the moment.
+function dipped(view, run, { key }, from, to, low) {
+  const heat = run.heat[key];
+  if (!heat || !low.count || heat.step_s > Math.max(to - from, 1.01 * run.step_s)) return [];
+  const rows = view.allRows.filter(row => row.run === run);
+  const means = row => Array.from({ length: heat.len }, (_, i) => reading(row, key, MEAN, (i + 0.5) * heat.step_s));
+  const fall = row => usualOf(row, key, () => means(row)) - (reading(row, key, LOW, from, to) ?? NaN);
+  const gpus = rows.filter(row => fall(row) > scaleOf(run, key) / 4).map(row => row.position);
+  const named = gpus.length >= low.count && gpus.every(position => low.gpus.includes(position));
+  if (!gpus.length || gpus.length > rows.length / 2 || named) return [];
+  return ['dipped: ' + nameGPUs(run, { gpus, count: gpus.length })];
+}
+
 // outliers names the GPUs behind a dip or a spike. A dip drags the mean away from the healthy GPUs too, as a spike
 // does, so an extreme is passed over if it is the usual level and the other extreme explains the gap.
 function outliers(run, metric, mean, low, high) {
-  const gap = extreme => Math.abs(extreme.value - mean), usual = usualOf(run.lines[metric.key]);
+  const gap = extreme => Math.abs(extreme.value - mean);
+  const usual = usualOf(run, metric.key, () => run.lines[metric.key].mean);
   const healthy = (extreme, other) =>
     Math.abs(extreme.value - usual) < scaleOf(run, metric.key) / 10 && gap(other) >= 0.8 * gap(extreme);
-  const names = ({ gpus, count }) => count === run.gpus.length && count > 2
-    ? `all ${count} GPUs`
-    : someOf(gpus.slice(0, MOST_TIP_GPUS).map(position => run.gpus[position].label), count);
   const lines = [];
-  if (low.count && !healthy(low, high)) lines.push('lowest: ' + names(low));
-  if (high.count && !healthy(high, low) && gap(low) < 1.5 * gap(high)) lines.push('highest: ' + names(high));
+  if (low.count && !healthy(low, high)) lines.push('lowest: ' + nameGPUs(run, low));
+  if (high.count && !healthy(high, low) && gap(low) < 1.5 * gap(high)) lines.push('highest: ' + nameGPUs(run, high));
   return lines;
 }
 
@@ -49,7 +65,8 @@ function describeRun(view, run, metric, time, reach) {
   const low = extremeOf(buckets, line.low, line.lowest, Math.min);
   const high = extremeOf(buckets, line.high, line.highest, Math.max);
   const summary = [...name, spread(low.value, mean, high.value, metric.unit), ...context];
-  return [summary, ...outliers(run, metric, mean, low, high)];
+  const fallen = dipped(view, run, metric, time - reach, time + reach, low);
+  return [summary, ...fallen, ...outliers(run, metric, mean, low, high)];
 }
 
 function describePicked(view, metric, time) {

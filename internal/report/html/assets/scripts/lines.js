@@ -38,7 +38,7 @@ function lineChart(view, metric, box, first) {
     describe: (time, _, plot) => describeMoment(view, metric, time, plot),
     height: top + TIME_AXIS_HEIGHT + (first ? 144 : 100),
     top,
-    compact: !first && metric !== data.metrics.find(other => other.host),
+    compact: !first && box.parentNode !== byId('host-charts').firstChild,
     series: [{}, ...names.flatMap(seriesOf)],
     bands: names.map((name, i) => ({ series: [3 * i + 1, 3 * i + 2], fill: () => colour(name) + alpha })),
     yRange,

@@ -98,8 +98,8 @@ class Timelines {
     view.pick(gpus ? gpus.split(' ').map(position => rows[position]) : []);
     byId('timelines').scrollIntoView();
     first.plot.over.focus({ preventScroll: true });
-    if (!at) return;
-    const time = Number(at);
+    const time = Number(at ?? 0);
+    if (!time) return;
     if (time < view.from || time > view.to) view.zoomAround(time, 0.5, view.span);
     first.point({ across: (time - view.from) / view.span, depth: 0.5 }, touched);
   }

@@ -22,7 +22,8 @@ class View {
 
   get zoomed() { return this.span < this.duration * (1 - 1e-9); }
 
-  gutter() { return innerWidth < 600 ? 76 : data.runs.length > 1 ? 132 : 112; }
+  // A phone's innerWidth follows whatever overflows, as charts do until they are resized.
+  gutter() { return byId('timelines').clientWidth < 600 ? 76 : data.runs.length > 1 ? 132 : 112; }
 
   timeAt(across) { return this.from + across * this.span; }
 
@@ -78,10 +79,10 @@ class View {
 
   pick(rows) {
     this.picked = rows;
-    const mark = swatch(''), names = rows.slice(0, 2).map(row => row.label), button = byId('unpick');
+    const mark = swatch(''), button = byId('unpick');
     mark.style.background = `var(--${pickedColour()})`;
     button.hidden = !rows.length;
-    button.replaceChildren(mark, rows.length > 2 ? `${rows.length} GPUs` : names.join(', '), ' ×');
+    button.replaceChildren(mark, rows.length === 1 ? rows[0].label : `${rows.length} GPUs`, ' ×');
     button.title = someOf(rows.slice(0, 16).map(row => row.label), rows.length);
     // Setting the data again has uPlot work out the range of y again.
     for (const { plot } of this.charts) plot.setData(plot.data);
