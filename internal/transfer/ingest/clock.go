@@ -130,6 +130,9 @@ func (l *log) settleOrder(p *stamp) {
 	if !dayFits && !monthFits {
 		return
 	}
+	if dayFits && monthFits && p.weekday > 0 && asDayFirst.Weekday() != asMonthFirst.Weekday() {
+		dayFits, monthFits = int(asDayFirst.Weekday())+1 == p.weekday, int(asMonthFirst.Weekday())+1 == p.weekday
+	}
 	for _, date := range unorderedDate.FindAllSubmatch(l.sample, -1) {
 		first, _ := strconv.Atoi(string(date[1]))
 		second, _ := strconv.Atoi(string(date[2]))

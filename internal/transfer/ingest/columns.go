@@ -27,12 +27,13 @@ const (
 
 // column is what a name means.
 type column struct {
-	role  role
-	slot  slot
-	label label
-	scale float64
-	rank  int // of several columns for one thing, the lowest is best
-	gpu   int // 1 more than the GPU that a name such as gpu3_util gives
+	role   role
+	slot   slot
+	label  label
+	scale  float64
+	rank   int    // of several columns for one thing, the lowest is best
+	gpu    int    // 1 more than the GPU that a name such as gpu3_util gives
+	origin string // the labels of a run or node that the name gives
 }
 
 // vocabulary maps names, with all but their letters and digits removed, to meanings.
@@ -92,8 +93,8 @@ var commonNames = sync.OnceValue(func() vocabulary {
 // addPlainNames has what people call their columns. A unit at the end and the word GPU are tried without.
 func addPlainNames(v vocabulary) {
 	v.add(column{role: timeRole},
-		`datetime time ts time_utc timestamp_utc utc unix_time timestamp_unix unix_timestamp iso_time wall_time sample_time epoch_time
-		elapsed elapsed_time time_elapsed relative_time t seconds secs`)
+		`datetime time ts time_utc timestamp_utc utc unix_time timestamp_unix unix_timestamp iso_time wall_time
+		sample_time epoch_time query_time elapsed elapsed_time time_elapsed relative_time t seconds secs`)
 	v.add(column{role: dateRole}, "date day")
 	v.label(indexLabel, "gpu_index gpu_id gpu_idx gpu_num gpu_number gpu device_id device_index device card idx id")
 	v.label(nameLabel, "model model_name device_name product product_name")

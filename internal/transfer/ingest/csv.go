@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,10 +19,40 @@ type dialect struct {
 	format, vendor string
 	wrote          func(has func(name string) bool) bool
 	names          vocabulary
-	adapt          func(*layout)
+	// column stands in for names, in a tool that has a column for each GPU and metric. Such a name shows the tool.
+	column func(name string) column
+	adapt  func(*layout)
 }
 
-var dialects = []dialect{ownDialect, gpuMetricsDialect, smiDialect, amdSMIDialect, rocmSMIDialect}
+var dialects = []dialect{
+	ownDialect, gpuMetricsDialect, wandbDialect, nvitopDialect, mlflowDialect, mlflowHistoryDialect, codeCarbonDialect,
+	smiDialect, amdSMIDialect, rocmSMIDialect,
+}
+
+func (d *dialect) matches(names []string, has func(string) bool) bool {
+	if d.column == nil {
+		return d.wrote(has)
+	}
+	return slices.ContainsFunc(names, func(name string) bool { return d.column(name).gpu > 0 })
+}
+
+// gpuColumn is a meaning for the GPU with some number.
+func gpuColumn(meaning column, number string) column {
+	index, ok := parseIndex(number)
+	if !ok || index >= maxGPUs || meaning.role != measureRole {
+		return column{}
+	}
+	meaning.gpu = index + 1
+	return meaning
+}
+
+// timeColumn is for a tool whose other names that we know are not of GPUs.
+func timeColumn(name string, own vocabulary) column {
+	if meaning := lookUp(name, own); meaning.role == timeRole {
+		return meaning
+	}
+	return column{}
+}
 
 func isCSVHeader(l *log, line []byte) bool { return l.csvHeader(line) != nil }
 
@@ -63,8 +92,10 @@ func numbersIn(cells [][]byte) (count int) {
 // csvHeader tries each separator, and keeps the one that gives the most known names.
 func (l *log) csvHeader(line []byte) (best *layout) {
 	line = bytes.TrimLeft(line, "# ")
-	if len(line) == 0 || line[0] == '{' || bytes.Contains(line, []byte(`":`)) {
+	if len(line) == 0 || line[0] == '{' || bytes.Contains(line, []byte(`":`)) || bytes.Contains(line, []byte("  : ")) {
 		return nil
+	} else if isCommand(line) {
+		return l.commandHeader(line)
 	}
 	for _, separator := range separators {
 		if separator != ',' && bytes.IndexByte(line, separator) < 0 ||
@@ -103,7 +134,7 @@ func (l *log) mayBeHeader(line []byte) bool {
 	return len(l.Columns.renamed) > 0 || slices.ContainsFunc(
 		[]string{
 			"util", "gpu", "mem", "pow", "pwr", "watt", "temp", "usage", "load", "vram", "clock", "clk", "energy",
-			"dcgm", "gfx", "pci", "ecc", "active",
+			"dcgm", "gfx", "pci", "ecc", "active", "value",
 		},
 		func(part string) bool { return bytes.Contains(lower, []byte(part)) })
 }
@@ -116,7 +147,7 @@ func (l *log) layoutOf(names []string, separator byte) *layout {
 		})
 	}
 	d := dialect{format: handMadeFormat}
-	if at := slices.IndexFunc(dialects, func(d dialect) bool { return d.wrote(has) }); at >= 0 {
+	if at := slices.IndexFunc(dialects, func(d dialect) bool { return d.matches(names, has) }); at >= 0 {
 		d = dialects[at]
 	} else if len(l.Columns.inOrder) == len(names) && separator != blanks {
 		names = l.Columns.inOrder
@@ -127,12 +158,16 @@ func (l *log) layoutOf(names []string, separator byte) *layout {
 	meanings := make([]column, len(names))
 	for i, name := range names {
 		meanings[i] = l.Columns.meaningOf(name, i, d.names)
+		if d.column != nil && meanings[i].rank >= 0 {
+			meanings[i] = d.column(name)
+		}
 	}
 	y := newLayout(names, meanings, separator)
 	if y == nil {
 		return nil
 	}
-	y.format, y.vendor, y.handMade = d.format, d.vendor, d.wrote == nil
+	y.format, y.vendor, y.handMade = d.format, d.vendor, d.format == handMadeFormat
+	y.sparse = d.column != nil
 	if d.adapt != nil {
 		d.adapt(y)
 	}
@@ -203,61 +238,4 @@ func likelyCells(line []byte) (cells [][]byte, separator byte) {
 		return [][]byte{trim(line)}, ','
 	}
 	return cells, separator
-}
-
-// explainHeaderless says what to pass for rows of numbers under no header that is known. It is nil for anything else.
-func (l *log) explainHeaderless() error {
-	for line := range linesOf(l.sample) {
-		cells, separator := likelyCells(line)
-		if count := numbersIn(cells); count == 0 || count*3 < len(cells) ||
-			separator == blanks && count*2 < len(cells) {
-			continue
-		} else if isStamp(line) && len(cells) > 2 && separator == blanks {
-			continue
-		}
-		if given := len(l.Columns.inOrder); given > 0 {
-			return fmt.Errorf("--columns names %s, but no row fits them. This one has %d: %s",
-				text.Plural(given, "column"), len(cells), excerpt(line))
-		}
-		names := guessNames(cells)
-		more := ""
-		if !slices.Contains(names, "timestamp") {
-			more = "\nThe rows seem to have no time, so give --interval too (such as --interval 1s), " +
-				"and --gpus N if several GPUs take turns."
-		}
-		return fmt.Errorf("it has no header with names that are known, so its %s cannot be told apart: %s\n"+
-			"Name them in order, as you did for --query-gpu, with - for one to leave out. Only a guess, so check it: "+
-			"--columns %s%s",
-			text.Plural(len(cells), "column"), excerpt(line), strings.Join(names, ","), more)
-	}
-	return nil
-}
-
-func guessNames(cells [][]byte) (names []string) {
-	byUnit := map[string][]string{
-		"%": {"utilization.gpu", "utilization.memory"}, "MiB": {"memory.used", "memory.total"},
-		"W":   {"power.draw", "power.limit"},
-		"MHz": {"clocks.sm", "clocks.mem"}, "text": {"name"}, "time": {"timestamp"}, "uuid": {"uuid"},
-	}
-	for _, cell := range cells[:min(len(cells), 40)] {
-		value, unit, isNumber := parseNumber(cell, unknownMark, false)
-		kind := string(unit)
-		switch {
-		case isStamp(cell), isNumber && value > 1e9 && value < 4e9:
-			kind = "time"
-		case hasPrefixFold(cell, "GPU-"):
-			kind = "uuid"
-		case !isNumber && len(cell) > 3 && isLetter(cell[0]):
-			kind = "text"
-		}
-		name := ""
-		if left := byUnit[kind]; len(left) > 0 {
-			name, byUnit[kind] = left[0], left[1:]
-		}
-		names = append(names, cmp.Or(name, "-"))
-	}
-	if at := slices.Index(names, "-"); at >= 0 && len(byUnit["%"])+len(byUnit["MiB"])+len(byUnit["W"]) == 6 {
-		names[at] = "utilization.gpu"
-	}
-	return names
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -29,6 +30,7 @@ var formats = []format{
 	{"JSON", "", isJSON, readJSON},
 	{"dcgm-exporter", "nvidia", isExporterLine, readExporter},
 	{"nvidia-smi table", "nvidia", isSMITable, readSMITable},
+	{"nvidia-smi -q", "nvidia", isSMIQuery, readSMIQuery},
 	{"dcgmi dmon", "nvidia", isDCGMIHeader, readDCGMI},
 	{"nvidia-smi dmon", "nvidia", isDmonHeader, readDmon},
 	{handMadeFormat, "", isCSVHeader, readCSV},
@@ -54,6 +56,7 @@ func (l *log) read(ctx context.Context, raw io.Reader) error {
 	} else if chosen := l.detect(); chosen != nil && l.err == nil {
 		l.format, l.vendor = chosen.name, chosen.vendor
 		chosen.read(l)
+		l.addEmissions()
 	}
 	if l.err == nil && l.readings == 0 {
 		l.err = l.explainEmpty()
@@ -124,6 +127,7 @@ func (l *log) detect() (chosen *format) {
 		}
 		trial.GPUs, trial.Interval, trial.clock.order = 1, time.Second, dayFirst
 		f.read(trial)
+		trial.addEmissions()
 		if trial.format == handMadeFormat && trial.readings*2 < trial.line { // a title can pass for such a header
 			trial.readings = min(trial.readings, 1)
 		}
@@ -145,9 +149,13 @@ func (l *log) explainEmpty() error {
 		return fmt.Errorf("line 1: JSON is nested deeper than the limit of %d", deepestNesting)
 	case !ended && len(l.sample) == longestLine && l.format == "":
 		return errors.New("line 1 is longer than the limit of 1 MiB; this does not look like a GPU log")
-	case bytes.Contains(l.sample, []byte("NVSMI LOG")) || bytes.Contains(l.sample, []byte("<nvidia_smi_log")):
-		return errors.New("it is from nvidia-smi -q, which cannot be imported. Log with: " +
-			"nvidia-smi --query-gpu=timestamp,index,utilization.gpu,memory.used,power.draw --format=csv -l 1")
+	case slices.ContainsFunc(l.skipped, func(t *tally) bool { return t.what == processRow }):
+		return errProcesses
+	case bytes.Contains(l.sample, []byte("energy_consumed")):
+		return errors.New("it is from CodeCarbon, but no row has a gpu_count and a gpu_energy")
+	case smiQueryLine.Match(l.sample):
+		return errors.New("it is from nvidia-smi -q, but lacks the lines that name each GPU, or any reading. " +
+			logWithSMI)
 	}
 	if l.format == "" || l.format == handMadeFormat && len(l.skipped) > 0 &&
 		!slices.ContainsFunc(l.skipped, func(t *tally) bool { return t.what != notReading }) {
@@ -206,7 +214,7 @@ func (l *log) anchor() {
 		l.assume("Times have no zone, and were read as this machine's (%s); --tz says otherwise.",
 			l.first.UTC().Local().Format("MST"))
 	}
-	if l.first == l.last {
+	if l.first == l.last && !l.unbroken {
 		l.assume("It has one poll, which spans no time, so there are no means; gpureport export shows its values.")
 	}
 	if l.lastPoll > 0 {
@@ -219,6 +227,11 @@ func (l *log) open() (io.ReadCloser, error) {
 	l.modified = time.Now()
 	if l.name == "-" {
 		return io.NopCloser(os.Stdin), nil
+	}
+	if len(mlflowFiles(l.name)) > 0 {
+		path, err := realPath(l.name)
+		l.path = strings.TrimSuffix(path, "/metrics/system") // the run's, which names it
+		return openMLflowDir(l.name), err
 	}
 	file, err := os.Open(l.name)
 	if err != nil {

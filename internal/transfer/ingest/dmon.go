@@ -42,11 +42,12 @@ func (l *log) dmonHeader(line []byte) *layout {
 	}
 	if !has("gpu") || !slices.ContainsFunc([]string{"sm", "pwr", "fb", "mclk", "rxpci", "sbecc"}, has) {
 		return nil
-	} else if has("pid") {
-		l.refuse("it is from nvidia-smi pmon, whose rows are processes. For GPUs, log with: nvidia-smi dmon -o DT")
-		return nil
 	}
-	return newLayout(names, meanings, separator)
+	y := newLayout(names, meanings, separator)
+	if y != nil && has("pid") { // nvidia-smi pmon
+		y.processes = true
+	}
+	return y
 }
 
 func (l *log) namesOf(cells [][]byte, own vocabulary) (names []string, meanings []column) {

@@ -1,16 +1,64 @@
 package ingest
 
-import "github.com/gpuwrap/gpuwrap/internal/record"
+import (
+	"math"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
+
+// energyCheck adds up a log's energy and power, to tell whether the energy is in the unit that it was read in.
+type energyCheck struct {
+	amountSum, amountGain, counterGain float64
+	powerSum, powerCount               float64
+	energyTooSmall                     bool
+}
+
+// observeEnergy comes before the stream keeps a reading's values.
+func (s *stream) observeEnergy(v *values) {
+	if amount, ok := v.get(record.Energy); ok {
+		s.amountSum += amount
+		if s.seen.has(record.Energy) {
+			s.amountGain += math.Abs(amount - s.amount)
+		}
+	}
+	if counter, ok := v.get(energyCounter); ok && s.seen.has(energyCounter) {
+		s.counterGain += math.Abs(counter - s.counter)
+	}
+	if watts, ok := v.get(record.Power); ok {
+		s.powerSum, s.powerCount = s.powerSum+watts, s.powerCount+1
+	}
+}
+
+// checkEnergy gives up an energy that is far less than any GPU uses, or than the log's power: kWh, Wh or kJ.
+func (s *stream) checkEnergy() {
+	joules, seconds, leastWatts := s.counterGain, 0.0, 1.0
+	if s.countsEnergyUp() {
+		joules = s.amountGain
+	} else if s.seen.has(record.Energy) {
+		joules = s.amountSum
+	}
+	for _, part := range s.stretches {
+		seconds += part.Duration().Seconds()
+	}
+	if s.powerCount > 0 {
+		leastWatts = s.powerSum / s.powerCount / 50
+	}
+	s.energyTooSmall = joules > 0 && joules < leastWatts*seconds && !s.seen.has(givenDurationMS)
+	if s.energyTooSmall {
+		s.origin.log.assume("The energy is far too small to be in joules, and was left out. " +
+			"If it is in kWh or Wh, end its column's name in the unit, as in energy_kwh.")
+	}
+}
 
 func (s *stream) countsEnergyUp() bool {
-	return s.amountRises && !s.amountFalls && !s.origin.exported && s.rows > 3
+	return s.amountRises && !s.amountFalls && !s.origin.exported && !s.seen.has(givenDurationMS) && s.rows > 3
 }
 
 // fillEnergy prefers the log's own figure, then its counter, then the power.
 func (m *rowMaker) fillEnergy(row *record.Row) {
 	row.Values.Clear(record.Energy)
 	seconds := row.Duration.Seconds()
-	hasAmount := m.now.has(record.Energy) && !m.countsEnergyUp()
+	hasAmount := m.now.has(record.Energy) && !m.countsEnergyUp() && !m.energyTooSmall
 	if !hasAmount && (m.origin.exported || !m.ownsEnergy) {
 		return
 	}
@@ -49,7 +97,7 @@ func (m *rowMaker) countedEnergy(seconds float64) (float64, record.EnergyMethod)
 	}
 	gained := m.now.of[counter] - m.before.of[counter]
 	switch {
-	case !moves || !m.now.has(counter):
+	case !moves || m.energyTooSmall || !m.now.has(counter):
 		return 0, record.NoEnergy
 	case seconds == 0:
 		return 0, record.EnergyFromCounter

@@ -74,6 +74,8 @@ func (s *stream) findGaps(c *cursor, room int) {
 		}
 		if s.origin.log.kind == untimed {
 			pace = s.origin.log.Interval
+		} else if s.origin.log.unbroken {
+			pace = step
 		}
 		calm = min(step, max(pace, shortestGap))
 		if isGap(step, pace) {

@@ -35,31 +35,10 @@ func clearFailedReadings(s *stream, v *values) {
 // takeSnapshot reads one of gpu-metrics' objects.
 func (r *jsonReader) takeSnapshot(object node) bool {
 	devices := r.child(object, "devices")
-	if devices == none {
+	if devices == none || r.isPlain(devices) {
 		return false
 	}
 	r.format, r.vendor = "gpu-metrics JSON", "nvidia"
-	var shared reading
-	r.labels = r.labels[:0]
-	r.gather(object, &noNames, &shared)
-	r.gather(r.child(object, "environment"), &noNames, &shared)
-	if shared.badTime {
-		r.skip("no readable time")
-		return true
-	}
-	environment := len(r.labels)
-	for device := range r.children(devices) {
-		found := shared
-		r.labels, r.values.known = r.labels[:environment], slotSet{}
-		r.gather(device, &noNames, &found)
-		if found.present.empty() {
-			continue
-		}
-		s := r.stream(r.labels)
-		if s != nil {
-			clearFailedReadings(s, &r.values)
-		}
-		r.add(s, found.when, found.present, &r.values)
-	}
+	r.takeDevices(r.children(devices), &noNames, clearFailedReadings, object, r.child(object, "environment"))
 	return true
 }

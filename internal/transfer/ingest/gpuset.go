@@ -56,6 +56,25 @@ func (k labels) withIndex(index int) labels {
 	return k.with(indexLabel, strconv.AppendInt(digits[:0], int64(index), 10))
 }
 
+// withRun is for a tracker's run, which does not name its node. Two such runs need not have shared their GPUs.
+func (k labels) withRun(id, name []byte) labels {
+	if len(id) == 0 {
+		return k
+	}
+	return k.with(jobLabel, id).with(nodeLabel, id).with(runNameLabel, name)
+}
+
+// origin keeps the labels that say where a reading was taken.
+func (k labels) origin() string {
+	var kept labels
+	for ; len(k) > 0; k = k[2+int(k[1]):] {
+		if label(k[0]) >= nodeLabel {
+			kept = append(kept, k[:2+int(k[1])]...)
+		}
+	}
+	return string(kept)
+}
+
 // texts keeps the first value of each label.
 func (k labels) texts() (texts [labelCount]string) {
 	for len(k) > 0 {
@@ -103,9 +122,12 @@ type stream struct {
 	lap                   int
 	amountAt              record.Time
 	limitW                float64 // the highest in the log
+	energyCheck
+	means *runningMeans
 }
 
 func (s *stream) observe(v *values, at record.Time) {
+	s.observeEnergy(v)
 	if counter, ok := v.get(energyCounter); ok {
 		s.counterMoves, s.counter = s.counterMoves || s.seen.has(energyCounter) && counter != s.counter, counter
 	}

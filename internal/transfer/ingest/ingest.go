@@ -12,7 +12,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -121,10 +120,13 @@ func (r *Request) readAll(ctx context.Context, readings *spool) (logs []*log, er
 		}
 	}
 	var problems []error
-	for i, name := range r.Files {
-		if slices.Contains(r.Files[:i], name) || ctx.Err() != nil {
+	named, originals := map[string]bool{}, map[[2]string]*log{}
+	for _, name := range r.Files {
+		name = cmp.Or(mlflowDir(name), name)
+		if named[name] || ctx.Err() != nil {
 			continue
 		}
+		named[name] = true
 		l := &log{Options: r.Options, name: name, spool: readings}
 		in, err := l.open()
 		if err == nil {
@@ -135,9 +137,10 @@ func (r *Request) readAll(ctx context.Context, readings *spool) (logs []*log, er
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", l.name, err))
-		} else if at := slices.IndexFunc(logs, func(other *log) bool { return r.isCopy(l, other) }); at >= 0 {
-			logs[at].assume("%s is the same log, and was left out.", text.ShellJoin(l.name))
+		} else if original := originals[r.identity(l)]; original != nil {
+			original.assume("%s is the same log, and was left out.", text.ShellJoin(l.name))
 		} else {
+			originals[r.identity(l)] = l
 			l.anchor()
 			logs = append(logs, l)
 			r.Progress.TotalRows.Add(int64(l.readings))
@@ -146,9 +149,12 @@ func (r *Request) readAll(ctx context.Context, readings *spool) (logs []*log, er
 	return logs, cmp.Or(ctx.Err(), errors.Join(problems...))
 }
 
-// isCopy allows for the idle nodes of one run having logged the very same text.
-func (r *Request) isCopy(l, other *log) bool {
-	return l.digest == other.digest && (r.Name == "" || stem(l.path) == stem(other.path))
+// identity is the same for copies. It allows for the idle nodes of one run having logged the very same text.
+func (r *Request) identity(l *log) [2]string {
+	if r.Name == "" {
+		return [2]string{l.digest}
+	}
+	return [2]string{l.digest, stem(l.path)}
 }
 
 type countingReader struct {

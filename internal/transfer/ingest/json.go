@@ -3,8 +3,12 @@ package ingest
 import (
 	"bytes"
 	"errors"
+	"iter"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
 // jsonReader reads every format that is JSON. Each object says by its keys which it is.
@@ -16,12 +20,20 @@ type jsonReader struct {
 	sessions map[string]*session
 	// brokenIndent is the column of a broken object that has many lines. The objects within it are no rows.
 	brokenIndent int
+	// Flat objects are rows of a table, with their keys for a header.
+	rows        table
+	header      []byte
+	headerBytes int
 }
 
 // field is what a key means.
 type field struct {
 	column
 	measure measure
+}
+
+func newField(meaning column) *field {
+	return &field{meaning, newMeasure(meaning.slot, meaning.scale)}
 }
 
 func isJSON(_ *log, line []byte) bool {
@@ -36,7 +48,7 @@ func isJSON(_ *log, line []byte) bool {
 // readJSON takes objects one by one. The brackets and commas of a list round them are passed over.
 func readJSON(l *log) {
 	r := &jsonReader{fields: map[*vocabulary]map[string]*field{}, sessions: map[string]*session{}}
-	r.log, r.takeElement = l, r.takeListed
+	r.log, r.takeElement, r.rows = l, r.takeListed, table{log: l, headers: map[string]*layout{}}
 	for depth := 0; r.more(); {
 		line := r.part[r.at:]
 		rest := bytes.TrimLeft(line, " \t\n,[]\uFEFF")
@@ -89,15 +101,21 @@ func (r *jsonReader) readObject() (whole bool) {
 	return false
 }
 
-// takeListed takes each series of Prometheus' result.
+// takeListed takes each series of Prometheus' result, and each point of MLflow's metrics.
 func (r *jsonReader) takeListed(list []byte, element node) bool {
+	if bytes.EqualFold(list, []byte("metrics")) && r.child(element, "key") != none {
+		r.takeRow(element)
+		return true
+	}
 	return bytes.EqualFold(list, []byte("result")) && r.takeSeries(element)
 }
 
 func (r *jsonReader) take(object node) {
 	switch {
-	case r.takeGPUFlight(object), r.takeSnapshot(object), r.takeSeries(object):
-	case r.child(object, "data") != none || r.child(object, "result") != none: // around series that were emitted
+	case r.takeGPUFlight(object), r.takeSnapshot(object), r.takeSeries(object), r.takeGPUStat(object),
+		r.takeROCmSMI(object), r.takeAMDSMI(object):
+	case r.child(object, "data") != none || r.child(object, "result") != none: // round what was listed
+	case r.child(object, "metrics") != none && r.child(object, "timestamp") == none:
 	case r.child(object, "errorType") != none:
 		r.refuse("it is an error from Prometheus: %s", excerpt(r.text(r.child(object, "error"))))
 	default:
@@ -113,8 +131,8 @@ func (r *jsonReader) field(key []byte, names *vocabulary) *field {
 			known = map[string]*field{}
 			r.fields[names] = known
 		}
-		f = &field{column: r.Columns.meaningOf(string(tidy(key)), -1, *names)}
-		f.measure, known[string(key)] = newMeasure(f.slot, f.scale), f
+		f = newField(r.Columns.meaningOf(string(tidy(key)), -1, *names))
+		known[string(key)] = f
 	}
 	return f
 }
@@ -157,28 +175,84 @@ func (r *jsonReader) gatherValue(f *field, text []byte, into *reading) {
 	}
 }
 
-// takeRow reads a flat object: a row of our own export, or one with names that are known.
-func (r *jsonReader) takeRow(object node) {
-	var found reading
-	names := &noNames
-	exported := r.child(object, "recording_id") != none
-	if exported {
-		names = &ownDialect.names
+// takeDevices reads a poll that has an object for each GPU. Those around them have the time and the node.
+// A GPU with no index of its own is known by its key, or else by its place.
+func (r *jsonReader) takeDevices(
+	devices iter.Seq[node], names *vocabulary, amend func(*stream, *values), around ...node,
+) {
+	var shared reading
+	r.labels = r.labels[:0]
+	for _, object := range around {
+		r.gather(object, &noNames, &shared)
 	}
-	r.labels, r.values.known = r.labels[:0], slotSet{}
-	r.gather(object, names, &found)
-	if exported {
-		r.format = ownFormat
-		noteEnergyMethod(r.text(r.child(object, "energy_method")), &r.values)
-	}
-	switch {
-	case found.present.empty():
-		r.skip(notReading)
-	case found.badTime || found.when.kind == untimed && r.kind != untimed:
+	if shared.badTime {
 		r.skip("no readable time")
-	default:
-		r.add(r.stream(r.labels), found.when, found.present, &r.values)
+		return
 	}
+	environment, place := len(r.labels), -1
+	for device := range devices {
+		place++
+		found := reading{when: shared.when, timeRank: shared.timeRank}
+		r.labels, r.values.known = r.labels[:environment], slotSet{}
+		r.gather(device, names, &found)
+		if found.present.empty() {
+			continue
+		}
+		r.labels = r.labels.with(indexLabel, r.key(device)).withIndex(place)
+		s := r.stream(r.labels)
+		if s != nil && amend != nil {
+			amend(s, &r.values)
+		}
+		r.add(s, found.when, found.present, &r.values)
+	}
+}
+
+// takeRow reads a flat object as it would a row of CSV.
+func (r *jsonReader) takeRow(object node) {
+	t := &r.rows
+	r.header, t.cells = r.header[:0], t.cells[:0]
+	for member := range r.children(object) {
+		r.header, t.cells = append(append(r.header, r.key(member)...), 0), append(t.cells, r.text(member))
+	}
+	if len(t.cells) > maxColumns {
+		r.refuse("line %d: an object has more than the limit of %s", r.line, text.Plural(maxColumns, "key"))
+		return
+	}
+	t.layout = r.layoutOfKeys(object)
+	problem := notReading
+	if y := t.layout; y != nil && y.processes {
+		problem = processRow
+	} else if y != nil {
+		problem = t.take(t.cells)
+	}
+	if problem != "" {
+		r.skip(problem)
+	}
+}
+
+func (r *jsonReader) layoutOfKeys(object node) *layout {
+	y, known := r.rows.headers[string(r.header)]
+	if known {
+		return y
+	}
+	var names []string
+	for member := range r.children(object) {
+		names = append(names, string(tidy(r.key(member))))
+	}
+	y = r.layoutOf(names, ',')
+	if y != nil {
+		y.mark = pointMark
+		if !y.handMade && !strings.HasSuffix(y.format, "CSV") {
+			r.format, r.vendor = y.format, y.vendor
+		}
+	}
+	r.headerBytes += len(r.header) + 1
+	if r.headerBytes > longestLine {
+		clear(r.rows.headers)
+		r.headerBytes = 0
+	}
+	r.rows.headers[string(r.header)] = y
+	return y
 }
 
 var noNames vocabulary

@@ -19,6 +19,12 @@ type layout struct {
 	handMade       bool
 	// amend applies what is known of the tool that wrote a row.
 	amend func(s *stream, cells [][]byte, v *values)
+	// takeRow is for a tool whose rows are not one reading of each GPU. It gives a problem, or "".
+	takeRow func(t *table, cells [][]byte, when moment) string
+	sparse  bool // a GPU with no value on a row was not polled then
+	// processes says that the rows are of processes. pid is the position of the process' id or name, or -1.
+	processes bool
+	pid       int
 
 	time, date int // positions, or -1
 	timeScale  float64
@@ -32,6 +38,9 @@ type layout struct {
 	ending   ending
 	perPoll  int           // GPUs, where rows do not name theirs
 	pollGap  time.Duration // a step this long begins a poll
+	// checksPolls says that the end of each poll shows, and so one that lacks a row.
+	checksPolls  bool
+	gpusByOrigin map[string]int
 }
 
 type labelCell struct {
@@ -47,6 +56,7 @@ type measureCell struct {
 // group is the columns of one GPU. There are several where names such as gpu0_util put all GPUs on one row.
 type group struct {
 	gpu      int
+	origin   string
 	measures []measureCell
 	present  slotSet
 }
@@ -58,6 +68,7 @@ func newLayout(names []string, meanings []column, separator byte) *layout {
 	if len(y.groups) == 0 {
 		return nil
 	}
+	y.markProcesses()
 	return y
 }
 
@@ -78,9 +89,9 @@ func (y *layout) arrange() {
 		case c.role == labelRole && c.gpu == 0 && !y.hasLabel(c.label):
 			y.labels = append(y.labels, labelCell{c.label, at})
 		case c.role == measureRole:
-			g := slices.IndexFunc(y.groups, func(g *group) bool { return g.gpu == c.gpu })
+			g := slices.IndexFunc(y.groups, func(g *group) bool { return g.gpu == c.gpu && g.origin == c.origin })
 			if g < 0 {
-				g, y.groups = len(y.groups), append(y.groups, &group{gpu: c.gpu})
+				g, y.groups = len(y.groups), append(y.groups, &group{gpu: c.gpu, origin: c.origin})
 			}
 			y.groups[g].measures = append(y.groups[g].measures, measureCell{newMeasure(c.slot, c.scale), at})
 			y.groups[g].present.add(c.slot)
@@ -91,7 +102,7 @@ func (y *layout) arrange() {
 	}
 	if len(y.groups) > 1 { // beside gpu0_util, a plain util is a total or the CPU's
 		y.groups = slices.DeleteFunc(y.groups, func(g *group) bool { return g.gpu == 0 })
-		slices.SortFunc(y.groups, func(a, b *group) int { return cmp.Compare(a.gpu, b.gpu) })
+		slices.SortStableFunc(y.groups, func(a, b *group) int { return cmp.Compare(a.gpu, b.gpu) })
 	}
 	if naming := slices.DeleteFunc(slices.Clone(y.labels), func(c labelCell) bool {
 		return c.label > serialLabel
@@ -108,20 +119,37 @@ func (y *layout) namesGPUs() bool {
 	return y.hasLabel(indexLabel, uuidLabel, busLabel, serialLabel) || y.groups[0].gpu > 0
 }
 
-// position finds a column by its name, or gives -1.
-func (y *layout) position(name string) int {
-	return slices.IndexFunc(y.names, func(other string) bool { return squash(other) == squash(name) })
+// position finds the first column with one of some names, or gives -1.
+func (y *layout) position(names ...string) int {
+	return slices.IndexFunc(y.names, func(other string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return squash(other) == squash(name) })
+	})
 }
 
-// looksLikeRow tells a row from other text with as many cells, where there is no time to go by.
-func (y *layout) looksLikeRow(cells [][]byte) bool {
+func (y *layout) keyOf(key labels, cells [][]byte) labels {
+	for _, c := range y.labels {
+		key = key.with(c.label, cells[c.at])
+	}
+	return key
+}
+
+// verdicts counts a row's values, absent values and bad cells.
+func (y *layout) verdicts(cells [][]byte) (counts [3]int) {
 	var scratch values
-	var counts [3]int
 	for _, g := range y.groups {
 		for i := range g.measures {
 			counts[g.measures[i].read(cells[g.measures[i].at], y.mark, &scratch)]++
 		}
 	}
+	return counts
+}
+
+// looksLikeRow tells a row from other text with as many cells, where there is no time to go by.
+func (y *layout) looksLikeRow(cells [][]byte) bool {
+	if y.separator == blanks && slices.ContainsFunc(cells, func(cell []byte) bool { return string(cell) == ":" }) {
+		return false // a name and its value
+	}
+	counts := y.verdicts(cells)
 	if len(cells[0]) >= 3 && slices.ContainsFunc([]string{"total", "sum", "mean", "average"}, func(word string) bool {
 		return strings.EqualFold(string(cells[0]), word)
 	}) {

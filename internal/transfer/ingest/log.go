@@ -53,6 +53,8 @@ type log struct {
 	shift       record.Time // takes its times to real ones
 	readings    int
 	unfilled    int // the line of a header that no row fits
+	tracked     map[string]*trackedRun
+	unbroken    bool // each row says what time it stands for, so a long step is no gap
 	polling
 	shareScale
 	gpuSet

@@ -122,7 +122,7 @@ func (l *log) title() string {
 	if l.path == "" {
 		return "stdin"
 	}
-	return strings.ToValidUTF8(stem(filepath.Base(l.name)), "\uFFFD")
+	return strings.ToValidUTF8(stem(filepath.Base(strings.TrimSuffix(l.name, "/metrics/system"))), "\uFFFD")
 }
 
 func (p *plan) logs() (logs []*log) {
@@ -208,6 +208,7 @@ func (p *plan) arrange(readings *spool) error {
 				return fmt.Errorf("%s: its readings have more than the limit of %s", o.log.name,
 					text.Plural(maxGaps, "gap"))
 			}
+			s.checkEnergy()
 			s.explain()
 		}
 		pieces := o.pieces()

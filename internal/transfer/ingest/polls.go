@@ -11,9 +11,13 @@ import (
 type polling struct {
 	dateLine  moment
 	dateLines int
-	lastPoll  int
-	lastJob   string
-	laps      []record.Time
+	sawDate   bool
+	// The text of the last date and time, which may be on lines of their own. It is read when a reading needs it.
+	dayText, timeText string
+	unread            bool
+	lastPoll          int
+	lastJob           string
+	laps              []record.Time
 }
 
 // turn is where a GPU or an origin stands among the polls since a date line.
@@ -31,25 +35,66 @@ func (l *log) other(line []byte) {
 	l.skip(notReading)
 }
 
+// dateIn finds a date, a time of day or both on a line that has nothing else.
+func (l *log) dateIn(line []byte) (text []byte, hasDay, hasTime bool) {
+	text = bytes.Trim(line, " \t#=-*")
+	name, rest, found := bytes.Cut(text, []byte(": "))
+	if found && (hasPrefixFold(name, "time") || hasPrefixFold(name, "date") || hasPrefixFold(name, "the current")) {
+		text = trim(rest)
+	}
+	if seconds, unit, ok := leadingNumber(text); ok && len(unit) == 0 && len(text) != len("20060102150405") {
+		when, _ := l.timeOfNumber(seconds, 1)
+		return text, when.kind == absolute, when.kind == absolute
+	}
+	var p stamp
+	if !p.scan(text) {
+		return nil, false, false
+	}
+	_, asDayFirst := p.midnight(true)
+	_, asMonthFirst := p.midnight(false)
+	hasDay = (asDayFirst || asMonthFirst) && (p.hasTime || p.month != 0 || bytes.ContainsAny(text, "/-."))
+	return text, hasDay, p.hasTime && (hasDay || p.count == 0)
+}
+
+func (l *log) isDate(line []byte) bool {
+	_, hasDay, hasTime := l.dateIn(line)
+	return hasDay || hasTime
+}
+
 func (l *log) takeDate(line []byte) bool {
-	if l.readings > 0 && l.dateLines == 0 {
+	text, hasDay, hasTime := l.dateIn(line)
+	switch {
+	case !hasDay && !hasTime, l.readings > 0 && !l.sawDate && (hasTime || l.dayText == ""):
 		return false
+	case !hasTime:
+		l.dayText = string(text)
+		return true
+	case hasDay:
+		l.dayText = ""
 	}
-	line = bytes.Trim(line, " \t#=-*")
-	if name, rest, found := bytes.Cut(line, []byte(": ")); found &&
-		(hasPrefixFold(name, "time") || hasPrefixFold(name, "date")) {
-		line = trim(rest)
+	l.timeText, l.unread, l.sawDate = string(text), true, true
+	return true
+}
+
+func (l *log) readDate() {
+	l.unread = false
+	when, ok := l.timeOf(trim([]byte(l.dayText+" "+l.timeText)), 1)
+	if !ok && l.dayText != "" {
+		when, ok = l.timeOf([]byte(l.timeText), 1)
 	}
-	when, ok := l.timeOf(line, 1)
-	ok = ok && when.kind == absolute
-	if ok {
+	if behind := l.dateLine.at.Sub(when.at); l.dayText != "" && behind > day/2 { // the day was printed only once
+		when.at = when.at.Add((behind + day/2).Truncate(day))
+	}
+	if ok && (when != l.dateLine || l.Interval == 0) { // --interval parts the polls that share a minute
 		l.dateLine = when
 		l.dateLines++
 	}
-	return ok
 }
 
 func (l *log) pollTime(s *stream, present slotSet) moment {
+	if l.unread {
+		l.readDate()
+	}
 	o := s.origin
 	if !o.begun && l.readings > 0 && o.JobID != l.lastJob && l.dateLines == 0 {
 		o.turn = turn{true, 0, l.lastPoll + 1}

@@ -183,7 +183,7 @@ func (s *stream) explain() {
 	if l.sharesAreRatios() {
 		l.assume("Columns such as sm_active have no unit and stay within 0 to 1, so they were read as ratios.")
 	}
-	if s.countsEnergyUp() {
+	if s.countsEnergyUp() && !s.energyTooSmall {
 		l.assume("The energy never falls, so it was read as a running total.")
 	}
 	if saw(energyCounter) && !s.counterMoves && s.rows > 1 && s.stretches[0].interval > 0 {

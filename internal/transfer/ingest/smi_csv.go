@@ -1,6 +1,8 @@
 package ingest
 
 import (
+	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,9 +46,33 @@ func addSMINames(v vocabulary) {
 func isOtherSMIField(name string) bool {
 	family, _, _ := strings.Cut(strings.ToLower(name), ".")
 	return slices.Contains(strings.Fields(
-		`pstate count fan pci pcie ecc clocks clocks_event_reasons clocks_throttle_reasons clocks_event_reasons_counters
-		compute_mode compute_cap persistence_mode display_mode display_active accounting driver_model vbios_version inforom gom
-		encoder mig gsp retired_pages remapped_rows reset_status fabric module c2c protected_memory jpg ofa bar1 ccpm pviol tviol`), family) ||
+		`pstate count fan pci pcie ecc clocks clocks_event_reasons clocks_throttle_reasons
+		clocks_event_reasons_counters compute_mode compute_cap persistence_mode display_mode display_active accounting
+		driver_model vbios_version inforom gom encoder mig gsp retired_pages remapped_rows reset_status fabric module
+		c2c protected_memory jpg ofa bar1 ccpm pviol tviol`), family) ||
 		slices.Contains(strings.Fields(`utilization.jpeg utilization.ofa temperature.gpu.tlimit power.management `+
 			`power.default_limit power.min_limit power.max_limit`), name)
+}
+
+const logWithSMI = "Log with: " +
+	"nvidia-smi --query-gpu=timestamp,index,utilization.gpu,memory.used,power.draw --format=csv -l 1"
+
+var (
+	command     = regexp.MustCompile(`(?i)\b(?:nvidia|rocm|amd)-smi(?:\.exe)?"?\s+(?:-+[a-z]|dmon|pmon|metric|monitor)`)
+	queriedList = regexp.MustCompile(`--query-gpu[= ]["']?([\w.,]+)`)
+)
+
+// isCommand reports whether a line is the logging command, as cmd.exe, set -x or a terminal echoes it.
+func isCommand(line []byte) bool {
+	return (bytes.Contains(line, []byte("-smi")) || bytes.Contains(line, []byte("-SMI"))) && command.Match(line)
+}
+
+// commandHeader takes the names from an echoed command that prints no header of its own.
+func (l *log) commandHeader(line []byte) *layout {
+	list := queriedList.FindSubmatch(line)
+	if list == nil || !bytes.Contains(line, []byte("noheader")) || bytes.IndexByte(line, '|') >= 0 ||
+		bytes.Count(list[1], []byte(",")) >= maxColumns {
+		return nil
+	}
+	return l.layoutOf(strings.Split(string(list[1]), ","), ',')
 }

@@ -29,7 +29,7 @@ func readSMITable(l *log) {
 	read := func(s slot, cell []byte) { l.measure(&measures[s], cell, &v) }
 	for line := range l.lines() {
 		line = trim(line)
-		if len(line) == 0 || line[0] == '+' {
+		if len(line) == 0 || line[0] == '+' || line[0] == '|' && isRule(line) {
 			continue
 		} else if line[0] != '|' {
 			l.other(line)

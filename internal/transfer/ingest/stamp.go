@@ -10,6 +10,7 @@ type stamp struct {
 	numbers, widths [6]int // those outside the time of day
 	count           int
 	month           time.Month // if it was named
+	weekday         int        // 1 more than the time.Weekday that was named
 	dotted          bool
 	hasTime         bool
 	hour            int
@@ -140,6 +141,7 @@ func (p *stamp) scanWord(written []byte) bool {
 			p.month = month
 			return true
 		} else if i < 7 && len(word) >= 3 && hasPrefixFold([]byte(time.Weekday(i).String()), word) {
+			p.weekday = i + 1
 			return true
 		}
 	}

@@ -57,6 +57,9 @@ func (e ending) isCut(cell []byte) bool {
 // studiedRows is how many rows settle what a header leaves open.
 const studiedRows = 2000
 
+// maxOtherLines is how many lines among them are tried as the header of another table.
+const maxOtherLines = 1000
+
 // sampleRow is one of them.
 type sampleRow struct {
 	cells    [][]byte
@@ -66,9 +69,13 @@ type sampleRow struct {
 
 // study looks at the rows under a header. With none, it was no header.
 func (t *table) study(y *layout) bool {
+	if y.processes {
+		return true
+	}
 	rows := t.sampleRows(y)
-	if len(rows) == 0 {
-		return false
+	y.processes = y.processesTakeTurns(rows)
+	if len(rows) == 0 || y.processes {
+		return y.processes
 	}
 	t.format, t.vendor = cmp.Or(y.format, t.format), cmp.Or(y.vendor, t.vendor)
 	t.findMark(y, rows)
@@ -89,7 +96,7 @@ func (t *table) study(y *layout) bool {
 	for _, row := range rows[:len(rows)-1] {
 		y.ending.include(row.cells[y.width-1])
 	}
-	if !y.namesGPUs() {
+	if !y.namesGPUs() && y.takeRow == nil {
 		saved, line := t.clock, t.line
 		t.clock.lastText = nil
 		for i := range rows {
@@ -104,12 +111,15 @@ func (t *table) study(y *layout) bool {
 }
 
 func (t *table) sampleRows(y *layout) (rows []sampleRow) {
-	newBlock, others := true, 0
+	newBlock, foreign, others := true, false, 0
 	for line := range t.ahead() {
 		cells := t.split(line, y)
 		switch {
 		case isRule(line):
 		case len(cells) == y.width && line[0] != '#' && y.hasNumber(cells):
+			if foreign {
+				continue
+			}
 			kept := make([][]byte, len(cells))
 			for i, cell := range cells {
 				kept[i] = bytes.Clone(cell)
@@ -120,11 +130,16 @@ func (t *table) sampleRows(y *layout) (rows []sampleRow) {
 				y.meanings[at].scale = cmp.Or(y.meanings[at].quantity().units[unitIn(cell)], y.meanings[at].scale)
 			}
 			y.arrange()
-		case bytes.Equal(trim(line), y.header), isStamp(bytes.Trim(line, " #=-*")):
+		case bytes.Equal(trim(line), y.header):
+			newBlock, foreign = true, false
+		case t.isDate(line), isCommand(line):
 			newBlock = true
-		case len(rows) > 0 && others < 100 && t.headerOf(line) != nil, len(rows) == 0 && len(y.header) > 0 &&
-			others < 100 && t.isRival(line, y):
-			return rows
+		case len(rows) == 0 && len(y.header) > 0 && others < 100 && t.isRival(line, y):
+			return nil
+		case len(rows) > 0 && others < maxOtherLines:
+			other := t.headerOf(line)
+			foreign = foreign || other != nil && other.width == y.width
+			others++
 		default:
 			others++
 		}

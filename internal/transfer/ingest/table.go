@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
-	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 // table reads every format that has a header and rows. The header may repeat, or change.
@@ -20,75 +19,85 @@ type table struct {
 
 	layout      *layout
 	firstHeader *layout
+	processList *layout // the last header, if its rows are processes
 	headers     map[string]*layout
 	cells       [][]byte
-	openRow     []byte
-	openLine    int
 	joined      []byte
 	key         labels
 	values      values
-	// position is the next row's in its poll, where rows do not name their GPU.
-	position int
-	lastAt   record.Time
+	turns
 }
 
 func (t *table) read() {
 	t.headers = map[string]*layout{}
-	defer t.dropOpenRow()
-	for line := range t.lines() {
+	t.adoptLateHeader()
+	defer t.endPoll()
+	for line := range t.rows() {
+		if t.passesProcess(line) {
+			continue
+		}
 		problem := notReading
 		if t.layout != nil {
 			problem = t.row(line)
-			if problem == "" {
-				t.dropOpenRow()
-				continue
-			} else if t.continuesRow(line) {
-				continue
-			}
 		}
 		switch {
-		case isRule(line):
+		case problem == "", isRule(line):
 		case t.layout != nil && bytes.HasSuffix(line, t.layout.header) && len(t.layout.header) > 0:
-			t.position = 0
+			t.endBlock()
+			t.processList = nil
 			if len(trim(line)) > len(t.layout.header) {
 				t.skip(cutShort) // and the next job's header follows on the same line
 			}
-		case t.needsDates() && t.takeDate(line):
-			t.position = 0
+		case t.isDate(line) && t.needsDates():
+			t.endBlock()
+			t.other(line)
 		case t.layout != nil && t.layout.isUnits(t.split(line, t.layout)):
 		case hasPrefixFold(line, "sep=") && len(line) <= 5:
 		default:
-			if taken, mayBe := t.takeHeader(line); taken {
-				t.position = 0
-			} else if t.unended && t.layout != nil && !mayBe {
-				t.skip(cutShort)
-			} else {
-				t.skip(problem)
-			}
+			t.takeOther(line, problem)
 		}
 	}
 }
 
-// continuesRow joins a row that a line break in a quoted cell has parted.
-func (t *table) continuesRow(line []byte) bool {
-	if bytes.Count(line, []byte(`"`))%2 == 0 {
-		t.dropOpenRow()
-		return false
+func (t *table) takeOther(line []byte, problem string) {
+	if isCommand(line) {
+		t.endBlock()
+		t.processList = nil
 	}
-	if t.openRow != nil && t.row(slices.Concat(t.openRow, []byte(" "), line)) == "" {
-		t.openRow = nil
-		return true
+	taken, mayBe := t.takeHeader(line)
+	if !taken && t.unended && t.layout != nil && !mayBe {
+		t.skip(cutShort)
+	} else if !taken {
+		t.skip(problem)
 	}
-	t.dropOpenRow()
-	t.openRow, t.openLine = bytes.Clone(line), t.line
-	return true
 }
 
-func (t *table) dropOpenRow() {
-	if t.openRow != nil {
-		t.skipLine(t.openLine, notReading)
-		t.openRow = nil
+// adoptLateHeader reads the rows above the first header by it, as in the tail of a log whose header repeats.
+func (t *table) adoptLateHeader() {
+	if t.layout != nil {
+		return
 	}
+	var above [][]byte
+	for line := range t.ahead() {
+		y := t.headerOf(line)
+		if y == nil || y.recognised() < 2 {
+			above = append(above, line)
+			continue
+		}
+		if !y.processes && slices.ContainsFunc(above, func(row []byte) bool { return t.fitsExactly(row, y) }) {
+			t.takeHeader(bytes.Clone(line))
+		}
+		return
+	}
+}
+
+func (t *table) fitsExactly(line []byte, y *layout) bool {
+	cells := t.split(line, y)
+	if len(cells) != y.width || line[0] == '#' || y.handMade && y.time < 0 || !y.hasNumber(cells) {
+		return false
+	}
+	counts := y.verdicts(cells)
+	return counts[isBad] == 0 && counts[isValue] > 0
 }
 
 const (
@@ -116,7 +125,7 @@ func (t *table) takeHeader(line []byte) (taken, mayBe bool) {
 		if y == nil {
 			return false, false
 		}
-		if t.layout != nil && y.handMade && y.recognised()*2 < y.width {
+		if t.layout != nil && y.handMade && !y.processes && y.recognised()*2 < y.width {
 			return false, false // a job's output, with a word that we know
 		}
 		if len(t.headers) == maxHeaders {
@@ -130,8 +139,11 @@ func (t *table) takeHeader(line []byte) (taken, mayBe bool) {
 		}
 		t.headers[header] = y
 	}
-	if y != nil {
-		t.layout = y
+	if y != nil && y.processes {
+		t.processList = y
+	} else if y != nil {
+		t.endPoll()
+		t.layout, t.processList = y, nil
 	}
 	return y != nil, true
 }
@@ -201,25 +213,30 @@ func (t *table) take(cells [][]byte) (problem string) {
 	if y.time < 0 && !y.looksLikeRow(cells) {
 		return notReading
 	}
-	t.key = t.key[:0]
-	for _, c := range y.labels {
-		t.key = t.key.with(c.label, cells[c.at])
+	t.key = y.keyOf(t.key[:0], cells)
+	if y.takeRow != nil {
+		return y.takeRow(t, cells, when)
 	}
 	if y.gpuCell >= 0 && (isNull(cells[y.gpuCell]) || y.numbered && !isDigit(cells[y.gpuCell][0])) {
 		return "no GPU named"
 	}
 	for _, group := range y.groups {
-		key := t.key
-		if group.gpu > 0 {
-			key = key.withIndex(group.gpu - 1)
-		} else if y.perPoll > 0 {
-			key = key.withIndex(t.nextPosition(when.at))
-		}
 		t.values.known = slotSet{}
 		for i := range group.measures {
 			if m := &group.measures[i]; m.read(cells[m.at], y.mark, &t.values) == isBad {
 				t.badCell(cells[m.at])
 			}
+		}
+		if y.sparse && t.values.known.empty() {
+			continue
+		}
+		if y.perPoll > 0 {
+			t.addInTurn(when)
+			continue
+		}
+		key := append(t.key, group.origin...) //nolint:gocritic // t.key keeps its length
+		if group.gpu > 0 {
+			key = key.withIndex(group.gpu - 1)
 		}
 		s := t.stream(key)
 		if y.amend != nil && s != nil {
@@ -228,17 +245,4 @@ func (t *table) take(cells [][]byte) (problem string) {
 		t.add(s, when, group.present, &t.values)
 	}
 	return ""
-}
-
-func (t *table) nextPosition(at record.Time) int {
-	y := t.layout
-	if t.position >= y.perPoll {
-		t.position = 0
-	} else if y.pollGap > 0 && at.Sub(t.lastAt).Abs() >= y.pollGap && t.position > 0 {
-		t.position = 0
-		t.assume("Some polls have fewer rows than the rest. Their rows were given to the first GPUs.")
-	}
-	t.lastAt = at
-	t.position++
-	return t.position - 1
 }

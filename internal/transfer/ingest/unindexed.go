@@ -12,6 +12,8 @@ import (
 
 const (
 	maxPerPoll = 32
+	// maxPerBlock is the most rows under each header that are taken for GPUs, and not for polls.
+	maxPerBlock = 16
 	// slowestGPU is the longest that a tool takes between one GPU's row and the next.
 	slowestGPU = 500 * time.Millisecond
 )
@@ -23,10 +25,14 @@ func (t *table) countGPUs(y *layout, rows []sampleRow) {
 	if y.time >= 0 {
 		count, y.pollGap, doubt = pollsByTime(rows)
 	}
-	if byBlock, regular := usualSize(rows, func(i int) bool { return rows[i].newBlock }); count == 1 && regular &&
-		y.time < 0 && byBlock <= 16 {
+	beginsBlock := func(i int) bool { return rows[i].newBlock }
+	byBlock, regular := usualSize(rows, beginsBlock)
+	largest := largestSize(rows, beginsBlock)
+	switch {
+	case count > 1:
+	case y.time < 0 && byBlock <= maxPerBlock && (regular || t.sawDate && byBlock == largest):
 		count = byBlock
-	} else if count == 1 && takeTurns(y, rows) {
+	case y.time < 0 && byBlock > 0 && largest > 1 && largest <= maxPerBlock, takeTurns(y, rows):
 		doubt = true
 	}
 	switch {
@@ -35,7 +41,7 @@ func (t *table) countGPUs(y *layout, rows []sampleRow) {
 		if count != t.GPUs {
 			y.pollGap = 0
 		}
-	case doubt && y.time < 0 && t.Interval == 0:
+	case doubt && y.time < 0 && t.Interval == 0 && !t.sawDate:
 		t.refuse("the rows have no time, and do not say which GPU they are of. " +
 			"Give the time between polls and the number of GPUs in each, such as --interval 1s --gpus 2")
 	case doubt:
@@ -51,6 +57,20 @@ func (t *table) countGPUs(y *layout, rows []sampleRow) {
 			t.assume("The rows do not name their GPU, and were read as one; --gpus says otherwise.")
 		}
 	}
+	y.checksPolls = y.perPoll > 1 && (y.pollGap > 0 || byBlock <= y.perPoll && byBlock*2 >= y.perPoll)
+	y.gpusByOrigin = map[string]int{y.keyOf(nil, rows[0].cells).origin(): y.perPoll}
+}
+
+func largestSize(rows []sampleRow, begins func(row int) bool) (largest int) {
+	size := 0
+	for i := range rows {
+		if begins(i) {
+			size = 0
+		}
+		size++
+		largest = max(largest, size)
+	}
+	return largest
 }
 
 // ofOneOrigin keeps the first node's rows, so that several nodes do not pass for several GPUs.
