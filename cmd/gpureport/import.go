@@ -8,14 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
+	"github.com/gpuwrap/gpuwrap/internal/base/progress"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/report/render"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/ingest"
@@ -83,10 +82,11 @@ func logOptions(c *cli.Context) (options ingest.Options, err error) {
 func importCommand() *cli.Command {
 	return &cli.Command{
 		Name: "import", Usage: "store other tools' GPU logs as runs", ArgsUsage: "FILE...", Action: importLogs,
-		Description: "Reads nvidia-smi (CSV, dmon and the table), gpu-metrics, dcgmi dmon, dcgm-exporter, " +
+		Description: "Reads nvidia-smi (CSV, dmon, -q and the table), gpu-metrics, dcgmi dmon, dcgm-exporter, " +
 			"Prometheus JSON, GPUFlight,\n" +
-			"amd-smi and rocm-smi CSV, our own exports, and other CSV with names that it knows. " +
-			"A FILE may be gzipped; - is stdin.\n" +
+			"Weights & Biases, MLflow, CodeCarbon, nvitop, gpustat, amd-smi, rocm-smi, our own exports, " +
+			"and other CSV with names that it knows.\n" +
+			"A FILE may be compressed; - is stdin.\n" +
 			"To look at a log without storing it: gpureport show FILE",
 		Flags: reportFlags(&cli.StringFlag{
 			Name: "run", Usage: "make the files the nodes of one run with this `NAME`",
@@ -143,9 +143,9 @@ func readLogs(c *cli.Context, request *ingest.Request) (result *ingest.Result, e
 	if err != nil {
 		return nil, err
 	}
-	stop := showProgress(&request.Progress)
+	task := progress.Watch(c.Context, "", func() string { return progressLine(&request.Progress) })
 	result, err = ingest.Import(c.Context, request)
-	stop()
+	task.End()
 	if err != nil {
 		return nil, err
 	}
@@ -157,44 +157,15 @@ func readLogs(c *cli.Context, request *ingest.Request) (result *ingest.Result, e
 	return result, nil
 }
 
-// showProgress draws a bar on a terminal, once an import has taken long enough to need one.
-func showProgress(progress *ingest.Progress) (stop func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		return func() {}
-	}
-	done := make(chan struct{})
-	var drawing sync.WaitGroup
-	drawing.Go(func() {
-		for drawn := 0; ; {
-			select {
-			case <-done:
-				if drawn > 0 {
-					fmt.Fprintf(os.Stderr, "\r%*s\r", drawn, "")
-				}
-				return
-			case <-time.After(200 * time.Millisecond):
-				line := progressLine(progress)
-				drawn = max(drawn, len(line))
-				fmt.Fprintf(os.Stderr, "\r%-*s", drawn, line)
-			}
-		}
-	})
-	return func() {
-		close(done)
-		drawing.Wait()
-	}
-}
-
-func progressLine(progress *ingest.Progress) string {
-	const width = 30
-	doing, done, total := "reading", progress.Bytes.Load(), progress.TotalBytes.Load()
-	if rows := progress.Rows.Load(); rows > 0 {
-		doing, done, total = "writing", rows, progress.TotalRows.Load()
+func progressLine(counts *ingest.Progress) string {
+	doing, done, total := "reading", counts.Bytes.Load(), counts.TotalBytes.Load()
+	if rows := counts.Rows.Load(); rows > 0 {
+		doing, done, total = "writing", rows, counts.TotalRows.Load()
 	}
 	if done > total || total == 0 { // a pipe
 		return doing + " " + text.Memory(float64(done)/(1<<20))
 	}
-	return fmt.Sprintf("%s [%-*s] %3d%%", doing, width, strings.Repeat("#", int(done*width/total)), done*100/total)
+	return progress.Bar(doing, done, total)
 }
 
 // openLogs are the logs that a command was given as runs. They live in a temporary store, which lasts as long as it.

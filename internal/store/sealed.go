@@ -24,47 +24,53 @@ func WriteSealed(dir string, facts *record.Facts, produce Producer) (string, err
 	if err := batch.Write(facts, produce); err != nil {
 		return "", err
 	}
-	file := batch.files[0]
-	return file.run.path(file.name), batch.Commit(nil)
+	path := batch.open.path(batch.files[0].name)
+	return path, batch.Commit(nil)
 }
 
 // Batch stores finished recordings, which readers see only once all are written.
 type Batch struct {
 	root  string
-	runs  map[string]*runDir
+	open  *runDir  // only one at a time, since a batch may have more runs than a process may have files
 	made  []string // the directories that were missing, parents first
 	files []pendingFile
 }
 
 type pendingFile struct {
-	run        *runDir
-	temp, name string
+	user, runID string
+	temp, name  string
 }
 
 // NewBatch touches nothing yet. Close the batch, whether or not it was committed.
-func NewBatch(dir string) *Batch { return &Batch{root: dir, runs: map[string]*runDir{}} }
+func NewBatch(dir string) *Batch { return &Batch{root: dir} }
 
-func (b *Batch) openRun(facts *record.Facts) (*runDir, error) {
-	path := filepath.Join(b.root, SafeName(facts.User), SafeName(facts.RunID))
-	if run := b.runs[path]; run != nil {
-		return run, nil
+func (b *Batch) openRun(user, runID string) (*runDir, error) {
+	path := filepath.Join(b.root, SafeName(user), SafeName(runID))
+	if b.open != nil && filepath.Clean(b.open.dir.Name()) == path {
+		return b.open, nil
 	}
+	b.closeRun()
 	known := len(b.made)
 	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 			b.made = slices.Insert(b.made, known, dir)
 		}
 	}
-	run, err := place{root: b.root}.openRun(facts.User, facts.RunID)
-	if err == nil {
-		b.runs[path] = run
-	}
+	run, err := place{root: b.root}.openRun(user, runID)
+	b.open = run
 	return run, err
+}
+
+func (b *Batch) closeRun() {
+	if b.open != nil {
+		b.open.close()
+		b.open = nil
+	}
 }
 
 // Write adds a recording, under a temporary name.
 func (b *Batch) Write(facts *record.Facts, produce Producer) error {
-	run, err := b.openRun(facts)
+	run, err := b.openRun(facts.User, facts.RunID)
 	if err != nil {
 		return err
 	}
@@ -72,7 +78,7 @@ func (b *Batch) Write(facts *record.Facts, produce Producer) error {
 	if err != nil {
 		return withoutPath(err)
 	}
-	b.files = append(b.files, pendingFile{run, temp, segmentName(facts, 0) + parquetSuffix})
+	b.files = append(b.files, pendingFile{facts.User, facts.RunID, temp, segmentName(facts, 0) + parquetSuffix})
 	err = writeTicks(out, facts, produce)
 	if err == nil {
 		err = syncFile(out)
@@ -108,7 +114,11 @@ func (b *Batch) Commit(replaced []*Recording) error {
 		}
 	}
 	for i, file := range b.files {
-		dir, path := int(file.run.dir.Fd()), file.run.path(file.name)
+		run, err := b.openRun(file.user, file.runID)
+		if err != nil {
+			return err
+		}
+		dir, path := int(run.dir.Fd()), run.path(file.name)
 		if err := unix.Renameat(dir, file.temp, dir, file.name); err != nil {
 			return &fs.PathError{Op: "rename", Path: path, Err: err}
 		}
@@ -117,6 +127,7 @@ func (b *Batch) Commit(replaced []*Recording) error {
 			b.files[i].temp = file.name // for Close to remove, if a later one fails
 		}
 	}
+	committed := b.files
 	b.files, b.made = nil, nil
 	var problems []error
 	for path := range existed {
@@ -126,20 +137,26 @@ func (b *Batch) Commit(replaced []*Recording) error {
 			}
 		}
 	}
-	for _, run := range b.runs {
-		problems = append(problems, syncFile(run.dir))
+	inOneRun := func(a, b pendingFile) bool { return a.user == b.user && a.runID == b.runID }
+	for _, file := range slices.CompactFunc(committed, inOneRun) {
+		run, err := b.openRun(file.user, file.runID)
+		if err == nil {
+			err = syncFile(run.dir)
+		}
+		problems = append(problems, err)
 	}
+	b.made = nil
 	return errors.Join(problems...)
 }
 
 // Close removes what was not committed, with the directories that were made for it.
 func (b *Batch) Close() {
 	for _, file := range b.files {
-		file.run.remove(file.temp)
+		if run, err := b.openRun(file.user, file.runID); err == nil {
+			run.remove(file.temp)
+		}
 	}
-	for _, run := range b.runs {
-		run.close()
-	}
+	b.closeRun()
 	for _, dir := range slices.Backward(b.made) {
 		_ = unix.Rmdir(dir)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -96,5 +97,65 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// BenchmarkTenfold grows a log in each way that it can, to ten times the usual size. The CPU time and the bytes
+// allocated for each unit should stay level.
+func BenchmarkTenfold(b *testing.B) {
+	const header = "timestamp,gpu,util,power\n"
+	lines := func(count int, line func(i int) string) string {
+		var all strings.Builder
+		for i := range count {
+			all.WriteString(line(i))
+		}
+		return all.String()
+	}
+	for _, way := range []struct {
+		name  string
+		usual int
+		logs  func(size int) []string
+	}{
+		{"rows", 100_000, func(rows int) []string {
+			return []string{
+				header + lines(rows, func(i int) string { return fmt.Sprint(1773480600+i/8, ",", i%8, ",9,99\n") }),
+			}
+		}},
+		{"gpus", 2000, func(gpus int) []string {
+			return []string{"timestamp,index,utilization.gpu\n" + lines(gpus, func(i int) string {
+				return fmt.Sprintf("%d,%d,9\n%d,%[2]d,9\n", 1773480600+i, i, 1773480601+i)
+			})}
+		}},
+		{"columns", 400, func(columns int) []string {
+			names := lines(columns, func(i int) string { return fmt.Sprintf(",system.gpu.%d.gpu", i) })
+			return []string{"_timestamp" + names + "\n" + lines(100, func(i int) string {
+				return fmt.Sprint(1773480600+i, strings.Repeat(",9", columns), "\n")
+			})}
+		}},
+		{"files", 500, func(files int) (logs []string) {
+			for i := range files {
+				logs = append(logs, fmt.Sprintf("%s%d,0,9,99\n%d,0,9,99\n", header, 1773480600+i, 1773480601+i))
+			}
+			return logs
+		}},
+	} {
+		for _, size := range []int{way.usual, 10 * way.usual} {
+			b.Run(fmt.Sprint(way.name, "=", size), func(b *testing.B) {
+				var files []string
+				dir := b.TempDir()
+				for i, contents := range way.logs(size) {
+					files = append(files, save(b, dir, fmt.Sprint(i), contents))
+				}
+				b.ReportAllocs()
+				before, _ := usage(b)
+				for b.Loop() {
+					_, err := Import(b.Context(), &Request{Files: files, Dir: b.TempDir(), User: "ada"})
+					must(b, err)
+				}
+				after, peakMB := usage(b)
+				b.ReportMetric((after-before).Seconds()/float64(b.N), "cpu-s")
+				b.ReportMetric(peakMB, "peak-MB")
+			})
+		}
 	}
 }

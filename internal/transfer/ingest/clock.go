@@ -205,3 +205,27 @@ func ParseStart(written string, zone *time.Location) (time.Time, error) {
 	}
 	return time.Time{}, errors.New("want a date, year first, with or without a time: 2026-03-01 or 2026-03-01T14:30:00")
 }
+
+// Clock reads the dates and times of another kind of file as it does a log's.
+type Clock struct{ l log }
+
+// ErrDateOrder is for a date such as 03/04/2026, in a file with none that settles it.
+var ErrDateOrder = errors.New("its dates could have the day or the month first")
+
+// NewClock takes the first of a file's text, which may show whether the day or the month is first.
+func NewClock(sample []byte, zone *time.Location) *Clock {
+	return &Clock{log{Options: Options{Zone: zone}, sample: sample}}
+}
+
+// Parse wants a date with a time of day.
+func (c *Clock) Parse(written string) (record.Time, error) {
+	c.l.clock.usedDate = false
+	when, ok := c.l.parseTime([]byte(written), 1)
+	switch {
+	case c.l.err != nil:
+		return 0, ErrDateOrder
+	case !ok || when.kind != absolute || c.l.clock.usedDate:
+		return 0, errors.New(excerpt([]byte(written)) + " is no time with a date")
+	}
+	return when.at, nil
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/decode"
+	"github.com/gpuwrap/gpuwrap/internal/base/decompress"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
@@ -45,7 +46,11 @@ func (l *log) read(ctx context.Context, raw io.Reader) error {
 	defer context.AfterFunc(ctx, func() { _ = feed.CloseWithError(ctx.Err()) })()
 	go func() { _ = feed.CloseWithError(copyText(io.MultiWriter(digest, feed), raw)) }()
 
-	l.in = bufio.NewReaderSize(text, longestLine+1)
+	if l.spool.text == nil {
+		l.spool.text = bufio.NewReaderSize(nil, longestLine+1)
+	}
+	l.in = l.spool.text
+	l.in.Reset(text)
 	sample, err := l.in.Peek(longestLine)
 	l.sample = bytes.Clone(sample)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
@@ -73,17 +78,15 @@ func (l *log) read(ctx context.Context, raw io.Reader) error {
 var parquetMagic = []byte("PAR1")
 
 func copyText(out io.Writer, raw io.Reader) error {
-	in, err := decompress(raw)
+	in, err := decompress.Reader(raw)
 	if err != nil {
 		return err
 	}
 	var text io.Reader = in
-	if head, _ := in.Peek(262); bytes.HasSuffix(head, []byte("\x00ustar")) {
-		return errors.New("it is a tar archive; unpack it first")
-	} else if !bytes.HasPrefix(head, parquetMagic) {
+	if head, _ := in.Peek(len(parquetMagic)); !bytes.Equal(head, parquetMagic) {
 		text = &lineEnds{in: decode.Text(in)}
 	}
-	_, err = io.CopyBuffer(out, text, make([]byte, blockBytes))
+	_, err = io.Copy(out, text)
 	return err
 }
 
@@ -123,7 +126,7 @@ func (l *log) detect() (chosen *format) {
 	most := -1
 	for _, f := range candidates {
 		trial := &log{
-			Options: l.Options, sample: l.sample, in: bufio.NewReaderSize(bytes.NewReader(l.sample), longestLine+1),
+			Options: l.Options, sample: l.sample, in: bufio.NewReaderSize(bytes.NewReader(l.sample), len(l.sample)+1),
 		}
 		trial.GPUs, trial.Interval, trial.clock.order = 1, time.Second, dayFirst
 		f.read(trial)

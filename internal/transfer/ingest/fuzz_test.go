@@ -73,6 +73,13 @@ func FuzzPrometheus(f *testing.F)     { fuzzFixtures(f, "prometheus.json") }
 func FuzzGPUMetricsJSON(f *testing.F) { fuzzFixtures(f, "gpu-metrics.*json") }
 func FuzzGPUFlight(f *testing.F)      { fuzzFixtures(f, "gpuflight*") }
 
+func FuzzSMIQuery(f *testing.F)   { fuzzFixtures(f, "smi-q.*") }
+func FuzzTrackers(f *testing.F)   { fuzzFixtures(f, "tracker-*") }
+func FuzzAMDJSON(f *testing.F)    { fuzzFixtures(f, "*-smi*.json") }
+func FuzzGPUStat(f *testing.F)    { fuzzFixtures(f, "gpustat.json") }
+func FuzzBlocks(f *testing.F)     { fuzzImport(f, echoedLoop, blocks(4, 4, 3, 4), processList) }
+func FuzzCodeCarbon(f *testing.F) { fuzzImport(f, emissions) }
+
 func FuzzOwnExport(f *testing.F) {
 	dir := f.TempDir()
 	_, err := Import(f.Context(), &Request{Files: []string{"testdata/smi.csv"}, Dir: dir, User: "ada"})

@@ -115,15 +115,16 @@ func (o *origin) pieces() (pieces []*piece) {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b piece) int { return cmp.Compare(a.From, b.From) })
+	latest := map[*stream]*piece{}
 	for _, next := range all {
 		if len(pieces) == 0 || next.From.Sub(pieces[len(pieces)-1].To) > shortestBreak {
-			pieces = append(pieces, &next)
+			pieces, latest[next.streams[0]] = append(pieces, &next), &next
 			continue
 		}
 		last := pieces[len(pieces)-1]
 		last.To, last.interval = max(last.To, next.To), cmp.Or(last.interval, next.interval)
-		if !slices.Contains(last.streams, next.streams[0]) {
-			last.streams = append(last.streams, next.streams[0])
+		if latest[next.streams[0]] != last {
+			latest[next.streams[0]], last.streams = last, append(last.streams, next.streams[0])
 		}
 	}
 	for _, p := range pieces {

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/decompress"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -81,6 +82,9 @@ func (l *log) lines() iter.Seq[[]byte] {
 			} else {
 				line = line[:len(line)-1]
 			}
+			if len(line) == 0 && !l.unended {
+				l.skipEmptyLines()
+			}
 			if len(line) > 0 && !yield(tidy(line)) {
 				return
 			}
@@ -88,10 +92,18 @@ func (l *log) lines() iter.Seq[[]byte] {
 	}
 }
 
+func (l *log) skipEmptyLines() {
+	text, _ := l.in.Peek(l.in.Buffered())
+	empty, _ := l.in.Discard(len(text) - len(bytes.TrimLeft(text, "\n")))
+	l.line += empty
+}
+
 // stopAt takes the error that ended the text.
 func (l *log) stopAt(err error) {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		l.assume("The compressed data is cut short; what came before the cut was read.")
+	} else if errors.Is(err, decompress.ErrTooLarge) {
+		l.refuse("%w", err)
 	} else if !errors.Is(err, io.EOF) {
 		l.refuse("cannot read past line %d: %w", l.line, err)
 	}

@@ -9,7 +9,12 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 )
 
-const parquetBatch = 1024
+const (
+	parquetBatch = 1024
+	// Parquet can repeat a row for nothing, so its rows are limited as a compressed log's bytes are.
+	parquetRowsAllowed = 1 << 20
+	parquetRowsPerByte = 10
+)
 
 // readParquet reads gpureport export --format parquet, by spelling out its rows as cells.
 func readParquet(l *log, in *io.SectionReader) {
@@ -35,6 +40,13 @@ func readParquet(l *log, in *io.SectionReader) {
 		return
 	}
 	l.format = ownFormat
+	room := max(parquetRowsAllowed, parquetRowsPerByte*in.Size())
+	for i := range reader.NumRowGroups() {
+		room -= max(0, min(room+1, reader.RowGroup(i).NumRows()))
+	}
+	if room < 0 {
+		l.refuse("it has more than the limit of %d rows for each of its bytes. Save it as CSV", parquetRowsPerByte)
+	}
 	for i := 0; i < reader.NumRowGroups() && l.err == nil; i++ {
 		if err := t.takeRowGroup(reader.RowGroup(i)); err != nil {
 			l.refuse("it is damaged Parquet: %w", err)

@@ -77,7 +77,7 @@ func (l *log) firstReading() string {
 
 // plans makes a run of each job that the logs name, and of each log that names none, unless all are to be one.
 func (r *Request) plans(logs []*log, stored []*store.Recording) (plans []*plan) {
-	byKey := map[string]*plan{}
+	byKey, byID := map[string]*plan{}, map[string]*plan{}
 	for _, l := range logs {
 		for _, o := range l.origins {
 			key := l.digest
@@ -88,34 +88,67 @@ func (r *Request) plans(logs []*log, stored []*store.Recording) (plans []*plan) 
 			}
 			if byKey[key] == nil {
 				byKey[key] = &plan{id: runPrefix + digestOf(key, l.digest), name: cmp.Or(r.Name, o.RunName, l.title())}
-				plans = append(plans, byKey[key])
+				plans, byID[byKey[key].id] = append(plans, byKey[key]), byKey[key]
 			}
 			byKey[key].origins = append(byKey[key].origins, o)
 		}
 	}
+	earlier := indexImports(stored)
 	for _, p := range plans {
-		fromOurLogs := func(old *store.Recording) bool {
-			return slices.ContainsFunc(p.origins, func(o *origin) bool {
-				return o.log.wrote(old) && (r.Name != "" || o.JobID == old.JobID)
-			})
-		}
+		ours := earlier.of(p, r.Name != "")
 		if r.Name != "" {
 			p.id = runPrefix + digestOf(r.Name)
-		} else if at := slices.IndexFunc(stored, func(old *store.Recording) bool {
-			return old.Choice.Variables[namedKey] == "" && fromOurLogs(old) &&
-				!slices.ContainsFunc(plans, func(other *plan) bool { return other != p && other.id == old.RunID })
+		} else if at := slices.IndexFunc(ours, func(old *store.Recording) bool {
+			return old.Choice.Variables[namedKey] == "" && (byID[old.RunID] == nil || byID[old.RunID] == p)
 		}); at >= 0 {
-			p.id = stored[at].RunID
+			delete(byID, p.id)
+			p.id, byID[ours[at].RunID] = ours[at].RunID, p
 		}
-		for _, old := range stored {
-			if old.RunID == p.id && fromOurLogs(old) {
+		isOurs := map[*store.Recording]bool{}
+		for _, old := range ours {
+			isOurs[old] = true
+		}
+		for _, old := range earlier.byRun[p.id] {
+			if isOurs[old] {
 				p.replaced = append(p.replaced, old)
-			} else if old.RunID == p.id {
+			} else {
 				p.kept = append(p.kept, old)
 			}
 		}
 	}
 	return plans
+}
+
+// earlierImports finds stored recordings by their run, and by their log's digest or file.
+type earlierImports struct {
+	byRun, byLog map[string][]*store.Recording
+}
+
+func indexImports(stored []*store.Recording) earlierImports {
+	e := earlierImports{map[string][]*store.Recording{}, map[string][]*store.Recording{}}
+	for _, old := range stored {
+		e.byRun[old.RunID] = append(e.byRun[old.RunID], old)
+		for _, key := range []string{old.Choice.Variables[digestKey], old.Choice.Variables[fileKey]} {
+			e.byLog[key] = append(e.byLog[key], old)
+		}
+	}
+	return e
+}
+
+// of gives the recordings that came from a plan's logs, and unless anyJob is set from its jobs.
+func (e earlierImports) of(p *plan, anyJob bool) (found []*store.Recording) {
+	jobs := map[string]bool{}
+	for _, o := range p.origins {
+		jobs[o.JobID] = true
+	}
+	for _, l := range p.logs() {
+		for _, old := range slices.Concat(e.byLog[l.digest], e.byLog[cmp.Or(record.MaskText(l.path), "-")]) {
+			if (anyJob || jobs[old.JobID]) && l.wrote(old) {
+				found = append(found, old)
+			}
+		}
+	}
+	return found
 }
 
 func (l *log) title() string {
@@ -139,9 +172,9 @@ func (p *plan) nameNodes() {
 		titles[l.title()]++
 	}
 	for _, l := range logs {
+		path := record.MaskText(l.path)
 		for _, old := range p.kept {
-			taken[old.Node] = taken[old.Node] ||
-				old.Choice.Variables[fileKey] != record.MaskText(l.path) || l.path == ""
+			taken[old.Node] = taken[old.Node] || old.Choice.Variables[fileKey] != path || l.path == ""
 		}
 		name := l.title()
 		if l.path != "" && (titles[name] > 1 || taken[name]) {

@@ -15,7 +15,7 @@ func (t *table) rows() iter.Seq[[]byte] {
 		var open openRow
 		for line := range t.lines() {
 			isOdd := bytes.IndexByte(line, '"') >= 0 && bytes.Count(line, []byte(`"`))%2 == 1
-			if len(open.lines) == 0 && (!isOdd || t.layout == nil) {
+			if len(open.lines) == 0 && (!isOdd || !t.opensCell(line)) {
 				if !yield(line) {
 					return
 				}
@@ -32,17 +32,26 @@ func (t *table) rows() iter.Seq[[]byte] {
 					continue
 				}
 			}
-			if isOdd && !t.release(&open, yield) {
+			if isOdd && t.opensCell(line) && !t.release(&open, yield) {
 				return
 			}
 			open.lines, open.numbers = append(open.lines, line), append(open.numbers, t.line)
 			open.size += len(line)
-			if (open.size > longestCell || t.unended) && !t.release(&open, yield) {
+			ends := open.size > longestCell || t.unended || isOdd && len(open.lines) > 1
+			if ends && !t.release(&open, yield) {
 				return
 			}
 		}
 		t.release(&open, yield)
 	}
+}
+
+func (t *table) opensCell(line []byte) bool {
+	if t.layout == nil {
+		return false
+	}
+	cells := split(nil, line, t.layout.separator)
+	return bytes.HasPrefix(cells[len(cells)-1], []byte(`"`))
 }
 
 type openRow struct {

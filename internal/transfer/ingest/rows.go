@@ -205,25 +205,23 @@ func (p *piece) produce(
 		cards[m.Card()] = cards[m.Card()] || m.seen.has(record.Power) || m.seen.has(energyCounter)
 	}
 	tick, shift := &record.Tick{}, p.origin.log.shift
+	queue := &makerQueue{makers: makers}
+	for position := range makers {
+		queue.offer(position, p.To)
+	}
 	for count := 0; ; count++ {
-		first := p.To + 1
-		for _, m := range makers {
-			if m.due(first) {
-				first = m.cursor.at()
-			}
-		}
-		if first > p.To || count%1024 == 0 && ctx.Err() != nil {
+		if queue.Len() == 0 || count%1024 == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
+		first := queue.first()
 		tick.At, tick.Rows = first+shift, tick.Rows[:0]
-		for position, m := range makers {
-			if !m.due(min(p.To, first.Add(max(0, window)))) {
-				continue
-			}
+		for _, position := range queue.takeDue(first.Add(max(0, window))) {
+			m := makers[position]
 			tick.Rows = append(tick.Rows, record.Row{GPU: position})
 			row := &tick.Rows[len(tick.Rows)-1]
 			m.fill(row, tick.At)
 			m.noteImpossible(tick.At, facts)
+			queue.offer(position, p.To)
 			if m.now.has(lastXid) && len(facts.Events) < record.MaxEvents {
 				if count, _ := row.Values.Get(record.XidErrors); count > 0 {
 					xid := record.Event{At: tick.At, Cause: record.CauseXid, UUID: m.UUID, Code: int(m.now.of[lastXid])}

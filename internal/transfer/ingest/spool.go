@@ -29,6 +29,7 @@ type spool struct {
 	buffered int
 	waiting  []*series
 	err      error
+	text     *bufio.Reader // each log's in turn
 }
 
 // series is one GPU's entries.

@@ -1,45 +1,17 @@
 package ingest
 
 import (
-	"bufio"
 	"bytes"
-	"compress/bzip2"
-	"errors"
 	"io"
 	"regexp"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/unicode/norm"
 )
 
 // blockBytes is how much is read at once.
 const blockBytes = 256 << 10
-
-// decompress goes by the first bytes, whatever the file is called.
-func decompress(raw io.Reader) (*bufio.Reader, error) {
-	in := bufio.NewReaderSize(raw, blockBytes)
-	head, _ := in.Peek(4)
-	var plain io.Reader
-	var err error
-	switch magic := string(head); {
-	case strings.HasPrefix(magic, "\x1f\x8b"):
-		plain, err = gzip.NewReader(in)
-	case magic == "\x28\xb5\x2f\xfd":
-		plain, err = zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(64<<20))
-	case strings.HasPrefix(magic, "BZh"):
-		plain = bzip2.NewReader(in)
-	case magic == "PK\x03\x04", magic == "\xd0\xcf\x11\xe0":
-		return nil, errors.New("it is a zip archive or a workbook; unpack it, or save the sheet as CSV")
-	case magic == "\xfd7zX":
-		return nil, errors.New("it is compressed with xz; use: xzcat FILE | gpureport import -")
-	default:
-		return in, nil
-	}
-	return bufio.NewReaderSize(plain, blockBytes), err
-}
 
 // lineEnds makes every line end one LF, and drops the NULs that a crash or a PowerShell append leaves.
 type lineEnds struct {
