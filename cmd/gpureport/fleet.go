@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -113,24 +112,10 @@ func fleetOptions(c *cli.Context) (options report.FleetOptions, err error) {
 		}
 	}
 	if c.IsSet("sacct") {
-		options.Allocations, err = readSacct(c.String("sacct"), options.Now)
+		err = readSacct(c.String("sacct"), &options)
 		if err != nil {
 			return options, fmt.Errorf("--sacct %s: %w", c.String("sacct"), err)
 		}
 	}
 	return options, nil
-}
-
-// readSacct gives an empty list, and not nil, for a file with no jobs.
-func readSacct(path string, now time.Time) (allocations []sacct.Allocation, err error) {
-	file := os.Stdin
-	if path != "-" {
-		file, err = os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-	}
-	allocations, err = sacct.Read(file, now)
-	return append([]sacct.Allocation{}, allocations...), err
 }

@@ -3,7 +3,7 @@ package sacct
 
 import (
 	"bufio"
-	"cmp"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,11 +14,23 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/decode"
+	"github.com/gpuwrap/gpuwrap/internal/base/decompress"
+	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/ingest"
 )
 
 // Command prints what Read needs.
-const Command = "sacct -a -X -D -P -S START -o JobID,JobIDRaw,Cluster,Start,End,AllocTRES"
+const Command = "sacct -a -X -D -P -S START -o JobID,JobIDRaw,Cluster,Start,End,Elapsed,AllocTRES"
+
+const (
+	longestLine   = 1 << 20
+	sampleBytes   = 256 << 10
+	listedOddRows = 10
+	// A dump whose last event is older than this was not written when its source says.
+	freshFile = 24 * time.Hour
+	freshPipe = 7 * 24 * time.Hour
+)
 
 // Allocation is one attempt of a job that had GPUs.
 type Allocation struct {
@@ -28,165 +40,171 @@ type Allocation struct {
 	record.Span
 }
 
-// Read takes output with a header, made with -P, with -p or in fixed widths. Times are in now's zone,
-// and a job that has not ended lasts until now. Steps, pending jobs and jobs with no GPUs are passed over.
-func Read(input io.Reader, now time.Time) (all []Allocation, err error) {
-	scanner := bufio.NewScanner(decode.Text(input))
-	scanner.Buffer(nil, 1<<20)
-	var l layout
-	seen, steps := map[Allocation]bool{}, stepFilter{}
-	for number := 1; scanner.Scan(); number++ {
-		line := scanner.Text()
-		switch trimmed := strings.TrimSpace(line); {
-		case trimmed == "" || trimmed == l.header:
-		case l.header == "":
-			err = l.readHeader(trimmed)
-		case strings.Trim(line, "- \t") == "":
-			l.widths = dashes.FindAllStringIndex(line, -1)
-		default:
-			var a Allocation
-			a, err = l.allocation(line, steps, now)
-			if err == nil && a.GPUs > 0 && !seen[a] {
-				seen[a], all = true, append(all, a)
-			}
-		}
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w; use: %s", number, err, Command)
-		}
-	}
-	if l.header == "" && scanner.Err() == nil {
-		return nil, errors.New("it is empty; use: " + Command)
-	}
-	return steps.remove(all), scanner.Err()
+// Dump is what sacct listed. Its Notes say what was skipped or assumed.
+type Dump struct {
+	Allocations []Allocation
+	Notes       []string
 }
 
-var dashes = regexp.MustCompile(`-+`)
-
-type layout struct {
-	header, separator string
-	columns           []string
-	widths            [][]int
+// Source is where a dump comes from.
+type Source struct {
+	// Written is when the file was last changed, or now for a pipe. The dump's times are in its zone.
+	Written time.Time
+	IsPipe  bool
 }
 
-func (l *layout) readHeader(line string) error {
-	l.header = line
-	l.columns = strings.FieldsFunc(strings.ToLower(line), func(r rune) bool { return strings.ContainsRune("|;\t ", r) })
-	l.separator = "|"
-	if !strings.Contains(line, "|") && strings.ContainsAny(line, ";\t") { // sacct --delimiter
-		l.separator = string(line[strings.IndexAny(line, ";\t")])
+// job is a row as sacct gave it. From and To are 0 where they are not set.
+type job struct {
+	Allocation
+	hasElapsed         bool
+	elapsed, suspended time.Duration
+}
+
+type reader struct {
+	clock *ingest.Clock
+	steps stepFilter
+	// jobs are keyed with no end, so that a job which two dumps list counts once, for the longer time.
+	jobs     map[Allocation]int
+	all      []job
+	latest   record.Time
+	goodRows int
+	odd      oddRows
+	notes    []string
+}
+
+// oddRows are those that could not be read.
+type oddRows struct {
+	count  int
+	places []string
+}
+
+// fatalError is a fault of the whole dump, where leaving out its rows would give a wrong total.
+type fatalError struct{ error }
+
+// Read takes sacct's JSON, or its text with a header: in fixed widths, or with any delimiter. It may be compressed.
+// Steps, pending jobs and jobs with no GPUs are passed over.
+func Read(input io.Reader, source Source) (*Dump, error) {
+	plain, err := decompress.Reader(input)
+	if err != nil {
+		return nil, err
 	}
-	for _, needed := range [][]string{
-		{"JobID", "JobIDRaw"}, {"Start"}, {"End", "Elapsed", "ElapsedRaw"}, {"AllocTRES"},
-	} {
-		if !slices.ContainsFunc(needed, func(name string) bool {
-			return slices.Contains(l.columns, strings.ToLower(name))
-		}) {
-			return fmt.Errorf("the header has no %s column", needed[0])
+	in := bufio.NewReaderSize(decode.Text(plain), sampleBytes)
+	sample, _ := in.Peek(sampleBytes)
+	r := &reader{
+		clock: ingest.NewClock(bytes.Clone(sample), source.Written.Location()),
+		steps: stepFilter{}, jobs: map[Allocation]int{},
+	}
+	if at := jsonStart.FindIndex(sample); at != nil && !textHeader.Match(sample[:at[0]]) {
+		_, _ = in.Discard(at[0])
+		err = r.readJSON(in)
+	} else {
+		err = r.readText(in)
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) && r.goodRows > 0 {
+		r.note("sacct's output is cut short; the jobs before the cut were read.")
+		err = nil
+	} else if err == nil && r.odd.count > 0 && r.goodRows == 0 {
+		err = errors.New(r.odd.places[0])
+	}
+	if errors.Is(err, decompress.ErrTooLarge) {
+		return nil, decompress.ErrTooLarge
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; use: %s", err, Command)
+	}
+	return r.dump(source), nil
+}
+
+var (
+	jsonStart  = regexp.MustCompile(`(?m)^\s*\{\s*"`)
+	textHeader = regexp.MustCompile(`(?i)jobid`)
+)
+
+func (r *reader) note(note string) {
+	if !slices.Contains(r.notes, note) {
+		r.notes = append(r.notes, note)
+	}
+}
+
+// take counts a row, such as line 4. It gives an error only if that is fatal.
+func (r *reader) take(unit string, number int, j job, err error) error {
+	if _, fatal := errors.AsType[fatalError](err); fatal || errors.Is(err, ingest.ErrDateOrder) {
+		return fmt.Errorf("%s %d: %w", unit, number, err)
+	} else if err != nil {
+		r.odd.count++
+		if len(r.odd.places) < listedOddRows {
+			r.odd.places = append(r.odd.places, unit+" "+strconv.Itoa(number)+": "+text.Printable(err.Error()))
 		}
+		return nil
+	}
+	r.goodRows++
+	j.place()
+	r.latest = max(r.latest, j.From, j.To)
+	if j.GPUs == 0 || j.From == 0 {
+		return nil
+	}
+	key := j.Allocation
+	key.To = 0
+	if at, seen := r.jobs[key]; !seen {
+		r.jobs[key], r.all = len(r.all), append(r.all, j)
+	} else if j.To > r.all[at].To {
+		r.all[at] = j
 	}
 	return nil
 }
 
-func (l *layout) fields(line string) (map[string]string, error) {
-	values := strings.Split(line, l.separator)
-	if l.widths != nil {
-		values = nil
-		for _, at := range l.widths {
-			values = append(values, line[min(at[0], len(line)):min(at[1], len(line))])
-		}
-	} else if strings.HasSuffix(l.header, l.separator) {
-		values = values[:len(values)-1]
+// place goes by Elapsed, as Slurm's own reports do. That leaves out a suspension, and stops a running job at the dump.
+func (j *job) place() {
+	const rounding = time.Minute
+	if !j.hasElapsed || j.From == 0 {
+		return
 	}
-	// Only a job's name is likely to hold the separator.
-	if at, extra := slices.Index(l.columns, "jobname"), len(values)-len(l.columns); at >= 0 && extra > 0 {
-		values = slices.Delete(values, at, at+extra)
+	if rest := j.To.Sub(j.From) - j.elapsed; j.To != 0 && j.suspended == 0 && rest > rounding {
+		j.suspended = rest
 	}
-	if len(values) != len(l.columns) {
-		return nil, fmt.Errorf("it has %d fields where the header has %d", len(values), len(l.columns))
-	}
-	fields := map[string]string{}
-	for i, name := range l.columns {
-		fields[name] = strings.TrimSpace(values[i])
-	}
-	return fields, nil
+	j.To = j.From.Add(j.elapsed)
 }
 
-func (l *layout) allocation(line string, steps stepFilter, now time.Time) (a Allocation, err error) {
-	fields, err := l.fields(line)
-	if err != nil {
-		return a, err
+func (r *reader) dump(source Source) *Dump {
+	end, fresh := record.TimeOf(source.Written), freshFile
+	if source.IsPipe {
+		fresh = freshPipe
 	}
-	a = Allocation{JobID: fields["jobid"], RawID: fields["jobidraw"], Cluster: fields["cluster"]}
-	if steps.isStep(a) || isUnset(fields["start"]) {
-		return a, nil
+	if end < r.latest || end.Sub(r.latest) > fresh {
+		end = r.latest
 	}
-	a.GPUs, err = countGPUs(fields["alloctres"])
-	if err != nil || a.GPUs == 0 {
-		return a, err
+	var all []Allocation
+	var running, suspended int
+	var suspendedHours float64
+	for _, j := range r.all {
+		if j.To == 0 {
+			j.To = end
+			running++
+		}
+		if j.suspended > 0 {
+			suspendedHours += float64(j.GPUs) * j.suspended.Hours()
+			suspended++
+		}
+		all = append(all, j.Allocation)
 	}
-	a.From, err = parseTime(fields["start"], now)
-	if err != nil {
-		return a, err
+	if running > 0 {
+		r.note(fmt.Sprintf("sacct gives no End or Elapsed for %s, counted as running until %s. Add Elapsed to its -o.",
+			text.Plural(running, "job"), end.UTC().In(source.Written.Location()).Format(time.DateTime)))
 	}
-	switch end, given := fields["end"]; {
-	case !given:
-		elapsed, err := parseElapsed(cmp.Or(fields["elapsedraw"], fields["elapsed"]))
-		a.To = a.From.Add(elapsed)
-		return a, err
-	case isUnset(end):
-		a.To = record.TimeOf(now)
-	default:
-		a.To, err = parseTime(end, now)
+	if suspended > 0 {
+		r.note(fmt.Sprintf("The %.2f GPU-hours of %s spent suspended are not counted, as Elapsed leaves them out. "+
+			"A suspended job may keep its GPUs.", suspendedHours, text.Plural(suspended, "job")))
 	}
-	return a, err
+	if r.odd.count > 0 {
+		r.note(r.odd.String())
+	}
+	return &Dump{r.steps.remove(all), r.notes}
 }
 
-func isUnset(moment string) bool { return moment == "" || moment == "Unknown" || moment == "None" }
-
-// countGPUs prefers gres/gpu, which is the sum of the types that may follow it.
-func countGPUs(tres string) (typed int, err error) {
-	if strings.HasSuffix(tres, "+") {
-		return 0, errors.New("AllocTRES is cut short")
+func (o oddRows) String() string {
+	note := "Skipped " + text.Plural(o.count, "row") + " of sacct's output, whose GPU time is not counted: " +
+		strings.Join(o.places, "; ")
+	if o.count > len(o.places) {
+		note += "; …"
 	}
-	for entry := range strings.SplitSeq(tres, ",") {
-		name, value, _ := strings.Cut(entry, "=")
-		if name != "gres/gpu" && !strings.HasPrefix(name, "gres/gpu:") {
-			continue
-		}
-		count, err := strconv.ParseUint(value, 10, 24)
-		if err != nil {
-			return 0, fmt.Errorf("%q is no count of GPUs", entry)
-		}
-		if name == "gres/gpu" {
-			return int(count), nil
-		}
-		typed += int(count)
-	}
-	return typed, nil
-}
-
-func parseTime(text string, now time.Time) (record.Time, error) {
-	if seconds, err := strconv.ParseUint(text, 10, 34); err == nil { // SLURM_TIME_FORMAT=%s
-		return record.TimeOf(time.Unix(int64(seconds), 0)), nil
-	}
-	for _, layout := range []string{"2006-01-02T15:04:05", time.DateTime, time.RFC3339, "2006-01-02T15:04:05-0700"} {
-		if moment, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			return record.TimeOf(moment), nil
-		}
-	}
-	return 0, fmt.Errorf("%q is no time in Slurm's standard format (unset SLURM_TIME_FORMAT)", text)
-}
-
-var elapsedFormat = regexp.MustCompile(`^(?:(?:(?:(\d{1,4})-)?(\d{1,2}):)?(\d{1,2}):)?(\d{1,9})$`)
-
-func parseElapsed(text string) (elapsed time.Duration, err error) {
-	parts := elapsedFormat.FindStringSubmatch(text)
-	if parts == nil {
-		return 0, fmt.Errorf("%q is no elapsed time", text)
-	}
-	for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
-		count, _ := strconv.Atoi(parts[i+1]) // an absent part is 0
-		elapsed += time.Duration(count) * unit
-	}
-	return elapsed, nil
+	return note + "."
 }

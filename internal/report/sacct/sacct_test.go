@@ -8,6 +8,14 @@ import (
 
 var now = time.Date(2026, 3, 2, 12, 0, 0, 0, time.UTC)
 
+func read(output string) (all []Allocation, notes string, err error) {
+	dump, err := Read(strings.NewReader(output), Source{Written: now})
+	if err != nil {
+		return nil, "", err
+	}
+	return dump.Allocations, strings.Join(dump.Notes, "\n"), nil
+}
+
 func TestRead(t *testing.T) {
 	for name, output := range map[string]string{
 		"parsable": "JobID|Start|End|AllocTRES\n" +
@@ -24,7 +32,7 @@ func TestRead(t *testing.T) {
 		"twice over": strings.Repeat(
 			"JobID|Start|Elapsed|AllocTRES\n7|2026-03-02T09:00:00|0-01:00:00|gres/gpu=4\n", 2),
 	} {
-		all, err := Read(strings.NewReader(output), now)
+		all, _, err := read(output)
 		if err != nil || len(all) != 1 || all[0].JobID+all[0].RawID != "7" || all[0].GPUs != 4 ||
 			all[0].Duration() != time.Hour {
 			t.Errorf("%s: %+v, %v", name, all, err)
@@ -42,7 +50,7 @@ func TestReadNamesTheCause(t *testing.T) {
 		header + "7|Unknown":                                "2 fields",
 		header + "7|2026-03-02T09:00:00|None|gres/gpu=x":    "no count",
 	} {
-		if _, err := Read(strings.NewReader(output), now); err == nil || !strings.Contains(err.Error(), want) ||
+		if _, _, err := read(output); err == nil || !strings.Contains(err.Error(), want) ||
 			!strings.Contains(err.Error(), Command) {
 			t.Errorf("%q: got %v, want %q", output, err, want)
 		}

@@ -18,7 +18,7 @@ func TestSpreadsheetIDsAreNotSteps(t *testing.T) {
 		"7_1|9|100|200 7_1.0|9.0|100|200 7.batch||1|20": "7_1/9 100s",
 	} {
 		input := "JobID|JobIDRaw|Start|End|AllocTRES\n" + strings.ReplaceAll(rows+" ", " ", "|gres/gpu=1\n")
-		all, err := Read(strings.NewReader(input), now)
+		all, _, err := read(input)
 		var got []string
 		for _, a := range all {
 			got = append(got, fmt.Sprintf("%s/%s %gs", a.JobID, a.RawID, a.Duration().Seconds()))
