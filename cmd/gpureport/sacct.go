@@ -29,6 +29,7 @@ func readSacct(path string, options *report.FleetOptions) (err error) {
 	for _, note := range dump.Notes {
 		cmdline.Tell("gpureport", note)
 	}
+	options.SacctNotes = dump.Notes
 	options.Allocations = append([]sacct.Allocation{}, dump.Allocations...) // not nil, even with no jobs
 	return nil
 }

@@ -24,6 +24,7 @@ type FleetOptions struct {
 	Site   site.Config
 	// Allocations is nil without sacct's output.
 	Allocations []sacct.Allocation
+	SacctNotes  []string
 	Now         time.Time
 }
 
@@ -59,6 +60,7 @@ func (r *Reader) fleetOf(all, picked []*runs.Entry, options FleetOptions, worstR
 		Cards: suspectCards(answer.Cards), Notes: []string{},
 	}
 	if options.Allocations != nil {
+		f.Notes = append(f.Notes, options.SacctNotes...)
 		f.Accounting, err = r.Account(allocationsIn(period, options.Allocations))
 		if err != nil {
 			return nil, err

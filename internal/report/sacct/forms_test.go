@@ -105,6 +105,8 @@ func TestCutIDs(t *testing.T) {
 }
 
 func TestOtherColumnsForGPUsAndTimes(t *testing.T) {
+	check(t, "JobID|Start|Elapsed|AllocTRES\n1|2026-01-05T08:00:00|30:00|gres/gpu:a100=4,gres/gpu=+\n",
+		"1 08:00 4×30m0s", "")
 	check(t, "JobID|End|Elapsed|AllocGRES\n1|2026-01-05T09:00:00|01:00:00|gpu:v100:2,gpu:1\n", "1 08:00 3×1h0m0s", "")
 	check(t, "JobID|Start|Elapsed|ReqTRES\n1|2026-01-05T08:00:00|01:00:00|gres/gpu=2\n",
 		"1 08:00 2×1h0m0s", "asked for")

@@ -141,7 +141,11 @@ func (r *reader) readTimes(l *layout, field row, j *job) (err error) {
 	}
 	j.suspended, _ = parseElapsed(field("suspended"))
 	j.elapsed, j.hasElapsed = parseElapsed(field("elapsed"))
-	if seconds, err := strconv.ParseUint(strings.TrimSuffix(field("elapsedraw"), zeroSuffix), 10, 31); err == nil {
+	if !j.hasElapsed && j.To == 0 { // minutes and seconds; beside an End, a spreadsheet's hours and minutes are likelier
+		j.elapsed, j.hasElapsed = parseElapsed("0:" + field("elapsed"))
+	}
+	raw := strings.TrimSuffix(cmp.Or(field("elapsedraw"), field("elapsed")), zeroSuffix)
+	if seconds, err := strconv.ParseUint(raw, 10, 31); err == nil {
 		j.elapsed, j.hasElapsed = time.Duration(seconds)*time.Second, true
 	}
 	switch {
@@ -211,6 +215,8 @@ func countGPUs(tres string) (typed int, err error) {
 		name, value, _ := strings.Cut(strings.TrimSpace(entry), "=")
 		switch {
 		case isCut(tres) && strings.HasPrefix(tres, "billing=") && name == "mem": // sorted, so its GPUs are past
+			return typed, nil
+		case isCut(entry) && typed > 0 && !strings.HasPrefix(entry, "gres/gpu:"): // the types come before their sum
 			return typed, nil
 		case isCut(entry):
 			return 0, fatalError{errors.New("AllocTRES is cut short by its column's width")}
