@@ -126,6 +126,10 @@ type GPU struct {
 	Use                Use      `json:"use,omitempty"`
 	WorkerRank         *int     `json:"worker_rank,omitempty"`
 	OtherUsers         []string `json:"other_users,omitempty"`
+	// OwnMemPeakMiB is of the processes that this recording's wrapper started, and not of other ranks'.
+	OwnMemPeakMiB *float64 `json:"own_mem_peak_mib,omitempty"`
+	// SampledByPeer is set if another recording of the run has had the GPU's rows for some or all of the time.
+	SampledByPeer bool `json:"sampled_by_peer,omitempty"`
 }
 
 // Card is the UUID of the physical card, which owns the power.

@@ -167,6 +167,8 @@ type Rank struct {
 	ChoiceReason    string   `json:"choice_reason"`
 	ChoiceUncertain bool     `json:"choice_uncertain"`
 	Command         []string `json:"command"`
+	// JobMemPeakMiB is the most that its own processes had on one GPU.
+	JobMemPeakMiB *float64 `json:"job_mem_used_peak_mib"`
 }
 
 // orNil makes an empty string or a zero count unknown.

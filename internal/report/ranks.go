@@ -7,12 +7,16 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/query"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 // Ranks selects some runs, lists their recordings, and sums them up.
 func (r *Reader) Ranks(selected []*runs.Run) (ranks []Rank, summaries []Summary, err error) {
 	figures, err := r.figures(selected, runs.NeedRows, query.OfRun, query.OfRecording, query.SeenBy)
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := r.AddSeenThroughPeers(figures); err != nil {
 		return nil, nil, err
 	}
 	hosts, err := r.hosts()
@@ -31,7 +35,7 @@ func (l runFigures) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
 	shares, overlapped := map[*runs.Member][]runs.Share{}, map[string]bool{}
 	for _, share := range l.shares {
 		shares[share.Member] = append(shares[share.Member], share)
-		overlapped[share.GPU().Card()] = overlapped[share.GPU().Card()] || !share.Whole
+		overlapped[share.GPU().Card()] = overlapped[share.GPU().Card()] || !share.Whole || share.GPU().SampledByPeer
 	}
 	for _, m := range l.run.Members {
 		rank := Rank{
@@ -48,6 +52,7 @@ func (l runFigures) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
 		}
 		for _, share := range shares[m] {
 			rank.GPUs = append(rank.GPUs, share.GPU().UUID)
+			rank.JobMemPeakMiB = record.MaxKnown(rank.JobMemPeakMiB, share.GPU().OwnMemPeakMiB)
 			rank.GPUSeconds += share.Held.Seconds()
 			rank.SharesGPUs = rank.SharesGPUs || overlapped[share.GPU().Card()]
 		}

@@ -26,7 +26,7 @@ type probe struct {
 	took            time.Duration // for the last answer, in whole ticks
 	addedAt         record.Time
 	lastRow         record.Time // 0 before the first row
-	removed         bool
+	removed, paused bool
 	inGap           bool
 	meter           energyMeter
 	screen          record.Screen

@@ -75,7 +75,7 @@ func (s *Sampler) Remove(position int) {
 // Sample reads every GPU that is not stuck in an earlier read. A GPU that answers late joins a later tick.
 func (s *Sampler) Sample(last bool) Sample {
 	at := s.now()
-	sample := Sample{Tick: &record.Tick{At: at, Rows: make([]record.Row, 0, len(s.probes))}}
+	sample := Sample{Tick: &record.Tick{At: at}}
 	for len(s.answers) > 0 {
 		p := <-s.answers
 		p.answered = true
@@ -89,6 +89,9 @@ func (s *Sampler) Sample(last bool) Sample {
 	}
 	waiting := 0
 	for _, p := range s.probes {
+		if p.paused {
+			continue
+		}
 		if !p.asked {
 			p.ask(at, last)
 		}
@@ -96,9 +99,14 @@ func (s *Sampler) Sample(last bool) Sample {
 			waiting++
 		}
 	}
-	s.await(waiting, at, last)
+	if waiting > 0 {
+		sample.Tick.Rows = make([]record.Row, 0, len(s.probes))
+		s.await(waiting, at, last)
+	}
 	for _, p := range s.probes {
-		s.collect(p, &sample, last)
+		if !p.paused {
+			s.collect(p, &sample, last)
+		}
 	}
 	return sample
 }
@@ -114,7 +122,7 @@ func (s *Sampler) await(waiting int, at record.Time, last bool) {
 		select {
 		case p := <-s.answers:
 			p.answered = true
-			if !p.removed && (p.askedAt == at || last) {
+			if !p.removed && !p.paused && (p.askedAt == at || last) {
 				waiting--
 			}
 			p.took = at.Sub(p.askedAt)

@@ -76,8 +76,10 @@ func (c *Card) take(gpu *record.GPU, at record.Time, row *record.Row) {
 	gap := c.At == 0 || at.Sub(c.At) > row.Duration+rounding
 	c.Values, c.At = row.Values, at
 	pct, known := c.Activity()
-	if gap || !known {
+	if !known {
 		c.ReadSince = at
+	} else if gap {
+		c.ReadSince = at.Add(-row.Duration)
 	}
 	switch {
 	case pct >= activePct:
@@ -143,8 +145,18 @@ func showsWork(values *record.Values) bool {
 		atLeast(series.PCIeWorkKiBps, record.PCIeTx, record.PCIeRx)
 }
 
-func movesData(values *record.Values) bool {
-	read, _ := values.Get(record.JobRead)
-	written, _ := values.Get(record.JobWrite)
-	return max(read, written) >= movingMBps
+// movesData looks at GPU rows too, since a tick from a sealed file has no others.
+func movesData(tick *record.Tick) bool {
+	var read, written float64
+	if len(tick.Rows) > 0 {
+		read, _ = tick.Rows[0].Values.Get(record.JobRead)
+		written, _ = tick.Rows[0].Values.Get(record.JobWrite)
+	}
+	for i := range tick.Streams {
+		if row := &tick.Streams[i]; row.Stream == record.HostStream {
+			read, _ = row.Get(record.HostRead)
+			written, _ = row.Get(record.HostWrite)
+		}
+	}
+	return read >= movingMBps || written >= movingMBps
 }

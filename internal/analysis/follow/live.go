@@ -56,6 +56,8 @@ type Rank struct {
 	Marked       record.Marked
 	WorkMarkedAt record.Time
 
+	// shared has the GPUs that it has left to other ranks, by UUID.
+	shared   map[string]*sharedCard
 	polledAt record.Time // LastAt at the last poll
 	minAge   time.Duration
 }
@@ -99,6 +101,7 @@ func (r *Run) Poll(now record.Time) error {
 		}
 		rank.polledAt, r.Ranks = rank.LastAt, append(r.Ranks, rank)
 	}
+	joinSharedCards(r.Ranks)
 	return err
 }
 
@@ -120,12 +123,12 @@ func (r *Run) take(recording *store.Followed, tick *record.Tick) {
 	if slices.ContainsFunc(tick.Marks, func(mark record.Phase) bool { return mark.Work != nil && *mark.Work > 0 }) {
 		rank.WorkMarkedAt = tick.At
 	}
+	if movesData(tick) {
+		rank.WroteAt = tick.At
+	}
 	for i := range tick.Rows {
 		row := &tick.Rows[i]
 		rank.Cards[row.GPU].take(&rank.GPUs[row.GPU], tick.At, row)
-		if movesData(&row.Values) {
-			rank.WroteAt = tick.At
-		}
 		gpu := series.GPU{GPU: rank.GPUs[row.GPU]}
 		r.older.Add(gpu, tick.At, row)
 		if r.younger != nil {
@@ -137,11 +140,13 @@ func (r *Run) take(recording *store.Followed, tick *record.Tick) {
 // Lag is how much older the rank's last tick is than it was at its freshest. So the node's clock need not be right.
 func (r *Rank) Lag(now record.Time) time.Duration { return now.Sub(r.LastAt) - r.minAge }
 
-// Holding is a GPU as one rank recorded it.
+// Holding is a GPU as one rank recorded it, with the rows of the ranks that sampled it in its place.
 type Holding struct {
 	Rank *Rank
 	GPU  *record.GPU
 	Card *Card
+	// sampler has the card's last row.
+	sampler *Rank
 }
 
 // Foreign is true of a GPU that the job can merely see, and was not found on.
@@ -149,7 +154,11 @@ func (h Holding) Foreign() bool { return !h.GPU.Allocated && h.GPU.Use == record
 
 // Current reports whether the GPU has a row from the rank's last few ticks.
 func (h Holding) Current() bool {
-	return h.Card.At != 0 && h.Rank.LastAt.Sub(h.Card.At) <= max(time.Second, 3*h.Rank.Interval())
+	lastAt := h.Rank.LastAt
+	if h.sampler.State == record.Running { // the store may show its ticks later than this rank's
+		lastAt = max(h.sampler.LastAt, lastAt.Add(-longestSyncLag))
+	}
+	return h.Card.At != 0 && lastAt.Sub(h.Card.At) <= max(time.Second, 3*h.Rank.Interval(), 3*h.sampler.Interval())
 }
 
 // Holdings lists some ranks' GPUs. Foreign ones are left out, unless there are no others.
@@ -157,7 +166,10 @@ func Holdings(ranks []*Rank) (all []Holding) {
 	own := map[string]bool{}
 	for _, rank := range ranks {
 		for i := range rank.GPUs {
-			h := Holding{rank, &rank.GPUs[i], &rank.Cards[i]}
+			h := Holding{rank, &rank.GPUs[i], &rank.Cards[i], rank}
+			if shared := rank.shared[h.GPU.UUID]; shared != nil {
+				h.Card, h.sampler = &shared.Card, shared.sampler
+			}
 			all = append(all, h)
 			if !h.Foreign() {
 				own[h.GPU.UUID] = true

@@ -54,14 +54,20 @@ func (r *Run) Ignored() map[string]bool {
 	return ignored
 }
 
-// IgnoredShares has each ignored GPU once, from the first recording that saw it.
+// IgnoredShares has each ignored GPU once, from the recording that measured it for longest.
 func (r *Run) IgnoredShares() (shares []Share) {
-	unseen := r.Ignored()
+	ignored, places := r.Ignored(), map[string]int{}
 	for _, m := range r.Members {
 		for position, gpu := range m.GPUs {
-			if unseen[gpu.UUID] {
-				delete(unseen, gpu.UUID)
-				shares = append(shares, Share{Member: m, Position: position})
+			share := Share{Member: m, Position: position}
+			at, seen := places[gpu.UUID]
+			switch {
+			case !ignored[gpu.UUID]:
+			case !seen:
+				places[gpu.UUID] = len(shares)
+				shares = append(shares, share)
+			case share.Totals().MeasuredS > shares[at].Totals().MeasuredS:
+				shares[at] = share
 			}
 		}
 	}

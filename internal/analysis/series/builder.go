@@ -1,13 +1,14 @@
 package series
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 // Builder makes a series from rows as they come, in bounded memory: when it is full, it doubles its step.
-// It expects each GPU's rows in order of time, and drops what it has of that GPU already, so ranks may share one.
+// It drops the time that it has of a GPU already, so ranks may share one, and their rows may come in any order.
 type Builder struct {
 	start          record.Time
 	interval, step time.Duration
@@ -42,18 +43,9 @@ func (b *Builder) Add(gpu GPU, at record.Time, row *record.Row) {
 		b.tracks = append(b.tracks, t)
 	}
 	t.gpu = gpu
-	span := record.Span{From: max(at.Add(-row.Duration), b.start), To: at}
-	last := len(t.measured) - 1
-	if last >= 0 {
-		span.From = max(span.From, t.measured[last].To)
-	}
-	if span.Duration() <= 0 || row.Duration <= 0 {
+	span := t.measure(record.Span{From: max(at.Add(-row.Duration), b.start), To: at})
+	if span.Duration() <= 0 {
 		return
-	}
-	if last >= 0 && span.From == t.measured[last].To {
-		t.measured[last].To = at
-	} else {
-		t.measured = append(t.measured, span)
 	}
 	for b.end = max(b.end, at); b.end.Sub(b.start) > b.step*time.Duration(b.most); {
 		b.coarsen()
@@ -71,6 +63,32 @@ func (b *Builder) Add(gpu GPU, at record.Time, row *record.Row) {
 			t.buckets[position].take(Signal(signal), float32(value*weight), float32(weight))
 		}
 	}
+}
+
+// measure adds the first part of a span that is not yet measured, and returns it.
+func (t *growingTrack) measure(span record.Span) record.Span {
+	next := len(t.measured)
+	for next > 0 && t.measured[next-1].From > span.From {
+		next--
+	}
+	if next > 0 {
+		span.From = max(span.From, t.measured[next-1].To)
+	}
+	if next < len(t.measured) {
+		span.To = min(span.To, t.measured[next].From)
+	}
+	if span.Duration() <= 0 {
+		return span
+	}
+	joined, from, to := span, next, next
+	if next > 0 && t.measured[next-1].To == span.From {
+		joined.From, from = t.measured[next-1].From, next-1
+	}
+	if next < len(t.measured) && t.measured[next].From == span.To {
+		joined.To, to = t.measured[next].To, next+1
+	}
+	t.measured = slices.Replace(t.measured, from, to, joined)
+	return span
 }
 
 func (k *bucket) take(signal Signal, total, weight float32) {

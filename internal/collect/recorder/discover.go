@@ -119,7 +119,7 @@ func (s *session) startSampling(device gpu.Device) {
 		s.facts.GPUs, s.changed = append(s.facts.GPUs, device.GPU), true
 	}
 	s.sampled[device.UUID] = true
-	s.sampler.Add(position, device)
+	device = s.sampler.Add(position, device)
 	if s.plan.JobPID != 0 { // a hook cannot tell the job's processes
 		s.owners.Add(position, device, s.now())
 	}

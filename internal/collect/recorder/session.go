@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/sampler"
 	"github.com/gpuwrap/gpuwrap/internal/sampler/host"
 	"github.com/gpuwrap/gpuwrap/internal/sampler/marks"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/share"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
@@ -44,7 +45,7 @@ type session struct {
 	spooled  bool
 	driver   gpu.Driver
 	answered bool
-	sampler  *sampler.Sampler
+	sampler  *share.Sampler
 	sampled  map[string]bool
 	tree     *host.Tree
 	owners   *host.Owners
@@ -67,9 +68,7 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 	job := host.Job{PID: plan.JobPID, MarksPath: plan.MarksPath, Env: surroundings.Env}
 	s := &session{
 		plan: plan, link: link, settings: settings, env: surroundings.Env, troubles: make(chan store.Trouble, 16),
-		sampler: sampler.New(settings.Interval,
-			plan.Anchor.Now), sampled: map[string]bool{}, tree: host.NewTree(plan.JobPID),
-		owners: host.NewOwners(job),
+		sampled: map[string]bool{}, tree: host.NewTree(plan.JobPID), owners: host.NewOwners(job),
 	}
 	if marksFile != nil {
 		s.marks = marks.NewReader(marksFile, plan.Anchor)
@@ -89,6 +88,7 @@ func newSession(plan Plan, link *link, marksFile *os.File) *session {
 		s.candidates = &candidates{owners: host.NewOwners(job)}
 	}
 	s.facts.Mask()
+	s.sampler = share.New(settings.Interval, plan.Anchor, share.Group(&s.facts, settings.Dir))
 	s.watchEnding()
 	s.link.send(message{Facts: &s.facts})
 	s.writer = store.NewWriter(s.facts.Clone(), s.writerOptions())
@@ -194,11 +194,7 @@ func (s *session) run(ended <-chan record.End, stops <-chan record.Stop) {
 
 func (s *session) tick(last bool) {
 	s.adoptCandidates()
-	sample := s.sampler.Sample(last)
-	tick := sample.Tick
-	for _, notice := range sample.Notices {
-		s.noteFromSampler(notice)
-	}
+	tick, ownRows := s.readGPUs(last)
 	s.changed = s.owners.Annotate(tick, s.facts.GPUs) || s.changed
 	s.readHost(tick, last)
 	if s.ending != nil && !last {
@@ -212,6 +208,7 @@ func (s *session) tick(last bool) {
 	}
 	s.remember(tick)
 	s.storeFacts()
+	tick.Rows = ownRows
 	s.writer.Append(tick)
 }
 

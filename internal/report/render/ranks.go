@@ -25,6 +25,7 @@ func Ranks(out Output, ranks []report.Rank) error {
 				{title: "STATE"}, {title: "TIME", right: true}, {title: "GPUS", right: true},
 				{title: "UTIL", right: true},
 				{title: "MEM PEAK", right: true, dropOrder: 1},
+				{title: "OWN MEM", right: true, hideEmpty: true, dropOrder: 1},
 				{title: "ENERGY", right: true}, {title: "CPU", right: true, hideEmpty: true, dropOrder: 2}, {
 					title: "RSS", right: true, hideEmpty: true, dropOrder: 3,
 				},
@@ -44,13 +45,13 @@ func Ranks(out Output, ranks []report.Rank) error {
 			}
 			g.add(attempt, say(orEmpty(r.StepID)), count(r.TaskRank), say(r.Node), say(orEmpty(r.PodName)), source,
 				outcomeOf(r.State, r.ExitCode), say(text.Duration(r.DurationS)), gpus,
-				utilization(r.GPUUtilPct), known(r.MemUsedPeakMiB, text.Memory), known(r.SeenEnergyJ, text.Energy),
-				known(r.CPUPct, text.Percent), known(r.RSSPeakMiB, text.Memory))
+				utilization(r.GPUUtilPct), known(r.MemUsedPeakMiB, text.Memory), known(r.JobMemPeakMiB, text.Memory),
+				known(r.SeenEnergyJ, text.Energy), known(r.CPUPct, text.Percent), known(r.RSSPeakMiB, text.Memory))
 		}
 		p.grid(g)
 		if slices.ContainsFunc(ranks, func(r report.Rank) bool { return r.SharesGPUs }) {
 			p.paragraph("* ", dim,
-				"Shared with other ranks. Each row is what that rank saw; the run's totals count each GPU once.")
+				"Shared with other ranks. Each row has its GPUs' figures; the run's totals count each GPU once.")
 		}
 		p.reasons(ranks)
 	})

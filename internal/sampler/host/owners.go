@@ -58,6 +58,16 @@ func (l *listing) hasUnmatched() bool {
 	return false
 }
 
+// ownMemoryMiB is nil unless some process of this wrapper's is listed with its memory.
+func (l *listing) ownMemoryMiB() (total *float64) {
+	for i, who := range l.identities {
+		if who.relation == own && !l.processes[i].MPSServer {
+			total = record.AddKnown(total, l.processes[i].MemoryMiB)
+		}
+	}
+	return total
+}
+
 // NewOwners watches for the given job.
 func NewOwners(job Job) *Owners {
 	return &Owners{classifier: newClassifier(job), gpus: map[int]*occupancy{}, listings: make(chan listing, 1024)}
@@ -80,6 +90,9 @@ func (o *Owners) NextDue(now record.Time) time.Duration {
 	}
 	return max(next, 0)
 }
+
+// Relist makes a GPU's listing due, since there is a new one to be had.
+func (o *Owners) Relist(position int, now record.Time) { o.gpus[position].due = now }
 
 // Poll starts the listings that are due, one after another and beside the caller.
 func (o *Owners) Poll(now record.Time) {
@@ -147,6 +160,10 @@ func (o *Owners) absorb(l *listing, facts *record.GPU) (changed bool) {
 	if !o.classifier.onHost && l.hasUnmatched() {
 		g.latest = nil // these may be the host's numbers, so one that matches may do so by chance
 		return changed
+	}
+	memory := l.ownMemoryMiB()
+	if memory != nil && (facts.OwnMemPeakMiB == nil || *memory > *facts.OwnMemPeakMiB) {
+		facts.OwnMemPeakMiB, changed = memory, true
 	}
 	for i, who := range l.identities {
 		switch who.relation {

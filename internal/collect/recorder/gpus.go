@@ -1,0 +1,27 @@
+package recorder
+
+import "github.com/gpuwrap/gpuwrap/internal/record"
+
+// readGPUs begins a tick with a row for each GPU, whichever rank sampled it. Only the first, own, are to be stored.
+func (s *session) readGPUs(last bool) (tick *record.Tick, own []record.Row) {
+	sample := s.sampler.Sample(last)
+	tick = sample.Tick
+	for _, notice := range sample.Notices {
+		s.noteFromSampler(notice)
+	}
+	for _, position := range sample.Relisted {
+		s.owners.Relist(position, tick.At)
+	}
+	for _, position := range sample.LeftToPeers {
+		if gpu := &s.facts.GPUs[position]; !gpu.SampledByPeer {
+			gpu.SampledByPeer, s.changed = true, true
+		}
+	}
+	count := len(tick.Rows)
+	if count == 0 {
+		tick.Rows = sample.Borrowed
+		return tick, nil
+	}
+	tick.Rows = append(tick.Rows, sample.Borrowed...)
+	return tick, tick.Rows[:count]
+}
