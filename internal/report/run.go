@@ -56,8 +56,9 @@ func (r *Reader) RunFigures(run *runs.Run) (*Run, error) {
 		return nil, err
 	}
 	result.Verdict.Skipped = true
-	for i := range result.Attempts {
+	for i, attempt := range run.Attempts() {
 		result.Attempts[i].Verdict.Skipped = true
+		result.explain(i, failureOf(run, attempt, nil))
 	}
 	return result, nil
 }

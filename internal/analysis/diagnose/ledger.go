@@ -119,7 +119,7 @@ func (p *profile) takeAs(part string, within stretch, share func(bucket int) flo
 // takeRest gives a cause all the held time in some buckets that is in no finding yet, be it work, idle or unknown.
 func (p *profile) takeRest(within stretch) Loss {
 	earlier := p.entries
-	loss := p.take(within, all)
+	loss := p.takeAs(PartWork, within, all)
 	for _, taken := range earlier {
 		for b := within.from; b < min(within.to, len(taken.unreported)); b++ {
 			loss.Seconds[b] += taken.unreported[b]
@@ -143,17 +143,17 @@ func (d *diagnosis) addUp() {
 	spent := &d.result.Spent
 	totals := map[string]*float64{
 		PartStartup: &spent.Startup, PartStalls: &spent.Stalls, partHang: &spent.Hang, PartIdle: &spent.IdleTail,
-		PartUnused: &spent.Unused, PartUnknown: &spent.Unknown,
+		PartUnused: &spent.Unused, PartUnknown: &spent.Unknown, PartWork: &spent.Work,
 	}
 	unreported := map[string]float64{}
 	for _, p := range d.gpus {
 		spent.Work += sum(p.left)
+		unreported[PartWork] += sum(p.left)
 		for _, taken := range p.entries {
 			*totals[taken.part] += taken.total
 			unreported[taken.part] += sum(taken.unreported)
 		}
 	}
-	d.result.Breakdown.Add(Part{Name: PartWork, GPUSeconds: spent.Work})
 	for name, seconds := range unreported {
 		d.result.Breakdown.Add(Part{Name: name, GPUSeconds: seconds})
 	}

@@ -193,7 +193,8 @@ func (d *diagnosis) reportProgress(f Finding, during stretch, share float64, det
 		evidence := d.evidence(p, during.from, detail)
 		evidence.Since = f.Since
 		f.Evidence = append(f.Evidence, evidence)
-		if loss := p.take(during, func(int) float64 { return share }); lostIn(loss) > 0 {
+		loss := p.takeAs(PartWork, during, func(int) float64 { return share })
+		if lostIn(loss) > 0 {
 			f.Losses = append(f.Losses, loss)
 		}
 	}
