@@ -105,6 +105,7 @@ func newApp() *cli.App {
 			listCommand(),
 			showCommand(),
 			ranksCommand(),
+			stacksCommand(),
 			compareCommand(),
 			fleetCommand(),
 			nowCommand(),

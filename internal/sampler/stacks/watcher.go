@@ -15,6 +15,11 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/sampler/stacks/ras"
 )
 
+// quietAfter lets a capture stay the last one for a while. What follows the guard's signal is only the job's exit.
+var quietAfter = map[record.CaptureReason]time.Duration{
+	record.CaptureRequest: 5 * time.Second, record.CaptureGuard: 2 * time.Minute,
+}
+
 // Options configure a Watcher.
 type Options struct {
 	JobPID   int
@@ -52,6 +57,8 @@ type Watcher struct {
 	mutex   sync.Mutex
 	members []Member
 	pending []*capture
+	// No stall is captured before quietUntil.
+	quietUntil record.Time
 }
 
 // capture is rows that wait for a tick to carry them.
@@ -85,12 +92,13 @@ func (w *Watcher) Tick(tick *record.Tick, wait Wait, members func([]Member) []Me
 	w.deliver(tick, wait, false)
 	w.mutex.Lock()
 	w.members = members(w.members[:0])
+	quiet := tick.At < w.quietUntil
 	w.mutex.Unlock()
 	standsFor := w.samples.due(tick.At.Sub(w.tickedAt), wait)
 	w.tickedAt = tick.At
 	switch {
 	case len(w.work) > 0: // the reader is stuck
-	case w.stalls.due(wait):
+	case w.stalls.due(wait) && !quiet:
 		w.work <- func() { w.capture(record.CaptureStall, w.lastMembers(), wait.Lasted) }
 	case standsFor > 0:
 		w.work <- func() { w.sample(standsFor, wait.GPUsPct) }
@@ -142,6 +150,9 @@ func (w *Watcher) sample(standsFor time.Duration, waitingPct float64) {
 
 // Capture reads every process now, for the next tick to carry. Any goroutine may call it. It may block for ever.
 func (w *Watcher) Capture(reason record.CaptureReason) {
+	w.mutex.Lock()
+	w.quietUntil = max(w.quietUntil, w.options.Now().Add(quietAfter[reason]))
+	w.mutex.Unlock()
 	w.capture(reason, listDescendants(w.options.JobPID, w.lastMembers()), 0)
 }
 

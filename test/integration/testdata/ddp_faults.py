@@ -31,7 +31,8 @@ checkpoint_lock = threading.Lock()
 
 
 def show(load: str) -> None:
-    path = os.path.join(os.environ["NVMLSIM_UTIL"], os.environ["SLURM_STEP_GPUS"])
+    card = os.environ["SLURM_STEP_GPUS"].split(",")[int(os.environ["SLURM_LOCALID"])]
+    path = os.path.join(os.environ["NVMLSIM_UTIL"], card)
     with open(path + ".new", "w") as file:
         file.write(load)
     os.replace(path + ".new", path)
