@@ -91,20 +91,45 @@ func TestVerdictOverAttempts(t *testing.T) {
 	second.JobEndsAt = record.TimeOf(second.Start.Add(59 * time.Minute))
 	lab := findingsLab(t, first, second)
 	report, kinds := findingsOf(lab)
-	if v := report.Verdict; kinds != "hang@1 slow_start@0" || v.EndReason != "time_limit" || !v.Inferred {
+	if v := report.Verdict; kinds != "failed@0 hang@1 failed@1 slow_start@0" ||
+		v.EndReason != "time_limit" || !v.Inferred {
 		t.Errorf("found %q, with the verdict %+v", kinds, v)
 	}
 	harness.Near(t, "start-up", report.Verdict.Startup, 4*900, 1e-3)
 	harness.Near(t, "work", report.Verdict.Work, 4*(2700+1200), 1e-3)
 	harness.Near(t, "hang", report.Verdict.Hang, 4*2400, 1e-3)
-	harness.Near(t, "lost", report.Verdict.Lost, 4*3300, 1e-3)
+	harness.Near(t, "lost", report.Verdict.Lost, 4*7200, 1e-3)
 	harness.Near(t, "unmeasured", report.Verdict.Unmeasured, 4*600, 1e-3)
 	harness.Contains(t, findingsText(t, lab, "show", "--all"),
-		"Verdict 3.67 of 8.67 GPU-hours lost (42%), the most to hang; 0.67 (8%) were held with nothing recorded",
+		"8.00 of 8.67 GPU-hours lost (92%), the most to failed; 0.67 (8%) were held with nothing recorded",
 		"Ended at its time limit (inferred)",
-		"8.67 held: 50% work, 31% lost to hang, 11% lost to slow_start, 8% not recorded",
+		"8.67 held: 50% lost to failed, 31% lost to hang, 11% lost to slow_start, 8% not recorded",
 		"(GPUs only", "hang: 2.67 GPU-hours lost attempt 1",
 		"n1 GPU 3 (rank 3), from Mar 02 14:20:00")
+}
+
+func TestGPUsHeldBeforeSrunAreInTheHeadline(t *testing.T) {
+	run := synth.Steady("job", 2, 30*time.Minute)
+	run.JobStartedAt = record.TimeOf(run.Start.Add(-90 * time.Minute))
+	harness.Contains(t, findingsText(t, findingsLab(t, run), "show"),
+		"Verdict 3.00 of 4.00 GPU-hours (75%) were held with nothing recorded", "4.00 held: 25% work, 75% not recorded")
+}
+
+func TestRepeatsOverAttemptsAreOneFinding(t *testing.T) {
+	attempts := make([]synth.Run, 3)
+	for i := range attempts {
+		attempts[i] = synth.Steady("job", 1, time.Hour)
+		attempts[i].Attempt = i
+		attempts[i].Start = attempts[i].Start.Add(time.Duration(2*i) * time.Hour)
+		attempts[i].Columns = synth.UtilOnly
+		attempts[i].Load = findingsBusy(float64(1200+600*i), 3600, synth.Idle)
+	}
+	lab := findingsLab(t, attempts...)
+	if _, kinds := findingsOf(lab); kinds != "slow_start@2" {
+		t.Errorf("found %q", kinds)
+	}
+	harness.Contains(t, findingsText(t, lab, "show"), "slow_start: 1.50 GPU-hours lost attempts 0-2",
+		"3.00 held: 50% work, 50% lost to slow_start", "Not checked hang (no power), throttled (no clocks)")
 }
 
 func TestVerdictCountsAHookedGPUOnce(t *testing.T) {

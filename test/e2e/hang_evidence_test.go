@@ -56,7 +56,7 @@ func TestAHangIsStoppedWithAndWithoutGPM(t *testing.T) {
 			lab := evidenceLab(t, scenario)
 			wantGuardStop(t,
 				lab.Try("gpuwrap", "--on-hang", "2s:term", "--", "sh", "-c", "gpuwrap mark --work 1; sleep 200"))
-			if _, kinds := findingsOf(lab); kinds != "hang@0" {
+			if _, kinds := findingsOf(lab); kinds != "failed@0 hang@0" {
 				t.Errorf("found %q", kinds)
 			}
 		})
@@ -94,6 +94,12 @@ func TestStuckUtilizationInAnImportedLog(t *testing.T) {
 			lab.Run("gpureport", "import", lab.Write("gpu.csv", log))
 			if _, kinds := findingsOf(lab); kinds != want {
 				t.Errorf("found %q, want %q", kinds, want)
+			}
+			for command, words := range map[string]string{"show": "not to be believed", "list": "stuck"} {
+				output := findingsText(t, lab, command)
+				if strings.Contains(output, words) != (want == "incomplete@0") {
+					t.Errorf("%s gave %s", command, output)
+				}
 			}
 		})
 	}

@@ -217,8 +217,8 @@ func (d *diagnosis) lookForShortHang(spins []*spin) {
 }
 
 func (d *diagnosis) lookAtEndOfWork(s *series.Series, spins []*spin) {
-	// A zoom this narrow has shown whatever hang there is.
-	if s.Step <= d.limits.HangMin/16 && s != d.Series {
+	// Buckets this narrow have shown whatever hang there is.
+	if s.Step <= d.limits.HangMin/16 {
 		return
 	}
 	last := int(medianOf(spins, func(sp *spin) float64 {

@@ -46,7 +46,8 @@ func (p *page) list(runs []report.Summary) {
 		}
 		g.add(say(s.RunID), say(s.Name()), say(element), say(user), stateOf(s.State),
 			say(localTime(s.StartedAt, "Jan 02 15:04")), say(text.Duration(s.DurationS)), knownCount(s.GPUCount),
-			known(s.GPUSeconds, text.Hours), utilization(s.GPUUtilPct), known(s.EnergyJ, text.Energy))
+			known(s.GPUSeconds, text.Hours), utilizationUnless(s.AlwaysStuck(), s.GPUUtilPct),
+			known(s.EnergyJ, text.Energy))
 	}
 	p.grid(g)
 }
