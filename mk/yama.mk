@@ -1,0 +1,5 @@
+# KERNEL is one with Yama, such as Debian's /boot/vmlinuz-*.
+test-yama: build
+	test/yama/check '$(KERNEL)'
+
+.PHONY: test-yama
