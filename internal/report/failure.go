@@ -7,7 +7,6 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/failure"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/runs"
 	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
-	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
 const fullMemory = 0.98
@@ -50,7 +49,8 @@ func progressOf(attempt runs.Attempt) diagnose.Progress {
 	m := slices.MaxFunc(attempt.Members, func(a, b *runs.Member) int { return ticks(a) - ticks(b) })
 	progress := diagnose.Progress{Phases: m.Phases(nil), End: m.Span().To}
 	for _, span := range m.Totals.Progress {
-		progress.Work = append(progress.Work, record.WorkSpan{To: span.To + m.Shift, Work: span.Work, Ticks: span.Ticks})
+		span.To += m.Shift
+		progress.Work = append(progress.Work, span)
 	}
 	return progress
 }

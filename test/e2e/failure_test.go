@@ -23,7 +23,8 @@ func TestAnExceptionLeadsEveryForm(t *testing.T) {
 		{line, "gpu_out_of_memory", "ran out of GPU memory and failed with exit status 1: torch.OutOfMemoryError"},
 	} {
 		lab.Try("sh", "-c", `exec gpuwrap -- ./job "$0" 2>>log`, c.line)
-		if f := lab.Show().Failure; f == nil || f.Cause != c.cause || f.PID == 0 || strings.Contains(f.Message, "abcdefgh") {
+		f := lab.Show().Failure
+		if f == nil || f.Cause != c.cause || f.PID == 0 || strings.Contains(f.Message, "abcdefgh") {
 			t.Fatalf("want %s, got %+v", c.cause, f)
 		}
 		lab.Run("gpureport", "html", "-o", c.cause+".html")
@@ -61,6 +62,18 @@ exec sleep 600
 	harness.Must(t, syscall.Kill(lab.AwaitPID("launcher.pid"), syscall.SIGTERM))
 	harness.Contains(t, job.Wait().Stderr, "gpuwrap: Rank 1 on ", "failed first with SIGSEGV", "Rank 0 followed")
 	if f := lab.Show().Failure; *f.Rank != 1 || f.PID != first || f.Signal != 11 || len(f.Followers) != 1 {
+		t.Errorf("%+v", f)
+	}
+}
+
+func TestAStopIsToldFromTheStatusThatAnswersIt(t *testing.T) {
+	lab := guardLab(t, oneBusyOfTwo).Racing()
+	job := lab.Start("gpuwrap", "--", "sh", "-c", "trap 'exit 1' TERM; echo up >up; "+harness.Until("never"))
+	lab.AwaitFile("up")
+	harness.Must(t, syscall.Kill(job.PID, syscall.SIGTERM))
+	harness.Contains(t, job.Wait().Stderr, "gpuwrap: The job was stopped from outside by SIGTERM")
+	f := lab.Show("--no-findings").Failure
+	if f == nil || f.Cause != "signal" || f.Signal != 15 || f.ExitCode != 1 {
 		t.Errorf("%+v", f)
 	}
 }

@@ -49,7 +49,9 @@ const (
 )
 
 func stoppedJob(reason, stop, words, cause string) failingJob {
-	return failingJob{name: reason, command: sleeps, stop: stop, begins: "The job " + words, cause: cause, reason: reason}
+	return failingJob{
+		name: reason, command: sleeps, stop: stop, begins: "The job " + words, cause: cause, reason: reason,
+	}
 }
 
 // Both the wrappers and the hooks record each job, in stores of their own, so that each can be asked alone.
@@ -71,7 +73,8 @@ func TestWhyJobsEnd(t *testing.T) {
 		stoppedJob("requeued", "scontrol requeuehold $0", "was requeued", "cancelled"),
 		failingJob{
 			name: "memory", command: `sh -c 'sleep 1; [ $SLURM_PROCID = 0 ] || exec tail /dev/zero'`, memory: "150M",
-			begins: "Rank 1", has: "ran out of host memory and failed", cause: "host_out_of_memory", reason: "out_of_memory",
+			begins: "Rank 1", has: "ran out of host memory and failed",
+			cause: "host_out_of_memory", reason: "out_of_memory",
 		},
 		failingJob{
 			name: "raise", command: fmt.Sprintf(torchrunOnBoth, "raise"), cause: "exception", followers: 1,

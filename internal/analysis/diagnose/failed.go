@@ -120,6 +120,9 @@ func (d *diagnosis) afterSignal() string {
 		return "A crash is in native code. PYTHONFAULTHANDLER=1 or a core file shows where."
 	case ended.Signal == nil && ended.ExitCode != nil:
 		return "Look in the job's output. An exception is quoted here if stderr is a regular file."
+	case ended.ExitCode == nil && d.job.Orchestrator == record.Slurm && !d.job.OnlyHooks:
+		return "Slurm may know why" + d.accounting() + ". It kills a batch script's children with no warning, " +
+			"so next time use srun gpuwrap or exec gpuwrap."
 	default:
 		return "Look at the end of the job's output, and for who stopped it" + d.accounting() + "."
 	}

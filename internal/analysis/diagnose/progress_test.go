@@ -75,11 +75,13 @@ func TestTheRateOfMarkedWork(t *testing.T) {
 		"stopped and back":  {rate: between(1200, 2400, 0, 3), want: "no_progress at 20 min. ", lost: 2400},
 		"failed after a mark": {rate: between(0, 0, 0, 0), phases: map[int]string{3000: "epoch 9"},
 			ended: &failure.Failure{}, want: "failed at 50 min. ", lost: 1200},
-		"failed with no mark": {rate: between(0, 0, 0, 0), ended: &failure.Failure{}, want: "failed at 0 min. ", lost: 7200},
+		"failed with no mark": {rate: between(0, 0, 0, 0), ended: &failure.Failure{},
+			want: "failed at 0 min. ", lost: 7200},
 		"stopped, then killed": {rate: between(2400, 3600, 0, 3), ended: &failure.Failure{},
 			want: "no_progress at 40 min. failed at 40 min. ", lost: 2400},
 	} {
-		if found, lost := markedHour(c.rate, c.phases, c.ended); found != c.want || math.Abs(lost-c.lost) > 0.05*c.lost {
+		found, lost := markedHour(c.rate, c.phases, c.ended)
+		if found != c.want || math.Abs(lost-c.lost) > 0.05*c.lost {
 			t.Errorf("%s: found %q with %g GPU-seconds lost, want %q with %g", name, found, lost, c.want, c.lost)
 		}
 	}

@@ -18,7 +18,8 @@ var (
 		`remote process exited`, `ncclRemoteError`, `collective operation timeout`, `NCCL communicator was aborted`,
 		`DistNetworkError`, `Rendezvous(Connection|Closed)Error`, `another task (died|has failed)`)
 	saysInterrupted = anyOf(`^KeyboardInterrupt`, `SignalException`)
-	saysGPUMemory   = anyOf(`(CUDA|HIP|GPU)( error:| failure \d* ?'?)? ?out of memory`, `^torch\.(cuda\.)?OutOfMemoryError`,
+	saysGPUMemory   = anyOf(`(CUDA|HIP|GPU)( error:| failure \d* ?'?)? ?out of memory`,
+		`^torch\.(cuda\.)?OutOfMemoryError`,
 		`CUDA_ERROR_OUT_OF_MEMORY`, `(cuda|hip)Error(MemoryAllocation|OutOfMemory)`, `CU(BLAS|DNN)_STATUS_ALLOC_FAILED`,
 		`RESOURCE_EXHAUSTED: out of memory`, `OOM when allocating tensor.*GPU`, `cupy\.cuda\.memory\.OutOfMemoryError`)
 	saysHostMemory = anyOf(`^(\S+\._Array)?MemoryError`, `std::bad_alloc`, `DefaultCPUAllocator: (can't|not enough)`,

@@ -130,7 +130,8 @@ func (f *Failure) explainExit(first exit, exits []exit, attempt runs.Attempt, hi
 	case first.Exception != "":
 		f.Cause = Exception
 	case hints.GPUFilled && first.ExitCode != nil && (first.Signal == 0 || record.IsCrash(first.Signal)):
-		f.Cause, f.Reason, f.Inferred, note = GPUOutOfMemory, record.EndOutOfMemory, true, "a GPU's memory had just filled"
+		f.Cause, f.Reason, f.Inferred = GPUOutOfMemory, record.EndOutOfMemory, true
+		note = "a GPU's memory had just filled"
 	case first.signal() != 0:
 		f.Cause, f.Inferred = Signal, first.Signal == 0
 	default:
@@ -196,7 +197,8 @@ func cardFault(attempt runs.Attempt, first exit) (fault record.Event, member *ru
 			blames := event.Cause == record.CauseGPULost ||
 				event.Cause == record.CauseXid && record.XidBlamesCard(event.Code)
 			before := failedAt.Sub(event.At)
-			if blames && before < window && before > -sameMoment-m.Interval() && (member == nil || event.At < fault.At) {
+			inTime := before < window && before > -sameMoment-m.Interval()
+			if blames && inTime && (member == nil || event.At < fault.At) {
 				fault, member = event, m
 			}
 		}

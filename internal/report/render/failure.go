@@ -20,8 +20,12 @@ func Failure(run *report.Run) string {
 			continue
 		}
 		summary, last := attempt.Failure.Summary, run.Attempts[len(run.Attempts)-1]
+		outcome := "completed"
+		if last.State == record.Running {
+			outcome = "is running"
+		}
 		return fmt.Sprintf("In attempt %d, %s%s Attempt %d %s.", attempt.Attempt, strings.ToLower(summary[:1]),
-			summary[1:], last.Attempt, cmp.Or(map[record.State]string{record.Running: "is running"}[last.State], "completed"))
+			summary[1:], last.Attempt, outcome)
 	}
 	return ""
 }

@@ -116,7 +116,8 @@ func (w *Workers) watch(worker Worker) {
 	if err != nil {
 		return
 	}
-	if unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, pidfd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(pidfd)}) != nil {
+	ends := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(pidfd)}
+	if err := unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, pidfd, &ends); err != nil {
 		_ = unix.Close(pidfd)
 		return
 	}
