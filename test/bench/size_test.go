@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -30,10 +31,64 @@ var noisyH100 = [record.MetricCount]struct{ mean, deviation, step float64 }{
 	record.MemClock: {2619, 0, 1}, record.JobGPUMem: {68000, 0, 1},
 }
 
-// BenchmarkSealedSize is an hour of 8 cards at 1 s, beside the same columns as CSV.
+// noisyHost has the host's readings that GPU rows do not repeat, each with its mean and standard deviation.
+var noisyHost = map[record.Field][2]float64{
+	record.HostCgroupCPU: {400, 20}, record.HostCPUs: {64, 0}, record.HostCPUPool: {0, 0},
+	record.HostUsableCPUs: {64, 0}, record.HostCPUWait: {30, 10}, record.HostBusiestThread: {90, 4},
+	record.HostThrottled: {5, 3}, record.HostUninterruptible: {0, 0}, record.HostIOWait: {0, 0},
+	record.HostJobMemory: {30000, 50}, record.HostMemory: {32000, 50}, record.HostMemoryLimit: {512000, 0},
+	record.HostMemoryPool: {4711, 0}, record.HostNodeMemory: {1024000, 0}, record.HostCPUPressure: {10, 3},
+	record.HostMemoryPressure: {0, 0}, record.HostIOPressure: {5, 3}, record.HostFabricRx: {20000, 2000},
+	record.HostFabricTx: {20000, 2000}, record.HostFabricErrors: {0, 0}, record.HostLinkDowns: {0, 0},
+}
+
+// noisyStreams are a tick's host row, with every reading new, and a stack as often as a wrapper samples one.
+func noisyStreams(random *rand.Rand, second int, tick *record.Tick) []record.StreamRow {
+	host := record.NewHostRow(tick.At, tick.Rows[0].Duration, &tick.Rows[0].Values)
+	for field := range record.Field(len(record.HostStream.Columns)) {
+		if reading, varies := noisyHost[field]; varies {
+			host.Set(field, max(0, reading[0]+reading[1]*random.NormFloat64()))
+		}
+	}
+	blocked := 100 * float64(random.IntN(3))
+	host.Set(record.HostUninterruptible, blocked)
+	host.Set(record.HostIOWait, blocked)
+	if random.Float64()*min(8, float64(second)/60) > 1 {
+		return []record.StreamRow{host}
+	}
+	stack, place := record.StacksStream.NewRow(tick.At, 0), random.IntN(40)
+	var frames []string
+	for depth := range 25 {
+		line := 100 + place*depth%(37+depth)
+		frames = append(frames, fmt.Sprintf("forward_%d (torch/nn/modules/module.py:%d)", depth, line))
+	}
+	stack.SetList(record.StackFrames, frames)
+	stack.Set(record.StackPID, float64(4000+random.IntN(8)))
+	stack.Set(record.StackGPUsWaiting, 0)
+	for field, text := range map[record.Field]string{
+		record.StackReason: "sample", record.StackProcess: "python", record.StackRole: "worker", record.StackState: "R",
+		record.StackPython: "3.12", record.StackFunction: "forward",
+		record.StackLocation: fmt.Sprint("train.py:", place),
+	} {
+		stack.SetText(field, text)
+	}
+	return []record.StreamRow{host, stack}
+}
+
+const sealedCards, sealedTicks = 8, 3600
+
+// BenchmarkSealedSize is an hour of 8 cards at 1 s, beside the same columns as CSV, and what the other streams add.
 func BenchmarkSealedSize(b *testing.B) {
-	const cards, ticks = 8, 3600
-	lab, random := harness.New(b, ""), rand.New(rand.NewPCG(1, 2))
+	lab := harness.New(b, "")
+	size := sealHour(b, lab, false)
+	csv := lab.Run("gpureport", "export", "--raw", "--format", "csv", "4711").Stdout
+	reportPair(b, "B/row", size/(sealedCards*sealedTicks), float64(len(csv))/(sealedCards*sealedTicks))
+	b.ReportMetric(100*(sealHour(b, harness.New(b, ""), true)/size-1), "%streams")
+}
+
+func sealHour(b *testing.B, lab *harness.Lab, withStreams bool) (bytes float64) {
+	const cards, ticks = sealedCards, sealedTicks
+	random, streamRandom := rand.New(rand.NewPCG(1, 2)), rand.New(rand.NewPCG(3, 4))
 	start := record.TimeOf(time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC))
 	facts := &record.Facts{
 		FormatVersion: record.FormatVersion, RecordingID: "k3jx7q2mfa5tzw4b", Source: record.SourceWrap,
@@ -68,7 +123,9 @@ func BenchmarkSealedSize(b *testing.B) {
 				row.Values.Set(record.JobRSS, 41000)
 				tick.Rows = append(tick.Rows, row)
 			}
-			tick.Streams = []record.StreamRow{record.NewHostRow(tick.At, tick.At.Sub(before), &tick.Rows[0].Values)}
+			if withStreams {
+				tick.Streams = noisyStreams(streamRandom, second, &tick)
+			}
 			before = tick.At
 			if add(&tick) != nil {
 				b.Fatal("cannot add a tick")
@@ -79,6 +136,5 @@ func BenchmarkSealedSize(b *testing.B) {
 	harness.Must(b, err)
 	sealed, err := os.Stat(path)
 	harness.Must(b, err)
-	csv := lab.Run("gpureport", "export", "--raw", "--format", "csv", facts.RunID).Stdout
-	reportPair(b, "B/row", float64(sealed.Size())/(cards*ticks), float64(len(csv))/(cards*ticks))
+	return float64(sealed.Size())
 }

@@ -25,11 +25,20 @@ const (
 // BenchmarkSlowdown pins a CPU-bound job and its wrapper to one core, and the same job alone to another.
 // The rate of work is what a user sees. The share of the core that the job got leaves out caches.
 func BenchmarkSlowdown(b *testing.B) {
-	lab, burn, cores := labWithLatencies(b, 8, "h100"), compileGo(b, "./test/bench/burn"), twoCores(b)
+	burn := compileGo(b, "./test/bench/burn")
+	b.Run("1-process", func(b *testing.B) { measureSlowdown(b, labWithLatencies(b, 8, "h100"), burn) })
+	b.Run("64-processes", func(b *testing.B) {
+		lab := labWithLatencies(b, 8, "h100")
+		measureSlowdown(b, lab, inCrowd(b, lab, burn)...)
+	})
+}
+
+func measureSlowdown(b *testing.B, lab *harness.Lab, job ...string) {
+	cores := twoCores(b)
 	var byWork, byShare []float64
 	for range slowdownPairs {
-		wrapped := lab.Start("taskset", "-c", strconv.Itoa(cores[0]), "gpuwrap", "--", burn)
-		alone := lab.Start("taskset", "-c", strconv.Itoa(cores[1]), burn)
+		wrapped := lab.Start(append([]string{"taskset", "-c", strconv.Itoa(cores[0]), "gpuwrap", "--"}, job...)...)
+		alone := lab.Start(append([]string{"taskset", "-c", strconv.Itoa(cores[1])}, job...)...)
 		time.Sleep(2 * time.Second) // until their threads are all there
 		swapCores(b, wrapped.PID, alone.PID, cores)
 		wrappedRate, wrappedShare := burnResult(b, wrapped)
