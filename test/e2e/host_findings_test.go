@@ -60,7 +60,8 @@ func TestACrowdedCoreIsNamedInShowAndInFleet(t *testing.T) {
 	report := lab.Show("gpu")
 	_, lost := findingOf(t, report, "cpu_starved")
 	harness.Near(t, "the time lost", lost, 0.8*report.GPUSeconds, 0.3)
-	if words, twice := findingOf(t, report, "low_utilization"); twice != nil || !strings.Contains(words, "cpu_starved") {
+	words, twice := findingOf(t, report, "low_utilization")
+	if twice != nil || !strings.Contains(words, "cpu_starved") {
 		t.Errorf("low_utilization keeps its time, or names no cause: %s", words)
 	}
 	harness.Near(t, "the efficiency", report.Host.CPUEfficiencyPct,
@@ -79,7 +80,8 @@ func TestRanksOnANodeCountTheirAllocationOnce(t *testing.T) {
 		"SLURM_MEM_PER_NODE=400")
 	var ranks []*harness.Process
 	for rank, node := range []string{"n1", "n1", "n2"} {
-		ranks = append(ranks, lab.With(fmt.Sprint("SLURM_PROCID=", rank), "SLURMD_NODENAME="+node).Start("gpuwrap", "--",
+		task := lab.With(fmt.Sprint("SLURM_PROCID=", rank), "SLURMD_NODENAME="+node)
+		ranks = append(ranks, task.Start("gpuwrap", "--",
 			"sh", "-c", "{ head -c 50M /dev/zero; "+harness.Until("stop")+"; } | tail -c 50M >/dev/null"))
 	}
 	lab.Await("every rank's memory", func() bool {

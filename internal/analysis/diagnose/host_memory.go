@@ -119,8 +119,9 @@ func (d *diagnosis) growingMemory(p *memoryPool) (Finding, bool) {
 	}
 	perBucket, last := steadyGrowth(p.used, window)
 	grown := perBucket * float64(window.len())
-	if d.Seconds(window.len()) < d.limits.MinRun.Seconds()/2 || !(grown >= max(minGrowthMiB, growthShare*p.ceiling())) ||
-		p.limit == 0 && last > p.ceiling() {
+	tooShort := d.Seconds(window.len()) < d.limits.MinRun.Seconds()/2
+	overcounted := p.limit == 0 && last > p.ceiling()
+	if tooShort || overcounted || !(grown >= max(minGrowthMiB, growthShare*p.ceiling())) {
 		return Finding{}, false
 	}
 	perHour := perBucket / d.Step.Hours()

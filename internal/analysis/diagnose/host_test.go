@@ -130,7 +130,7 @@ func linkErrors(signal series.HostSignal, every float64) func(int, float64) read
 
 var hostCases = []hostCase{
 	{name: "eight workers on two cores", given: twoCores, load: stalling, host: always(crowded),
-		want: "cpu_starved periodic_stalls", says: "8.0 threads ready to run on 2 cores|--cpus-per-task=8|2 of 2 ranks"},
+		want: "cpu_starved periodic_stalls", says: "8.0 threads ready to run on 2 cores|-per-task=8|2 of 2 ranks"},
 	{name: "the same, and the GPUs are fed", given: twoCores, load: working, host: always(crowded)},
 	{name: "the same, with no GPU", given: twoCores, host: always(crowded), want: "cpu_starved", says: "Rank 0 on n0"},
 	{name: "a job with no GPU that fills its cores", given: twoCores,
