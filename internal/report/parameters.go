@@ -21,6 +21,8 @@ const givenFlag = "yes"
 var (
 	optionWord     = regexp.MustCompile(`^--?\pL`) // not a negative number
 	assignmentWord = regexp.MustCompile(`^[-+~\pL_][\pL\d_.@/+-]*=`)
+	scriptOption   = regexp.MustCompile(`^-[a-z]*c$`)
+	commandBreak   = regexp.MustCompile(`[;&|\n]+`)
 	shells         = []string{"sh", "bash", "dash", "zsh", "ksh"}
 )
 
@@ -37,14 +39,14 @@ func (p *parameters) add(name, value string) {
 	p.values[name] = strings.TrimSpace(p.values[name] + " " + value)
 }
 
-// wordsOf takes a shell's script for the words in it.
+// wordsOf takes a shell's script for the words in it, with a semicolon between its commands.
 func wordsOf(command []string) (words []string) {
 	inShell := false
 	for _, word := range command {
-		if inShell {
-			words = append(words, strings.Fields(word)...)
-		} else {
+		if !inShell {
 			words = append(words, word)
+		} else if !scriptOption.MatchString(word) {
+			words = append(words, strings.Fields(commandBreak.ReplaceAllString(word, " ; "))...)
 		}
 		inShell = inShell || slices.Contains(shells, filepath.Base(word))
 	}
@@ -59,6 +61,8 @@ func parametersOf(s *Summary) parameters {
 		switch {
 		case i == 0:
 			p.add("program", word)
+		case word == ";":
+			option = ""
 		case assignmentWord.MatchString(word):
 			name, value, _ := strings.Cut(word, "=")
 			p.add(name, value)

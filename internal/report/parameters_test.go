@@ -13,6 +13,7 @@ func TestDifferingParameters(t *testing.T) {
 		{"py|t.py|--amp", "py|t.py", "[map[--amp:yes] map[]]"},
 		{"py|a.py|--n|1|2", "py|b.py|--n|1|3", "[map[--n:1 2 argument 1:a.py] map[--n:1 3 argument 1:b.py]]"},
 		{"/bin/sh|-c|py t.py --lr 1", "/bin/sh|-c|py t.py --lr 2", "[map[--lr:1] map[--lr:2]]"},
+		{"sh|-c|py --lr 1; sleep 3", "sh|-c|py --lr 1; sleep 4", "[map[argument 3:3] map[argument 3:4]]"},
 		{"py|t.py|--lr|1", "", "[map[] map[]]"},
 	} {
 		var all []Summary

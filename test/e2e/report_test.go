@@ -339,6 +339,12 @@ func TestTextFitsEightyColumns(t *testing.T) {
 			t.Errorf("4,096 GPUs take %d lines:\n%s", lines, text)
 		}
 	}
+	listed := onPTY(lab, "sh", "-c", "NO_COLOR=1 gpureport list 2>/dev/null").output()
+	for line := range strings.SplitSeq(listed, "\r\n") {
+		if utf8.RuneCountInString(line) > 80 {
+			t.Errorf("list on a terminal: %q", line)
+		}
+	}
 	if all := lab.Run("gpureport", "show", "2", "--all").Stdout; strings.Count(all, "GPU-00") < 4096 {
 		t.Error("--all left GPUs out")
 	}

@@ -84,5 +84,6 @@ func TestCompareShowsWhatDiffersAgainstANamedBaseline(t *testing.T) {
 			t.Errorf("what is the same must be left out: %s", text)
 		}
 	}
+	harness.Contains(t, lab.Run("gpureport", "html", "fast", "base").Stdout, "Arguments and labels", "label:v")
 	harness.Contains(t, lab.Try("gpureport", "compare", "fast", "base", "--baseline", "none").Stderr, "no run matches")
 }

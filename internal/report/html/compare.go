@@ -75,7 +75,7 @@ func ForComparison(all []*Charted, options report.CompareOptions) (*Page, error)
 	}
 	c.addVerdict(p)
 	c.addCaveats(p)
-	p.Lead, p.Tables = tidy(c.figureGrid()), tidy(c.runGrid())
+	p.Lead, p.Tables = tidy(c.figureGrid()), tidy(c.parameterGrid(), c.runGrid())
 	return p, nil
 }
 
@@ -127,6 +127,27 @@ func (c *compared) numbersOf(runs ...*report.Run) string {
 		all = append(all, c.charted[run])
 	}
 	return numbersOf(all...)
+}
+
+// parameterGrid has no rows if nothing differs.
+func (c *compared) parameterGrid() grid {
+	g := grid{ID: "parameters", Title: "Arguments and labels that differ", Columns: []string{"Run"}}
+	if len(c.Parameters) == 0 {
+		return g
+	} else if c.By != nil {
+		g.Columns[0] = "Group"
+	}
+	for _, parameter := range c.Parameters {
+		g.Columns = append(g.Columns, parameter.Name)
+	}
+	for i, group := range c.Groups {
+		cells := []cell{say(c.groupNames[i])}
+		for _, parameter := range c.Parameters {
+			cells = append(cells, say(c.Parameter(group, parameter)))
+		}
+		g.Rows = append(g.Rows, row{Runs: c.numbersOf(group.Runs...), Cells: cells})
+	}
+	return g
 }
 
 func (c *compared) runGrid() grid {
