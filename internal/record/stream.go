@@ -12,6 +12,7 @@ import (
 var Streams = []*Stream{
 	HostStream,
 	StacksStream,
+	KernelsStream,
 }
 
 // Stream describes one kind of row.
