@@ -122,7 +122,8 @@ func TestAGPUWhoseSMActivityIsStuckIsNotBlamed(t *testing.T) {
 	if stuck := lab.Number("count(*) FROM samples WHERE index = 2 AND sm_active_pct = 0"); stuck == 0 {
 		t.Fatal("the simulator did not misread")
 	}
-	if report, kinds := findingsOf(lab); kinds != "" || *report.Verdict.Lost > 0 {
+	// The job ends with a status of its own, which is a failure.
+	if report, kinds := findingsOf(lab); kinds != "failed@0" {
 		t.Errorf("found %q, with the verdict %+v", kinds, report.Verdict)
 	}
 }

@@ -69,7 +69,8 @@ func (d *diagnosis) hangs() {
 		d.sharpen(hung, func(sp *spin, b int) bool { return sp.confidence[b] >= Possible })
 	}
 	// Narrower buckets may show that the wait was too short after all.
-	if slices.ContainsFunc(hung, func(h hungGPU) bool { return !h.idle && h.to.at.Sub(h.from.at) >= d.limits.HangMin }) {
+	longEnough := func(h hungGPU) bool { return !h.idle && h.to.at.Sub(h.from.at) >= d.limits.HangMin }
+	if slices.ContainsFunc(hung, longEnough) {
 		d.reportHang(hung, powerSigns(hung), recovered)
 		return
 	}

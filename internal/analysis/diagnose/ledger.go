@@ -7,7 +7,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/analysis/series"
 )
 
-// Spent divides the time for which GPUs were held. Its parts add up to that time, and no finding's time is in Work.
+// Spent divides the time for which GPUs were held. Its parts add up to that time.
+// Work includes work that came to nothing, as in a failed job, which a Breakdown has as lost.
 type Spent struct {
 	Startup float64 `json:"startup_gpu_seconds"`
 	Work    float64 `json:"work_gpu_seconds"`

@@ -30,6 +30,10 @@ func ForRun(c *Charted) *Page {
 	if ending := render.Ending(r); ending != "" {
 		p.Remarks = append(p.Remarks, "Ended: "+ending+".")
 	}
+	unchecked := render.Unchecked(r)
+	if unchecked != "" {
+		p.Remarks = append(p.Remarks, "Not checked: "+strings.ReplaceAll(unchecked, "_", " ")+".")
+	}
 	held := r.GPUSeconds
 	if held != nil {
 		held = new(render.HeldSeconds(r))
@@ -40,7 +44,7 @@ func ForRun(c *Charted) *Page {
 			"GPU-hours", orUnknown(held, text.Hours),
 			phrase("", percentOf(r.MeasuredGPUSeconds, valueOf(held)), text.Percent, " with readings"),
 		},
-		{"Utilization", orUnknown(r.GPUUtilPct, text.Percent), phrase("SMs ", r.SMActivePct, text.Percent, " active")},
+		utilizationTile(r),
 		{"Peak memory", orUnknown(r.MemUsedPeakMiB, text.Memory), phrase("of ", r.MemTotalMiB, text.Memory, "")},
 		{
 			"GPU energy", orUnknown(r.EnergyJ, text.Energy),
@@ -57,11 +61,26 @@ func ForRun(c *Charted) *Page {
 			p.Shares = append(p.Shares, share{words(part.Label), class, fmt.Sprint(part.Pct, "%"), float64(part.Pct)})
 		}
 	}
-	attempts, phases := attemptGrid(r.Attempts), phaseGrid(r.Phases)
+	attempts, phases := attemptGrid(r.Attempts, r.UtilStuck()), phaseGrid(r.Phases, r.UtilStuck())
 	partial := phrase("The run's energy covers ", report.PartialEnergyPct(r.GPUs...), text.Percent, " of its GPU time.")
 	attempts.Footnote, phases.Footnote = partial, list(phases.Footnote, partial)
 	p.Tables = tidy(attempts, phases, c.gpuGrid(), c.eventGrid())
 	return p
+}
+
+func utilizationTile(r *report.Run) tile {
+	remark := phrase("SMs ", r.SMActivePct, text.Percent, " active")
+	if r.UtilStuck() {
+		remark = list("not to be believed: a sensor was stuck at 0", remark)
+	}
+	return tile{"Utilization", orUnknown(r.GPUUtilPct, text.Percent), remark}
+}
+
+func gaugeUnless(stuck bool, pct *float64) cell {
+	if stuck {
+		return cell{Text: "stuck", Tone: warning}
+	}
+	return gauge(pct)
 }
 
 func hardware(r *report.Run) string {
@@ -71,6 +90,11 @@ func hardware(r *report.Run) string {
 	return fmt.Sprintf("%s × %s on %s", whole(*r.GPUCount).Text, strings.Join(r.GPUModels, " or "),
 		text.Plural(r.NodeCount, "node"))
 }
+
+// A run gets no all-clear if it held its GPUs for this many times as long as they were recorded.
+const mostlyRecorded = 1.05
+
+func isSuspected(u diagnose.Unchecked) bool { return u.Suspected }
 
 func verdict(r *report.Run) cell {
 	// The failure quotes the job's own words, which must stay as they are.
@@ -90,9 +114,10 @@ func verdict(r *report.Run) cell {
 		c.Text = "No GPUs were recorded"
 	case slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return toneOf(f, r) == bad }):
 		c.Tone = bad
-	case len(r.Findings) > 0:
+	case len(r.Findings) > 0, slices.ContainsFunc(r.Verdict.Unchecked, isSuspected):
 		c.Tone = warning
-	case r.Verdict.Judged:
+	case r.Verdict.Judged && len(r.Verdict.Unchecked) == 0 &&
+		render.HeldSeconds(r) < mostlyRecorded*valueOf(r.GPUSeconds):
 		c.Tone = good
 	}
 	return c
@@ -112,7 +137,7 @@ func facts(r *report.Run) []fact {
 	return slices.DeleteFunc(all, func(f fact) bool { return f.Value == "" })
 }
 
-func attemptGrid(attempts []report.Attempt) grid {
+func attemptGrid(attempts []report.Attempt, stuck bool) grid {
 	g := grid{
 		ID: "attempts", Title: "Attempts",
 		Columns: []string{"Attempt", "State", "Started", "Time", "GPU-hours", "Utilization", "Energy"},
@@ -121,20 +146,20 @@ func attemptGrid(attempts []report.Attempt) grid {
 		for _, a := range attempts {
 			g.add(whole(a.Attempt), outcome(a.State, a.ExitCode), say(moment(a.StartedAt)),
 				figure(&a.DurationS, text.Duration),
-				figure(a.GPUSeconds, text.Hours), gauge(a.GPUUtilPct), energy(a.EnergyJ, nil))
+				figure(a.GPUSeconds, text.Hours), gaugeUnless(stuck, a.GPUUtilPct), energy(a.EnergyJ, nil))
 		}
 	}
 	return g
 }
 
-func phaseGrid(phases []report.Phase) grid {
+func phaseGrid(phases []report.Phase, stuck bool) grid {
 	g := grid{
 		ID: "phases", Title: "Phases",
 		Columns: []string{"Phase", "Times", "Time", "Utilization", "SM", "Power", "Energy", "Work", "Work/s"},
 	}
 	for _, p := range phases[:min(len(phases), maxPhases)] {
 		g.add(say(cmp.Or(valueOf(p.Name), "(unmarked)")), whole(p.Count), figure(&p.DurationS, text.Duration),
-			gauge(p.GPUUtilPct), figure(p.SMActivePct, text.Percent),
+			gaugeUnless(stuck, p.GPUUtilPct), figure(p.SMActivePct, text.Percent),
 			figure(p.PowerW, text.Watts), energy(p.EnergyJ, nil), figure(p.Work, text.Number),
 			figure(p.WorkPerS, text.Number))
 	}
@@ -162,7 +187,7 @@ func (c *Charted) gpuGrid() grid {
 	celsius := func(degrees float64) string { return fmt.Sprintf("%.0f °C", degrees) }
 	for _, gpu := range gpus {
 		name := cell{Text: c.chart.GPUs[c.positions[gpu.UUID]].Label, Target: c.target(gpu.UUID)}
-		g.add(name, say(text.Ranges(gpu.Ranks)), gauge(gpu.GPUUtilPct),
+		g.add(name, say(text.Ranges(gpu.Ranks)), gaugeUnless(gpu.UtilStuck, gpu.GPUUtilPct),
 			figure(gpu.SMActivePct, text.Percent),
 			figure(gpu.MemUsedPeakMiB, text.Memory), figure(gpu.PowerW, text.Watts), figure(gpu.TempPeakC, celsius),
 			energy(gpu.EnergyJ, report.PartialEnergyPct(gpu)),

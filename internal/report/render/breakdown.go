@@ -150,7 +150,8 @@ func costOfFindings(run *report.Run) string {
 				kinds = append(kinds, string(finding.Kind))
 			}
 		}
-		return "found " + strings.Join(kinds, ", ") + "; no GPU-hours are counted as lost"
+		return fmt.Sprintf("%s (%s); no GPU-hours are counted as lost", text.Plural(len(run.Findings), "finding"),
+			strings.Join(kinds, ", "))
 	case run.Verdict.Judged && len(run.Verdict.Unchecked) > 0:
 		return "nothing wrong was found in what could be checked"
 	case run.Verdict.Judged:
