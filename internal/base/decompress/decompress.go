@@ -3,6 +3,7 @@ package decompress
 
 import (
 	"bufio"
+	"bytes"
 	"compress/bzip2"
 	"errors"
 	"io"
@@ -17,11 +18,14 @@ import (
 const (
 	alwaysAllowed = 128 << 20
 	highestRatio  = 200
-	bufferBytes   = 32 << 10
+	// lineBytes is added for each line, since short lines take more time to read than their bytes suggest.
+	lineBytes   = 32
+	bufferBytes = 32 << 10
 )
 
 // ErrTooLarge is from a read past the limit.
-var ErrTooLarge = errors.New("it expands past the limit of 128 MiB and 200 times its compressed size. " +
+var ErrTooLarge = errors.New("it expands past the limit of 128 MiB and 200 times its compressed size " +
+	"(each line counts as 32 bytes more). " +
 	"If it really is that regular, unpack it first, or pipe it in with zcat")
 
 // Reader goes by the first bytes, whatever the file is called. It knows gzip, zstd and bzip2.
@@ -78,5 +82,7 @@ func (l *limited) Read(p []byte) (int, error) {
 	if l.plain.bytes > max(alwaysAllowed, highestRatio*l.packed.bytes) {
 		return 0, ErrTooLarge
 	}
-	return l.plain.Read(p)
+	n, err := l.plain.Read(p)
+	l.plain.bytes += int64(lineBytes * max(bytes.Count(p[:n], []byte("\n")), bytes.Count(p[:n], []byte("\r"))))
+	return n, err
 }

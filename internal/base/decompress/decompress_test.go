@@ -11,7 +11,7 @@ import (
 
 func TestExpansionHasALimit(t *testing.T) {
 	encoder, _ := zstd.NewWriter(nil)
-	frame := encoder.EncodeAll(bytes.Repeat([]byte("\n"), 1<<20), nil)
+	frame := encoder.EncodeAll(bytes.Repeat([]byte("x"), 1<<20), nil)
 	for mebibytes, want := range map[int]error{100: nil, 8192: ErrTooLarge} {
 		in, err := Reader(bytes.NewReader(bytes.Repeat(frame, mebibytes)))
 		if err != nil {

@@ -59,6 +59,7 @@ func TestEveryForm(t *testing.T) {
 	quoted := `"` + strings.NewReplacer("|", `","`, "\n", "\"\n\"").Replace(strings.TrimSpace(threeJobs)) + `"`
 	for _, output := range []string{
 		gzipped(threeJobs), threeJobsAsJSON, gzipped(threeJobsAsJSON), "sacct: warning\n" + threeJobsAsJSON, quoted,
+		strings.NewReplacer(`: 8,`, `: "8",`, `: 4}`, `: 4.0}`).Replace(threeJobsAsJSON),
 		threeJobsAsJSON + threeJobsAsJSON, "$ sacct -P -o JobID,Start\n\nGPU jobs\n" + threeJobs,
 		strings.ReplaceAll(threeJobs, "\n", "\r"), strings.ToUpper(threeJobs),
 		strings.NewReplacer("2026-02-14T", "14/02/2026 ", "2026-02-15T", "15/02/2026 ").Replace(threeJobs),

@@ -27,11 +27,21 @@ type number struct {
 
 func (n *number) UnmarshalJSON(data []byte) error {
 	if data[0] == '{' {
-		type plain number
-		return json.Unmarshal(data, (*plain)(n))
+		var object struct {
+			Set    bool
+			Number json.RawMessage
+		}
+		if err := json.Unmarshal(data, &object); err != nil || !object.Set || len(object.Number) == 0 {
+			return err
+		}
+		data = object.Number
 	}
-	n.Set = string(data) != "null"
-	return json.Unmarshal(data, &n.Number)
+	if string(data) == "null" {
+		return nil
+	}
+	value, err := strconv.ParseUint(strings.TrimSuffix(strings.Trim(string(data), `"`), zeroSuffix), 10, 32)
+	*n = number{Set: true, Number: uint32(value)}
+	return err
 }
 
 func (n number) String() string { return strconv.Itoa(int(n.Number)) }

@@ -103,7 +103,7 @@ func Read(input io.Reader, source Source) (*Dump, error) {
 	if errors.Is(err, io.ErrUnexpectedEOF) && r.goodRows > 0 {
 		r.note("sacct's output is cut short; the jobs before the cut were read.")
 		err = nil
-	} else if err == nil && r.odd.count > 0 && r.goodRows == 0 {
+	} else if err == nil && r.odd.count > r.goodRows && len(r.all) == 0 {
 		err = errors.New(r.odd.places[0])
 	}
 	if errors.Is(err, decompress.ErrTooLarge) {

@@ -141,7 +141,8 @@ func (r *reader) readTimes(l *layout, field row, j *job) (err error) {
 	}
 	j.suspended, _ = parseElapsed(field("suspended"))
 	j.elapsed, j.hasElapsed = parseElapsed(field("elapsed"))
-	if !j.hasElapsed && j.To == 0 { // minutes and seconds; beside an End, a spreadsheet's hours and minutes are likelier
+	// minutes and seconds; beside an End, a spreadsheet's hours and minutes are likelier
+	if !j.hasElapsed && j.To == 0 {
 		j.elapsed, j.hasElapsed = parseElapsed("0:" + field("elapsed"))
 	}
 	raw := strings.TrimSuffix(cmp.Or(field("elapsedraw"), field("elapsed")), zeroSuffix)
@@ -151,9 +152,9 @@ func (r *reader) readTimes(l *layout, field row, j *job) (err error) {
 	switch {
 	case !j.hasElapsed && (j.From != 0 && !l.has("end") || !l.has("start")):
 		return fmt.Errorf("%.40q is no elapsed time", field("elapsed")+field("elapsedraw"))
-	case !l.has("start") && j.To == 0 && j.elapsed > 0:
+	case j.From == 0 && j.To == 0 && j.elapsed > 0:
 		return errors.New("a running job with no Start")
-	case !l.has("start") && j.To != 0:
+	case j.From == 0 && j.elapsed > 0:
 		j.From = j.To.Add(-j.elapsed - j.suspended)
 	case !j.hasElapsed && j.To != 0 && j.To < j.From:
 		return errors.New("it ends before it starts")
@@ -223,7 +224,7 @@ func countGPUs(tres string) (typed int, err error) {
 		case name != "gres/gpu" && !strings.HasPrefix(name, "gres/gpu:"):
 			continue
 		}
-		count, err := strconv.ParseUint(value, 10, 24)
+		count, err := strconv.ParseUint(strings.TrimSuffix(value, zeroSuffix), 10, 24)
 		if err != nil {
 			return 0, fmt.Errorf("%.40q is no count of GPUs", entry)
 		}

@@ -32,6 +32,7 @@ type trackedRun struct {
 	rows []emission
 	// ofTasks says that each row has one task's own figures, and no totals.
 	ofTasks bool
+	unnamed bool // rows with no run_id may be of many runs
 }
 
 func readEmissions(y *layout) {
@@ -54,15 +55,17 @@ func readEmissions(y *layout) {
 			joules: number("gpu_energy", -1) * energy.units["kwh"] / max(1, number("pue", 1)),
 			util:   number("gpu_utilization_percent", -1),
 		}
-		if row.gpus == 0 || row.gpus > maxPerPoll || row.joules < 0 || row.seconds == 0 || when.kind != absolute {
+		if row.gpus == 0 || row.gpus > maxPerPoll || row.joules < 0 || row.seconds == 0 {
 			return "no GPU energy"
+		} else if when.kind != absolute {
+			return "no date and time"
 		}
 		id := string(cellAt(cells, at["run_id"]))
 		if t.tracked[id] == nil {
 			model := modelCount.ReplaceAll(cellAt(cells, at["gpu_model"]), nil)
 			key := labels{}.with(nameLabel, model).with(jobLabel, []byte(id))
 			key = key.with(runNameLabel, cellAt(cells, at["project_name"]))
-			t.track(id, &trackedRun{key: key, ofTasks: at["task_name"] >= 0})
+			t.track(id, &trackedRun{key: key, ofTasks: at["task_name"] >= 0, unnamed: id == ""})
 		}
 		t.tracked[id].rows = append(t.tracked[id].rows, row)
 		return ""
@@ -102,7 +105,7 @@ func (l *log) addRun(run *trackedRun) {
 		began := row.at.Add(-lasted)
 		goesOn := end != 0 && !run.ofTasks && row.seconds > before.seconds &&
 			(began.Add(stampError) < end || began.Sub(start).Abs() <= stampError)
-		if run.ofTasks || row.joules < before.joules {
+		if run.ofTasks || run.unnamed && !goesOn || row.joules < before.joules {
 			before.joules = 0
 		}
 		if !goesOn {

@@ -109,6 +109,7 @@ func (l *log) csvHeader(line []byte) (best *layout) {
 		} else if numbersIn(cells) > 0 || !l.mayBeHeader(line) {
 			continue
 		}
+		whole := len(cells)
 		for len(cells) > 1 && len(cells[len(cells)-1]) == 0 {
 			cells = cells[:len(cells)-1]
 		}
@@ -122,7 +123,7 @@ func (l *log) csvHeader(line []byte) (best *layout) {
 		}
 		if y != nil && (separator != blanks || y.recognised()*3 >= y.width*2 && (y.width > 2 || y.time >= 0)) &&
 			(best == nil || y.recognised() > best.recognised()) {
-			best = y
+			best, y.unnamed = y, whole-y.width
 		}
 	}
 	return best

@@ -154,8 +154,8 @@ func (l *log) explainEmpty() error {
 		return errors.New("line 1 is longer than the limit of 1 MiB; this does not look like a GPU log")
 	case slices.ContainsFunc(l.skipped, func(t *tally) bool { return t.what == processRow }):
 		return errProcesses
-	case bytes.Contains(l.sample, []byte("energy_consumed")):
-		return errors.New("it is from CodeCarbon, but no row has a gpu_count and a gpu_energy")
+	case l.format != codeCarbonDialect.format && bytes.Contains(l.sample, []byte("energy_consumed")):
+		return errors.New("it is from CodeCarbon, but has no rows with a gpu_energy")
 	case smiQueryLine.Match(l.sample):
 		return errors.New("it is from nvidia-smi -q, but lacks the lines that name each GPU, or any reading. " +
 			logWithSMI)

@@ -162,13 +162,14 @@ func TestCSVAsPeopleKeepIt(t *testing.T) {
 		"tabs and thousands":          strings.NewReplacer(", ", "\t", "30720", "30,720").Replace(clean),
 		"other units": strings.NewReplacer("30720 MiB", "30 GiB", "320.00 W", "320000 mW").Replace(
 			clean),
-		"a header before each row":  header + strings.Join(rows, header),
-		"shell output between rows": header + strings.Join(rows, "epoch 1, loss 0.3, GPU memory ok\n"),
-		"newest first":              header + strings.Join(reversed, ""),
-		"written twice":             clean + clean,
-		"a repeated column":         regexp.MustCompile(`(?m)(, [^,\n]+)$`).ReplaceAllString(clean, "$1$1"),
-		"a line break in a name":    strings.Replace(clean, "NVIDIA Example 40GB", "\"NVIDIA\nExample 40GB\"", 1),
-		"day first":                 dated("14/03/2026"), "month first": dated("3/14/26"),
+		"a header before each row":   header + strings.Join(rows, header),
+		"shell output between rows":  header + strings.Join(rows, "epoch 1, loss 0.3, GPU memory ok\n"),
+		"newest first":               header + strings.Join(reversed, ""),
+		"written twice":              clean + clean,
+		"a last column with no name": strings.Replace(strings.ReplaceAll(clean, "\n", ",7\n"), ",7", ",", 1),
+		"a repeated column":          regexp.MustCompile(`(?m)(, [^,\n]+)$`).ReplaceAllString(clean, "$1$1"),
+		"a line break in a name":     strings.Replace(clean, "NVIDIA Example 40GB", "\"NVIDIA\nExample 40GB\"", 1),
+		"day first":                  dated("14/03/2026"), "month first": dated("3/14/26"),
 		"a month's name": dated("14-Mar-2026"), "dots": dated("14.03.2026"),
 	} {
 		t.Run(name, func(t *testing.T) {

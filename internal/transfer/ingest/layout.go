@@ -14,6 +14,7 @@ type layout struct {
 	meanings  []column
 	separator byte
 	width     int
+	unnamed   int // columns after those, with no name
 
 	format, vendor string
 	handMade       bool

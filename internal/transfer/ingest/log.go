@@ -82,20 +82,11 @@ func (l *log) lines() iter.Seq[[]byte] {
 			} else {
 				line = line[:len(line)-1]
 			}
-			if len(line) == 0 && !l.unended {
-				l.skipEmptyLines()
-			}
 			if len(line) > 0 && !yield(tidy(line)) {
 				return
 			}
 		}
 	}
-}
-
-func (l *log) skipEmptyLines() {
-	text, _ := l.in.Peek(l.in.Buffered())
-	empty, _ := l.in.Discard(len(text) - len(bytes.TrimLeft(text, "\n")))
-	l.line += empty
 }
 
 // stopAt takes the error that ended the text.

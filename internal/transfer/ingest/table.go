@@ -21,6 +21,7 @@ type table struct {
 	firstHeader *layout
 	processList *layout // the last header, if its rows are processes
 	headers     map[string]*layout
+	isOutput    map[string]bool
 	cells       [][]byte
 	joined      []byte
 	key         labels
@@ -121,12 +122,13 @@ func (t *table) needsDates() bool {
 func (t *table) takeHeader(line []byte) (taken, mayBe bool) {
 	y, known := t.headers[string(line)]
 	if !known {
-		y = t.headerOf(line)
-		if y == nil {
+		if t.isOutput[string(line)] {
 			return false, false
 		}
-		if t.layout != nil && y.handMade && !y.processes && y.recognised()*2 < y.width {
-			return false, false // a job's output, with a word that we know
+		y = t.headerOf(line)
+		if y == nil || t.layout != nil && y.handMade && !y.processes && y.recognised()*2 < y.width {
+			t.noteOutput(line)
+			return false, false // a job's output, perhaps with a word that we know
 		}
 		if len(t.headers) == maxHeaders {
 			t.refuse("line %d: the log has more than the limit of %d different headers", t.line, maxHeaders)
@@ -148,12 +150,26 @@ func (t *table) takeHeader(line []byte) (taken, mayBe bool) {
 	return y != nil, true
 }
 
+// noteOutput spares a line that a job repeats the search for names.
+func (t *table) noteOutput(line []byte) {
+	const longest = 200
+	if t.isOutput == nil || len(t.isOutput) == maxHeaders {
+		t.isOutput = map[string]bool{}
+	}
+	if len(line) <= longest {
+		t.isOutput[string(line)] = true
+	}
+}
+
 // split gives a line's cells, mending the ways in which a row can have more of them than its header.
 func (t *table) split(line []byte, y *layout) [][]byte {
 	t.cells = split(t.cells[:0], line, y.separator)
 	cells := t.cells
 	if t.prepare != nil {
 		return t.prepare(cells)
+	}
+	if len(cells) == y.width+y.unnamed {
+		return cells[:y.width]
 	}
 	for len(cells) > y.width && len(cells[len(cells)-1]) == 0 {
 		cells = cells[:len(cells)-1]

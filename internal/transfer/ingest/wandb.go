@@ -12,7 +12,7 @@ var wandbDialect = dialect{format: "Weights & Biases", column: wandbColumn}
 
 // wandbName has the run, in a chart's export; then whether the GPU is one that the run used, the GPU, the metric,
 // and the node of a shared run.
-var wandbName = regexp.MustCompile(`(?i)^(?:(.+) - )?(?:system[./])?gpu\.(process\.)?(\d+)\.([a-z0-9]+)(?:/l:(.+))?$`)
+var wandbName = regexp.MustCompile(`(?i)^(?:(.+) - )?(?:system[./])?gpu\.(process\.)?(\d+)\.([a-z0-9 ]+)(?:/l:(.+))?$`)
 
 var wandbNames = vocabulary{}.
 	add(column{role: timeRole}, "timestamp wall_time runtime relative_time").
