@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -43,8 +45,8 @@ func RequestStacks(dir string, task record.Task) (withdraw func(), err error) {
 func StackRequest(dir string, task record.Task) string {
 	runDir := RunDirOf(dir, task)
 	// NFS remembers that a name is missing until the directory is opened afresh.
-	if opened, err := os.Open(runDir + "/."); err == nil {
-		_ = opened.Close()
+	if fd, err := unix.Open(runDir+"/.", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+		_ = unix.Close(fd)
 	}
 	in, _, err := openRegular(filepath.Join(runDir, stackRequestName))
 	if err != nil {

@@ -1,11 +1,16 @@
 package recorder
 
-import "github.com/gpuwrap/gpuwrap/internal/record"
+import (
+	"cmp"
+
+	"github.com/gpuwrap/gpuwrap/internal/record"
+)
 
 // readGPUs begins a tick with a row for each GPU, whichever rank sampled it. Only the first, own, are to be stored.
 func (s *session) readGPUs(last bool) (tick *record.Tick, own []record.Row) {
 	sample := s.sampler.Sample(last)
 	tick = sample.Tick
+	s.grid = cmp.Or(sample.Grid, s.grid)
 	for _, notice := range sample.Notices {
 		s.noteFromSampler(notice)
 	}

@@ -47,6 +47,7 @@ type session struct {
 	answered bool
 	sampler  *share.Sampler
 	sampled  map[string]bool
+	grid     record.Time // ticks come whole intervals after it
 	tree     *host.Tree
 	owners   *host.Owners
 	ending   *ending.Watcher // nil in a hook
@@ -145,7 +146,8 @@ func (s *session) run(ended <-chan record.End, stops <-chan record.Stop) {
 		go marks.Sweep()
 	}
 	s.startStacks()
-	grid, guardEvents := s.now(), s.startGuard()
+	s.grid = s.now()
+	guardEvents := s.startGuard()
 	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour),
 		time.After(slowDriver)
 	nextMarks, settled := time.NewTimer(quickMarks), time.After(startUp)
@@ -155,13 +157,18 @@ func (s *session) run(ended <-chan record.End, stops <-chan record.Stop) {
 			first := len(s.sampled) == 0
 			added := s.adopt(d)
 			if first && (added || s.awaitsHostRow()) {
-				grid = s.now()
+				s.grid = s.now()
 				nextTick.Reset(0)
 			}
 		case <-nextTick.C:
 			s.tick(false)
-			nextTick.Reset(sampler.Next(grid, s.now(), s.settings.Interval))
-			nextMarks.Reset(s.marksWait(s.now())) // the tick read them
+			wait := sampler.Next(s.grid, s.now(), s.settings.Interval)
+			nextTick.Reset(wait)
+			// The tick read them. Even a timer that is put off in time wakes the process.
+			nextMarks.Stop()
+			if marksWait := s.marksWait(s.now()); marksWait < wait {
+				nextMarks.Reset(marksWait)
+			}
 		case <-s.stacks.captured:
 			s.storeCapture()
 		case <-nextListing.C:

@@ -49,7 +49,7 @@ func (s *session) startStacks() {
 	s.stacks.watcher, s.stacks.captured = stacks.NewWatcher(options), make(chan struct{}, 1)
 	s.stacks.ticked = make(chan struct{}, 1)
 	if s.stacks.watcher != nil {
-		go s.stacks.serveRequests(s.settings.Dir, s.facts.Task)
+		go s.stacks.serveRequests(s.settings.Dir, s.facts.Task, s.settings.Interval)
 	}
 }
 
@@ -93,7 +93,7 @@ func notify(listener chan<- struct{}) {
 }
 
 // serveRequests waits for the store, so it has a goroutine to itself.
-func (r *stackRecorder) serveRequests(dir string, task record.Task) {
+func (r *stackRecorder) serveRequests(dir string, task record.Task, interval time.Duration) {
 	period := requestPeriod + time.Duration(task.WorldSize)*time.Second/requestLooksPerS
 	answered, lookedAt, late := "", time.Now(), time.NewTimer(period)
 	for {
@@ -105,7 +105,11 @@ func (r *stackRecorder) serveRequests(dir string, task record.Task) {
 			continue
 		}
 		lookedAt = time.Now()
-		late.Reset(period * 5 / 4)
+		if interval > period/2 { // even a timer that is put off in time wakes the process
+			late.Reset(period * 5 / 4)
+		} else {
+			late.Stop()
+		}
 		if id := store.StackRequest(dir, task); id != "" && id != answered {
 			answered = id
 			r.capture(record.CaptureRequest)

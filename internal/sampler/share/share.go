@@ -19,6 +19,8 @@ const (
 	// A GPU is taken from a member that lives once its last row is this many intervals old, and from one that has
 	// gone once a row is about due. Either is seen up to a tick later.
 	lateIntervals, dueIntervals = 1.8, 0.75
+	// By this much of an interval, the member that samples has had its rows.
+	followIntervals = 0.1
 	// At short intervals, a wait for a core should not move a GPU.
 	shortestLate = 75 * time.Millisecond
 	// A GPU's first reading takes longer than the rest.
@@ -49,6 +51,7 @@ type Sampler struct {
 	group    string // until the first GPU is added
 	table    *table
 	cards    []*card
+	followed member // whose ticks this member's were last set by
 	spare    Sample // whose slices are used again
 }
 
@@ -73,6 +76,8 @@ type Sample struct {
 	LeftToPeers []int
 	// Relisted are the positions of the GPUs whose Processes has a new list from another member.
 	Relisted []int
+	// Grid, unless it is 0, is a time from which to count ticks from now on.
+	Grid record.Time
 }
 
 // New makes a sampler whose Sample will be called about once per interval. With no group, it samples alone.
@@ -125,12 +130,27 @@ func (s *Sampler) Sample(last bool) Sample {
 			sample.Relisted = append(sample.Relisted, c.position)
 		}
 	}
+	sample.Grid = s.follow(len(sample.LeftToPeers))
 	if last && s.table != nil {
 		s.table.leave()
 		s.table, s.cards = nil, nil
 	}
 	s.spare = sample
 	return sample
+}
+
+// follow puts the ticks of the members that sample nothing just after those of one that does. They then find its rows
+// fresh, and wake the node's cores together, which costs less.
+func (s *Sampler) follow(leftToPeers int) (grid record.Time) {
+	if leftToPeers == 0 || leftToPeers < len(s.cards) {
+		return 0
+	}
+	row := s.cards[0].lastRow
+	if row == 0 || row.member() == s.followed {
+		return 0
+	}
+	s.followed = row.member()
+	return s.timeOf(row).Add(s.intervals(followIntervals) - s.interval)
 }
 
 func (s *Sampler) intervals(count float64) time.Duration {
