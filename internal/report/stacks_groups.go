@@ -196,7 +196,10 @@ func describeGroups(groups []StackGroup) string {
 	case size == 1 || unnamed > 0:
 	case len(others) > 0:
 		who = fmt.Sprint("the other ", size)
-	case !largest.sharesRank:
+	case largest.sharesRank:
+	case size == 2:
+		who = "both ranks"
+	default:
 		who = fmt.Sprintf("all %d ranks", size)
 	}
 	clauses = append(clauses, largest.clause(who))
