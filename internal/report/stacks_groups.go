@@ -60,7 +60,8 @@ func groupStacks(processes []ProcessStack) []StackGroup {
 		if _, known := positions[key]; !known {
 			positions[key] = len(groups)
 			groups = append(groups, StackGroup{
-				Role: p.Role, Function: p.Function, Location: p.Location, WaitsForPeers: stack.WaitsForPeers(), own: own,
+				Role: p.Role, Function: p.Function, Location: p.Location,
+				WaitsForPeers: stack.WaitsForPeers(), own: own,
 			})
 		}
 		g := &groups[positions[key]]

@@ -93,7 +93,8 @@ func TestWaitsNameTheirLine(t *testing.T) {
 	}
 	harness.Contains(t, messages["slow_start"],
 		"% of the waiting was in `prepare`, "+lab.LineOf("job.py", "# preparing"))
-	harness.Contains(t, messages["periodic_stalls"], "% of the waiting was in `load`, "+lab.LineOf("job.py", "# loading"))
+	harness.Contains(t, messages["periodic_stalls"],
+		"% of the waiting was in `load`, "+lab.LineOf("job.py", "# loading"))
 	harness.Contains(t, lab.Run("gpureport", "stacks").Stdout, "Where the workers' time went", "compute")
 }
 

@@ -114,7 +114,9 @@ func (p *page) stackGroup(g *report.StackGroup, withThreads bool) {
 	if g.Odd {
 		title.tone = yellow
 	}
-	details := []cell{title, say(fmt.Sprintf("%s %d on %s", first.Process, first.PID, first.Node)), say(first.Activity())}
+	details := []cell{
+		title, say(fmt.Sprintf("%s %d on %s", first.Process, first.PID, first.Node)), say(first.Activity()),
+	}
 	if g.Role != record.RoleWorker {
 		details = append(details, cell{string(g.Role), dim})
 	}

@@ -51,14 +51,16 @@ func TestRoles(t *testing.T) {
 		"torchrun that was given a RANK": {
 			rolesOf("0 python launches RANK=1", "1 python RANK=1 LOCAL_RANK=0"), "l1 w1"},
 		"a script for each rank": {rolesOf("0 mpirun", "1 sh PMI_RANK=3", "2 python PMI_RANK=3"), "l l3 w3"},
-		"spawn":                  {rolesOf("0 python launches", "1 python serves", "1 python gpu", "1 python"), "l h w w"},
-		"Lightning":              {rolesOf("0 python", "1 python LOCAL_RANK=1"), "w w"},
-		"a driver script":        {rolesOf("0 python waits", "1 sh", "2 python"), "l l w"},
-		"a worker running git":   {rolesOf("0 python waits", "1 git", "1 python serves"), "w h h"},
-		"a pipeline":             {rolesOf("0 sh", "1 python", "1 tee"), "l w h"},
-		"a monitor":              {rolesOf("0 sh", "1 python", "1 python gpu"), "l h w"},
-		"a server's engine":      {rolesOf("0 python", "1 python gpu", "2 python gpu"), "h w h"},
-		"no Python":              {rolesOf("0 sh", "1 a.out gpu", "2 gzip"), "l w h"},
+		"spawn": {
+			rolesOf("0 python launches", "1 python serves", "1 python gpu", "1 python"), "l h w w",
+		},
+		"Lightning":            {rolesOf("0 python", "1 python LOCAL_RANK=1"), "w w"},
+		"a driver script":      {rolesOf("0 python waits", "1 sh", "2 python"), "l l w"},
+		"a worker running git": {rolesOf("0 python waits", "1 git", "1 python serves"), "w h h"},
+		"a pipeline":           {rolesOf("0 sh", "1 python", "1 tee"), "l w h"},
+		"a monitor":            {rolesOf("0 sh", "1 python", "1 python gpu"), "l h w"},
+		"a server's engine":    {rolesOf("0 python", "1 python gpu", "2 python gpu"), "h w h"},
+		"no Python":            {rolesOf("0 sh", "1 a.out gpu", "2 gzip"), "l w h"},
 	} {
 		if c.got != c.want {
 			t.Errorf("%s has the roles %s, want %s", name, c.got, c.want)

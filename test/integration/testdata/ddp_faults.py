@@ -1,6 +1,7 @@
 """A DDP job on the CPU, with a process for each Slurm task and a fault to choose. Its simulated card follows it."""
 
 import argparse
+import functools
 import os
 import threading
 import time
@@ -30,9 +31,22 @@ args = parser.parse_args()
 checkpoint_lock = threading.Lock()
 
 
+@functools.cache
+def own_card() -> str:
+    """The one that the task's cgroup does not deny."""
+    for card in "0123":
+        try:
+            os.close(os.open(os.path.join(os.environ["NVMLSIM_DEV"], "nvidia" + card), os.O_RDONLY))
+        except PermissionError:
+            continue
+        except OSError:  # allowed, but no driver is behind it
+            pass
+        return card
+    raise RuntimeError("the task has no card")
+
+
 def show(load: str) -> None:
-    card = os.environ["SLURM_STEP_GPUS"].split(",")[int(os.environ["SLURM_LOCALID"])]
-    path = os.path.join(os.environ["NVMLSIM_UTIL"], card)
+    path = os.path.join(os.environ["NVMLSIM_UTIL"], own_card())
     with open(path + ".new", "w") as file:
         file.write(load)
     os.replace(path + ".new", path)

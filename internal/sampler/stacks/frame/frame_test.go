@@ -23,10 +23,12 @@ func TestPlace(t *testing.T) {
 			"Trainer.train (site-packages/transformers/trainer.py:3)" + main: "all_reduce train.py:41",
 		"select (L/selectors.py:1)|_get_data (T/utils/data/dataloader.py:2)|__next__ (T/utils/data/dataloader.py:3)" +
 			main: "DataLoader.__next__ train.py:41",
-		"Data.__getitem__ (/w/data.py:7)|__next__ (T/utils/data/dataloader.py:3)" + main:     "Data.__getitem__ data.py:7",
+		"Data.__getitem__ (/w/data.py:7)|__next__ (T/utils/data/dataloader.py:3)" +
+			main: "Data.__getitem__ data.py:7",
 		"<module> (T/__init__.py:5)|_find_and_load (<frozen importlib._bootstrap>:9)" + main: "import train.py:41",
 		"_worker_loop (T/worker.py:5)|BaseProcess._bootstrap (L/multiprocessing/process.py:1)" +
 			main: "_worker_loop worker.py:5",
+		"<module> (<string>:1)|dataclass (L/dataclasses.py:2)" + main:     "main train.py:41",
 		"Queue.get (L/queue.py:1)|<module> (/w/train.py:3)":               "Queue.get train.py:3",
 		"step (site-packages/app/loop.py:4)|_run_code (<frozen runpy>:8)": "step loop.py:4",
 	} {

@@ -16,7 +16,11 @@ func (s Stack) Place() (function, location string) {
 	if len(s) == 0 {
 		return "", ""
 	}
-	own := slices.IndexFunc(s, Frame.IsOwn)
+	// Libraries make code with exec, so <string> is the user's only if nothing else is, as with python -c.
+	own := slices.IndexFunc(s, func(f Frame) bool { return f.IsOwn() && f.File != "<string>" })
+	if own < 0 {
+		own = slices.IndexFunc(s, Frame.IsOwn)
+	}
 	// With no code of the user's, a package's line says more than the standard library's.
 	called, caller := s, s[max(0, slices.IndexFunc(s, func(f Frame) bool { return f.library() != "" }))]
 	if own >= 0 {
