@@ -23,7 +23,9 @@ func filterFlags() []cli.Flag {
 		&cli.StringSliceFlag{Name: "partition", Usage: "only runs in these `PARTITIONS`"},
 		&cli.StringSliceFlag{Name: "state", Usage: "only these `STATES`: running, killed, failed, completed, imported"},
 		&cli.StringFlag{Name: "array", Usage: "only the elements of this array `JOB`"},
-		&cli.StringFlag{Name: "since", Usage: "only runs that lasted until `WHEN` or later: 7d, 12h, 2026-03, 2026-03-01"},
+		&cli.StringFlag{
+			Name: "since", Usage: "only runs that lasted until `WHEN` or later: 7d, 12h, 2026-03, 2026-03-01",
+		},
 		&cli.StringFlag{Name: "until", Usage: "only runs that began before `WHEN`"},
 	}
 }

@@ -75,7 +75,9 @@ func runSQL(c *cli.Context) error {
 	})
 }
 
-func createViews(reader *report.Reader, selected []*runs.Run, statement string, limits diagnose.Thresholds) (err error) {
+func createViews(
+	reader *report.Reader, selected []*runs.Run, statement string, limits diagnose.Thresholds,
+) (err error) {
 	var findings []report.FindingRow
 	if mentions(statement, "findings") { // first, since it selects runs in batches
 		findings, err = reader.FindingRows(selected, limits)

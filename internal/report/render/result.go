@@ -42,7 +42,9 @@ func Result(out Output, result table.Table) error {
 	p := &page{Output: out}
 	p.grid(g)
 	if hidden > 0 {
-		p.line(cell{fmt.Sprintf("… and %s (--all, or --format csv or json, gives all)", text.Plural(hidden, "more row")), dim})
+		p.line(cell{
+			fmt.Sprintf("… and %s (--all, or --format csv or json, gives all)", text.Plural(hidden, "more row")), dim,
+		})
 	}
 	return p.flush()
 }

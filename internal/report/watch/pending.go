@@ -34,7 +34,8 @@ func askQueue(ctx context.Context, job string) (first queued, err error) {
 	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
 	defer cancel()
 	output, err := exec.CommandContext(ctx, "squeue", "--noheader", "--jobs", job, "--format", "%A|%T|%r").Output()
-	if failure, ok := errors.AsType[*exec.ExitError](err); ok && strings.Contains(string(failure.Stderr), "Invalid job") {
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok &&
+		strings.Contains(string(failure.Stderr), "Invalid job") {
 		return queued{}, nil
 	}
 	for line := range strings.Lines(string(output)) {
