@@ -113,7 +113,7 @@ func (r *jsonReader) takeListed(list []byte, element node) bool {
 func (r *jsonReader) take(object node) {
 	switch {
 	case r.takeGPUFlight(object), r.takeSnapshot(object), r.takeSeries(object), r.takeGPUStat(object),
-		r.takeROCmSMI(object), r.takeAMDSMI(object):
+		r.takeROCmSMI(object), r.takeAMDSMI(object), r.takeColumns(object):
 	case r.child(object, "data") != none || r.child(object, "result") != none: // round what was listed
 	case r.child(object, "metrics") != none && r.child(object, "timestamp") == none:
 	case r.child(object, "errorType") != none:
@@ -210,9 +210,9 @@ func (r *jsonReader) takeDevices(
 // takeRow reads a flat object as it would a row of CSV.
 func (r *jsonReader) takeRow(object node) {
 	t := &r.rows
-	r.header, t.cells = r.header[:0], t.cells[:0]
+	t.cells = t.cells[:0]
 	for member := range r.children(object) {
-		r.header, t.cells = append(append(r.header, r.key(member)...), 0), append(t.cells, r.text(member))
+		t.cells = append(t.cells, r.text(member))
 	}
 	if len(t.cells) > maxColumns {
 		r.refuse("line %d: an object has more than the limit of %s", r.line, text.Plural(maxColumns, "key"))
@@ -231,6 +231,10 @@ func (r *jsonReader) takeRow(object node) {
 }
 
 func (r *jsonReader) layoutOfKeys(object node) *layout {
+	r.header = r.header[:0]
+	for member := range r.children(object) {
+		r.header = append(append(r.header, r.key(member)...), 0)
+	}
 	y, known := r.rows.headers[string(r.header)]
 	if known {
 		return y

@@ -86,3 +86,12 @@ func TestWindows1252KeepsItsFigures(t *testing.T) {
 		t.Errorf("%g °C, %g MiB", celsius, used)
 	}
 }
+
+func TestAnObjectOfColumns(t *testing.T) {
+	for _, contents := range []string{
+		`{"_timestamp":{"0":1773480600,"1":1773480601,"2":1773480602},"system.gpu.0.gpu":{"0":9,"1":null,"2":50}}`,
+		`{"_timestamp": [1773480600, 1773480601, 1773480602], "system.gpu.0.gpu": [9, NaN, 50]}`,
+	} {
+		check(t, contents, Options{}, "2s | 2 rows, 100 %s, no J, no MiB")
+	}
+}
