@@ -10,15 +10,15 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/gpu"
 	"github.com/gpuwrap/gpuwrap/internal/record"
-	"github.com/gpuwrap/gpuwrap/internal/sampler"
 	"github.com/gpuwrap/gpuwrap/internal/sampler/host"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/share"
 )
 
 // bareSession has no store. What it tells the supervisor goes to sent.
 func bareSession() (s *session, sent *bytes.Buffer) {
 	sent = &bytes.Buffer{}
 	s = &session{link: &link{encoder: json.NewEncoder(sent)}, sampled: map[string]bool{}}
-	s.sampler = sampler.New(time.Second, s.now)
+	s.sampler = share.New(time.Second, s.plan.Anchor, "")
 	return s, sent
 }
 

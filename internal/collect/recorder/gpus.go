@@ -14,6 +14,9 @@ func (s *session) readGPUs(last bool) (tick *record.Tick, own []record.Row) {
 	for _, notice := range sample.Notices {
 		s.noteFromSampler(notice)
 	}
+	if len(sample.PeerFaults) > 0 {
+		s.history.peerFaults = sample.PeerFaults
+	}
 	for _, position := range sample.Relisted {
 		s.owners.Relist(position, tick.At)
 	}

@@ -30,6 +30,8 @@ const (
 type history struct {
 	readings *series.Builder
 	totals   record.Totals
+	// peerFaults are the latest that the rank which samples its GPUs has found.
+	peerFaults []record.Event
 }
 
 // remember is for the recorder that will speak, and only if it sees the job from its start.
@@ -80,6 +82,7 @@ func (s *session) mainWaste(whose string) string {
 // failureAmong explains this recording's end together with those of some others. It is nil if none failed.
 func (s *session) failureAmong(others []*store.Recording) *failure.Failure {
 	ended := []*store.Recording{{Facts: s.facts, State: s.facts.End.State()}}
+	ended[0].Events = slices.Concat(s.facts.Events, s.history.peerFaults)
 	for _, r := range others {
 		ours := r.Attempt == s.facts.Attempt && (s.plan.Hook != nil || r.StepID == s.facts.StepID)
 		if ours && r.RecordingID != s.facts.RecordingID && r.End != nil && r.End.At >= s.facts.StartedAt {

@@ -58,6 +58,7 @@ type Sampler struct {
 // card is a GPU that has a slot.
 type card struct {
 	position int
+	uuid     string
 	slot     *slot
 	lister   *lister
 	sampling bool
@@ -76,6 +77,8 @@ type Sample struct {
 	LeftToPeers []int
 	// Relisted are the positions of the GPUs whose Processes has a new list from another member.
 	Relisted []int
+	// PeerFaults are the faults of cards that another member has found and stores.
+	PeerFaults []record.Event
 	// Grid, unless it is 0, is a time from which to count ticks from now on.
 	Grid record.Time
 }
@@ -99,7 +102,7 @@ func (s *Sampler) Add(position int, device gpu.Device) gpu.Device {
 	if slot == nil {
 		return device
 	}
-	c := &card{position: position, slot: slot}
+	c := &card{position: position, uuid: device.UUID, slot: slot}
 	s.own.Pause(position)
 	if device.Processes != nil {
 		c.lister = newLister(slot, device.Processes)
@@ -263,7 +266,12 @@ func (s *Sampler) commit(c *card, sample *sampler.Sample) {
 	joules, _ := row.Values.Get(record.Energy)
 	c.lastRow, c.latest = own, reading{
 		row: own, measuredUS: c.latest.measuredUS + row.Duration.Microseconds(), joules: c.latest.joules + joules,
-		counterJ: s.own.CounterJ(c.position), values: row.Values,
+		counterJ: s.own.CounterJ(c.position), values: row.Values, xid: c.latest.xid,
+	}
+	for _, notice := range sample.Notices {
+		if notice.UUID == c.uuid && notice.Cause == record.CauseXid && record.XidBlamesCard(notice.Code) {
+			c.latest.xid = xid{int64(notice.Code), own.monotonicUS()}
+		}
 	}
 	c.slot.putReading(&c.latest)
 }
@@ -282,6 +290,12 @@ func (s *Sampler) borrow(c *card, sample *Sample, last bool) {
 		before = r
 	}
 	c.latest = r
+	if r.xid != before.xid {
+		fault := record.Event{
+			At: s.anchor.At(r.xid.monotonicUS), Cause: record.CauseXid, UUID: c.uuid, Code: int(r.xid.code),
+		}
+		sample.PeerFaults = append(sample.PeerFaults, fault.Worded())
+	}
 	if r.row == before.row && age > s.late() {
 		return
 	}

@@ -48,7 +48,11 @@ type reading struct {
 	// counterJ is the card's energy counter at the row's end, or NaN.
 	counterJ float64
 	values   record.Values
+	xid      xid
 }
+
+// xid is the last Xid error that blames the card.
+type xid struct{ code, monotonicUS int64 }
 
 // processList has no pointers, and neither has reading: both are copied as words.
 type processList struct {
