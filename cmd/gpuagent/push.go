@@ -30,7 +30,8 @@ func pushCommand() *cli.Command {
 			" or --token-file. gpureport pull brings runs back.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{
-				Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap",
+				Name: "dir", Usage: "the `DIR` of recordings (the store) [$GPUWRAP_DIR]",
+				DefaultText: "~/.local/share/gpuwrap",
 			},
 			&cli.BoolFlag{
 				Name: "follow", Usage: "go on until TERM or INT, and then send all that is left",

@@ -31,7 +31,8 @@ func serveCommand() *cli.Command {
 				Usage: "the `HOST:PORT` for /metrics and /health; :9400 is every interface",
 			},
 			&cli.StringFlag{
-				Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap",
+				Name: "dir", Usage: "the `DIR` of recordings (the store) [$GPUWRAP_DIR]",
+				DefaultText: "~/.local/share/gpuwrap",
 			},
 			&cli.StringFlag{
 				Name: "interval", Usage: "the `TIME` between samples [$GPUWRAP_INTERVAL]", DefaultText: "1s",
@@ -126,7 +127,7 @@ func serveOptions(c *cli.Context) (options agent.Options, err error) {
 		return options, fmt.Errorf("the API server: %w", err)
 	}
 	if inPod && c.String("node") == "" {
-		options.Log.Warn("NODE_NAME is not set, so the host name stands for it; in a pod, set it from spec.nodeName",
+		options.Log.Warn("NODE_NAME is not set, so the host name is used; in a pod, set it from spec.nodeName",
 			"node", node)
 	}
 	return options, nil

@@ -25,7 +25,7 @@ const maxRescans = 50
 
 func dirFlag() cli.Flag {
 	return &cli.StringFlag{
-		Name: "dir", Usage: "the store's `DIR` [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap",
+		Name: "dir", Usage: "the `DIR` of recordings (the store) [$GPUWRAP_DIR]", DefaultText: "~/.local/share/gpuwrap",
 	}
 }
 

@@ -29,7 +29,7 @@ var memorySize = regexp.MustCompile(`(?i)^([1-9]\d{2,5}Mi?B|[1-9]\d{0,3}Gi?B)$`)
 func compactCommand() *cli.Command {
 	return &cli.Command{
 		Name: "compact", Usage: "merge finished runs into a few large files", Action: compactStore,
-		Description: "Reports give the same answers afterwards, and list and fleet give them much sooner. " +
+		Description: "Reports give the same answers afterwards, and list and fleet run much faster. " +
 			"It is safe beside running jobs,\n" +
 			"reports and another compact, and may be killed at any time. " +
 			"It deletes no run unless --delete-older-than is given.\n" +
@@ -119,7 +119,7 @@ func compactStore(c *cli.Context) error {
 		err = printCompacted(out, total, options)
 	}
 	if walk.Failed > 0 {
-		return fmt.Errorf("%d of %s could not be compacted. No run was lost; mend the cause, and run compact again",
+		return fmt.Errorf("%d of %s could not be compacted. No run was lost; fix the cause, and run compact again",
 			walk.Failed, text.Plural(len(userDirs), "user"))
 	}
 	return err

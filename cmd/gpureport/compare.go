@@ -33,7 +33,7 @@ func compareCommand() *cli.Command {
 		}
 	}
 	return &cli.Command{
-		Name: "compare", Usage: "set runs or groups side by side, with their changes from the first",
+		Name: "compare", Usage: "show runs or groups side by side, with their changes from the first",
 		ArgsUsage: "[RUN...]", Flags: flags, Action: compare,
 	}
 }
@@ -98,7 +98,7 @@ func compareOptions(c *cli.Context) (options report.CompareOptions, err error) {
 	return options, nil
 }
 
-// comparedRuns are those that are named and pass the filters or, if none is named, all that pass.
+// comparedRuns are those that are named and match the filters or, if none is named, all that match.
 func comparedRuns(c *cli.Context, catalog *runs.Catalog) (picked []*runs.Run, err error) {
 	filter, err := filterOf(c)
 	if err != nil {

@@ -22,13 +22,13 @@ func digestCommand() *cli.Command {
 			dirFlag(), siteFlag(),
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "the `DIR` for the messages"},
 			&cli.BoolFlag{
-				Name: "dry-run", Usage: "print the messages, and remember nothing", DisableDefaultText: true,
+				Name: "dry-run", Usage: "print the messages, and leave the history unchanged", DisableDefaultText: true,
 			},
 			&cli.StringFlag{Name: "domain", Usage: "address USER@`DOMAIN`", DefaultText: "the login alone"},
 			&cli.StringFlag{Name: "from", Usage: "the sender's `ADDRESS`", DefaultText: "left to the mailer"},
 			&cli.Float64Flag{Name: "min-lost", Value: 1, Usage: "leave out users who lost fewer GPU-`HOURS`"},
 			&cli.StringFlag{
-				Name: "history", Usage: "the `FILE` of runs that users have been told of",
+				Name: "history", Usage: "the `FILE` that lists the runs in earlier digests",
 				DefaultText: "~/.local/state/gpuwrap/digest.json",
 			},
 		}, filterFlags()...),
@@ -92,7 +92,7 @@ func userDigests(c *cli.Context, history *mail.History) (digests []report.UserDi
 	})
 	if err == nil && len(digests) == 0 {
 		cmdline.Tell("gpureport", fmt.Sprintf(
-			"no user has lost %g GPU-hours or more in runs that they have not been told of", c.Float64("min-lost")))
+			"no user has lost %g GPU-hours or more in runs that no earlier digest covered", c.Float64("min-lost")))
 	}
 	for _, digest := range digests {
 		if !mail.CanAddress(digest.User) {

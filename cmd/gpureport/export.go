@@ -27,14 +27,15 @@ func outputFlag() cli.Flag {
 func exportCommand() *cli.Command {
 	return &cli.Command{
 		Name: "export", Usage: "write runs' samples to one file", ArgsUsage: "[RUN...]", Action: export,
-		Description: "With no RUN it takes all runs that pass the filters or, with no filter, the latest.",
+		Description: "With no RUN it takes all runs that match the filters or, with no filter, the latest.",
 		Flags: append([]cli.Flag{dirFlag(), outputFlag(),
 			&cli.StringFlag{
 				Name: "format", Usage: "csv, ndjson, json, parquet or gpu-metrics",
 				DefaultText: "by the file's suffix, or csv",
 			},
 			&cli.BoolFlag{
-				Name: "raw", Usage: "every rank's rows, where the default has each GPU once", DisableDefaultText: true,
+				Name: "raw", Usage: "keep all ranks' rows; by default a shared GPU appears once",
+				DisableDefaultText: true,
 			}}, slices.Concat(filterFlags(), logFlags())...),
 	}
 }
@@ -46,7 +47,7 @@ func export(c *cli.Context) error {
 	if !slices.Contains([]string{"csv", "ndjson", "json", "parquet", "gpu-metrics"}, format) {
 		return cmdline.Usagef("--format %q: want csv, ndjson, json, parquet or gpu-metrics", format)
 	} else if format == "parquet" && terminal {
-		return cmdline.Usagef("Parquet is not for a terminal; give -o FILE")
+		return cmdline.Usagef("cannot print Parquet to a terminal; give -o FILE")
 	}
 	return withReader(c, func(catalog *runs.Catalog, reader *report.Reader) error {
 		selected, err := exportedRuns(c, catalog)
@@ -101,7 +102,7 @@ func exportedRuns(c *cli.Context, catalog *runs.Catalog) (selected []*runs.Run, 
 		selected = runs.AppendNew(selected, filter.Apply(named)...)
 	}
 	if len(selected) == 0 {
-		return nil, errors.New("no run passes the filters (gpureport list takes the same ones)")
+		return nil, errors.New("no run matches the filters (gpureport list takes the same ones)")
 	}
 	return selected, nil
 }

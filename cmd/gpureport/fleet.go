@@ -59,7 +59,7 @@ func fleet(c *cli.Context) error {
 		case len(all) == 0:
 			cmdline.Tell("gpureport", (&runs.EmptyError{Dirs: catalog.Dirs}).Error())
 		case result.Total.RunCount == 0:
-			cmdline.Tell("gpureport", "no run that passes the filters held a GPU in the period")
+			cmdline.Tell("gpureport", "no run that matches the filters held a GPU in the period")
 		}
 		return render.Fleet(out, result)
 	})

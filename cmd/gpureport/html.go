@@ -27,7 +27,7 @@ func htmlCommand() *cli.Command {
 			"as in compare.\n" +
 			"--fleet gives what fleet does, and takes its flags.",
 		Flags: append([]cli.Flag{dirFlag(), outputFlag(), siteFlag(),
-			&cli.BoolFlag{Name: "fleet", Usage: "report on all runs that pass the filters", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "fleet", Usage: "report on all runs that match the filters", DisableDefaultText: true},
 			&cli.StringFlag{
 				Name: "baseline", Usage: "the `GROUP` or run to compare against", DefaultText: "the first",
 			},
@@ -40,7 +40,7 @@ func htmlCommand() *cli.Command {
 func writeHTML(c *cli.Context) error {
 	path := c.String("output")
 	if (path == "" || path == "-") && render.For(os.Stdout, render.Text).Terminal {
-		return cmdline.Usagef("HTML is not for a terminal; give -o FILE")
+		return cmdline.Usagef("cannot print HTML to a terminal; give -o FILE")
 	}
 	build, foreign := runPage, []string{"baseline", "steady", "rate", "co2", "sacct"}
 	if c.Bool("fleet") {

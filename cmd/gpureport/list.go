@@ -113,7 +113,7 @@ func list(c *cli.Context) error {
 		case len(all) == 0:
 			cmdline.Tell("gpureport", (&runs.EmptyError{Dirs: catalog.Dirs}).Error())
 		case len(picked) == 0:
-			cmdline.Tell("gpureport", "no run passes the filters")
+			cmdline.Tell("gpureport", "no run matches the filters")
 		}
 		return render.List(out, listing)
 	})

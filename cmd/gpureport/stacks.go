@@ -14,7 +14,8 @@ import (
 
 func stacksCommand() *cli.Command {
 	return &cli.Command{
-		Name: "stacks", Usage: "show where each rank's code was, with the odd ones first", ArgsUsage: "[RUN]",
+		Name: "stacks", Usage: "show where each rank's code was, starting with the ranks that differ",
+		ArgsUsage: "[RUN]",
 		Flags: reportFlags(allFlag(),
 			&cli.BoolFlag{Name: "now", Usage: "ask a running job, and wait for its answer", DisableDefaultText: true},
 			&cli.DurationFlag{Name: "timeout", Usage: "the longest `TIME` that --now waits", Value: 30 * time.Second}),

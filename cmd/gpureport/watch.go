@@ -22,7 +22,7 @@ func watchCommand() *cli.Command {
 		Flags: []cli.Flag{
 			dirFlag(), siteFlag(),
 			&cli.StringFlag{
-				Name: "refresh", Usage: "the `TIME` between looks at the store",
+				Name: "refresh", Usage: "the `TIME` between refreshes",
 				DefaultText: "2s, or 10s above 64 ranks",
 			},
 		},

@@ -22,7 +22,7 @@ import (
 // The variables are named by hand: the library would make a bad one an error, and it must only warn.
 func dirFlag() cli.Flag {
 	return &cli.StringFlag{
-		Name: "dir", Usage: "the store, a `DIR` that every node sees [$GPUWRAP_DIR]",
+		Name: "dir", Usage: "the `DIR` for recordings (the store), which every node should see [$GPUWRAP_DIR]",
 		DefaultText: "~/.local/share/gpuwrap",
 	}
 }
@@ -38,7 +38,8 @@ func wrapFlags() []cli.Flag {
 	return []cli.Flag{
 		dirFlag(),
 		&cli.StringFlag{
-			Name: "run", Usage: "a `NAME` for the run; with no scheduler it also joins ranks [$GPUWRAP_RUN]",
+			Name:  "run",
+			Usage: "a `NAME` for the run; with no scheduler, ranks with one name are one run [$GPUWRAP_RUN]",
 		},
 		&cli.StringFlag{
 			Name: "interval", Usage: "the `TIME` between samples, from 20ms [$GPUWRAP_INTERVAL]", DefaultText: "1s",
@@ -66,7 +67,7 @@ func wrapFlags() []cli.Flag {
 		},
 		&cli.StringFlag{
 			Name:        "on-no-progress",
-			Usage:       "`STEPS` for when the job's marks of work have stopped [$GPUWRAP_ON_NO_PROGRESS]",
+			Usage:       "`STEPS` for when the job stops reporting work [$GPUWRAP_ON_NO_PROGRESS]",
 			DefaultText: "off",
 		},
 		&cli.BoolFlag{

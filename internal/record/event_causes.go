@@ -127,7 +127,7 @@ var causes = []causeInfo{
 		guardStep("the job's GPUs have been idle", "idle")},
 	{CauseGuardHang, EventGuard, once, "Likewise, for a hang", guardStep("the job's GPUs have been hung", "hang")},
 	{CauseGuardNoProgress, EventGuard, once, "Likewise, for marks of work that have stopped",
-		guardStep("the job has marked no work", "no-progress")},
+		guardStep("the job has reported no work", "no-progress")},
 	{CauseGuardDoubt, EventGuard, once, "`seconds` that may be a hang or work: `detail`", guardDoubt},
 	{CauseGuardFault, EventGuard, once, "The guard cannot do its job: `detail`", detail},
 

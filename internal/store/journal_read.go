@@ -100,7 +100,7 @@ func readJournal(
 		contents.damage = fmt.Errorf("%w (at byte %d)", contents.damage, contents.wholeBytes)
 	}
 	if contents.RecordingID == "" {
-		return nil, errors.Join(errors.New("the journal ends before its facts"), contents.damage)
+		return nil, errors.Join(errors.New("the journal ends before its header is complete"), contents.damage)
 	}
 	return contents, nil
 }

@@ -48,7 +48,8 @@ func Unspool(spool, dir string, adminGID *int) (Unspooled, error) {
 		to := place{root: dir}
 		if recording.OwnerUID != nil && adminGID == nil {
 			return result,
-				fmt.Errorf("%s is the Slurm hooks' spool, which the next GPU job on this node brings in", spool)
+				fmt.Errorf("%s is the Slurm hooks' spool, which the next GPU job on this node moves to the store",
+					spool)
 		} else if recording.OwnerUID != nil {
 			to.access = &Access{*recording.OwnerUID, *adminGID}
 		}

@@ -92,7 +92,7 @@ func TestGuardStopsAJobWhoseWorkHasStopped(t *testing.T) {
 	unmarked := lab.With("GPUWRAP_DIR="+lab.Path("other")).Start("gpuwrap", "--", "sh", "-c", harness.Until("over"))
 	result := lab.Racing().Try("gpuwrap", "--", "sh", "-c", `echo work 1 >>$GPUWRAP_MARKS; sleep 200`)
 	wantGuardStop(t, result)
-	harness.Contains(t, result.Stderr, "has marked no work for", "(--on-no-progress)", "as it made no progress")
+	harness.Contains(t, result.Stderr, "has reported no work for", "(--on-no-progress)", "as it made no progress")
 	harness.Contains(t, lab.AwaitFile("notices"), `"kind":"no_progress"`, `"trigger":"no_progress"`)
 	if report := lab.Show(); report.Failure.Cause != "guard" || report.Verdict.EndReason != "guard_no_progress" {
 		t.Errorf("%+v %+v", report.Failure, report.Verdict)

@@ -101,7 +101,7 @@ func TestVerdictOverAttempts(t *testing.T) {
 	harness.Near(t, "lost", report.Verdict.Lost, 4*7200, 1e-3)
 	harness.Near(t, "unmeasured", report.Verdict.Unmeasured, 4*600, 1e-3)
 	harness.Contains(t, findingsText(t, lab, "show", "--all"),
-		"8.00 of 8.67 GPU-hours lost (92%), the most to failed; 0.67 (8%) were held with nothing recorded",
+		"8.00 of 8.67 GPU-hours lost (92%), the most to failed; 0.67 (8%) were allocated but not recorded",
 		"Ended at its time limit (inferred)",
 		"8.67 held: 50% lost to failed, 31% lost to hang, 11% lost to slow_start, 8% not recorded",
 		"(GPUs only", "hang: 2.67 GPU-hours lost attempt 1",
@@ -112,7 +112,7 @@ func TestGPUsHeldBeforeSrunAreInTheHeadline(t *testing.T) {
 	run := synth.Steady("job", 2, 30*time.Minute)
 	run.JobStartedAt = record.TimeOf(run.Start.Add(-90 * time.Minute))
 	harness.Contains(t, findingsText(t, findingsLab(t, run), "show"),
-		"Verdict 3.00 of 4.00 GPU-hours (75%) were held with nothing recorded", "4.00 held: 25% work, 75% not recorded")
+		"Verdict 3.00 of 4.00 GPU-hours (75%) were allocated but not recorded", "4.00 held: 25% work, 75% not recorded")
 }
 
 func TestRepeatsOverAttemptsAreOneFinding(t *testing.T) {

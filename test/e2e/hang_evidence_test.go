@@ -69,7 +69,7 @@ func TestGuardOnlyWarnsWhenItCannotTell(t *testing.T) {
 		"only power": {
 			"cards 2 a100\nphase all 4 util=99 power=380\nphase all 1 util=99 power=170", "only power", "",
 		},
-		"stuck utilization": {"cards 2 a100\nphase all 1 power=300 mem=9000", "not believed", "incomplete@0"},
+		"stuck utilization": {"cards 2 a100\nphase all 1 power=300 mem=9000", "looks stuck", "incomplete@0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lab := evidenceLab(t, c.scenario)

@@ -23,7 +23,7 @@ type Job struct {
 	Events                      []record.Event
 	Ranks, WorldSize            int
 	RecordedGPUs, AllocatedGPUs int
-	// CutShort counts the recordings that broke off while other ranks went on; Blind those to which no driver answered.
+	// CutShort counts the recordings that stopped before other ranks did; Blind those to which no driver answered.
 	CutShort, Blind int
 	// Unidentified counts the recordings that were given GPUs and could not tell which.
 	Unidentified int

@@ -131,7 +131,7 @@ func TestStuckUtilizationIsNotIdleness(t *testing.T) {
 				if kinds(result) != "incomplete" || result.Findings[0].LostGPUSeconds != nil {
 					t.Fatalf("%s, on %s with columns %d: found %+v", name, card.Name, columns, result.Findings)
 				}
-				harness.Contains(t, result.Findings[0].Message, "not believed")
+				harness.Contains(t, result.Findings[0].Message, "looks stuck")
 				harness.Near(t, name, &result.Spent.Unknown, c.unknownS, 0.01)
 			}
 		}
@@ -176,7 +176,7 @@ func TestStuckSMActivityBlamesNoGPU(t *testing.T) {
 		if found := kinds(result); found != "" {
 			t.Errorf("on %d GPUs: found %q", stuckGPUs, found)
 		}
-		harness.Contains(t, fmt.Sprint(result.Notes), "SM activity", "not believed")
+		harness.Contains(t, fmt.Sprint(result.Notes), "SM activity", "is ignored")
 	}
 }
 

@@ -93,14 +93,14 @@ func (d *diagnosis) afterFailure() string {
 		return "Lower the batch size, recompute activations, or shard the model over more GPUs."
 	case failure.TimeLimit:
 		if d.wasStuck() {
-			return "More time would not have helped: the job was not at work when it ended."
+			return "More time would not have helped: the job was idle or hung when it ended."
 		}
 		return "Ask for more time, or checkpoint before the limit" + d.byScheduler(
 			": raise #SBATCH --time, or use #SBATCH --signal=USR1@300.", ": raise flux run --time-limit.",
 			": raise activeDeadlineSeconds.", ".")
 	case failure.Cancelled:
 		if ended.Reason == record.EndCancelled || ended.Reason == record.EndDeleted {
-			return "If that was not meant, find out who stopped it" + d.accounting() + "."
+			return "If that was unexpected, find out who stopped it" + d.accounting() + "."
 		}
 		return "Checkpoint regularly and on SIGTERM, and resume from the last checkpoint."
 	case failure.NodeFailure:
@@ -108,7 +108,7 @@ func (d *diagnosis) afterFailure() string {
 	case failure.Hardware:
 		return "Tell the admins of the GPU, and run the job again on another."
 	case failure.Guard:
-		return "The events give the guard's steps. If the job was sound, give them longer times."
+		return "The events list the guard's steps. If the job was healthy, give the steps longer times."
 	default:
 		return d.afterSignal()
 	}
@@ -124,7 +124,7 @@ func (d *diagnosis) afterSignal() string {
 		return "Slurm may know why" + d.accounting() + ". It kills a batch script's children with no warning, " +
 			"so next time use srun gpuwrap or exec gpuwrap."
 	default:
-		return "Look at the end of the job's output, and for who stopped it" + d.accounting() + "."
+		return "Read the end of the job's output, and find out who stopped it" + d.accounting() + "."
 	}
 }
 

@@ -101,7 +101,7 @@ func (d *diagnosis) notePossibleHang(spins []*spin) {
 	if unsure != "" && len(hung) == len(spins) {
 		began := d.offset(hung[0].during.from)
 		d.note("possible hang", "Power fell at %s and stayed flat. That counts as work, though it may be a hang: %s. "+
-			"Marks of work would tell (gpuwrap mark --work).", began, unsure)
+			"To be sure, have the job report its progress (gpuwrap mark --work).", began, unsure)
 		d.suspectHang("power fell at " + began + " and stayed flat, but " + unsure)
 	}
 }

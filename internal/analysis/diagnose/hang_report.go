@@ -104,7 +104,7 @@ func (d *diagnosis) reportHang(hung []hungGPU, signs string, recovered bool) {
 		text.Duration(seconds), d.offsetAt(began), signs, suspect)
 	f.Advice = "Set a timeout on collectives, so that a hang ends the job, and rerun with NCCL_DEBUG=INFO."
 	if suspect != "" && !d.together(hung) {
-		f.Advice = fmt.Sprintf("Read the log of the worker on %s. %s If that node comes up again, %s.", gpus[0].place(),
+		f.Advice = fmt.Sprintf("Read the log of the worker on %s. %s If it happens there again, %s.", gpus[0].place(),
 			f.Advice, d.avoid(gpus[:1]))
 	}
 	if recovered {

@@ -32,7 +32,7 @@ func (d *diagnosis) faultsOf(p *profile) *faults {
 		own := event.UUID == p.UUID || event.UUID == p.Card()
 		// A card can fall off the bus with no Xid.
 		if own && event.Cause == record.CauseGPULost {
-			found.add(event.At, "that it was lost to the driver")
+			found.add(event.At, "that the driver lost contact with it")
 		}
 		if !own || event.Kind != record.EventXid {
 			continue

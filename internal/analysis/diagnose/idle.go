@@ -157,7 +157,7 @@ func (d *diagnosis) idleTail() {
 		f.Advice = "If the work is done, end the job" + d.cancel() + ". If it is not, the job is stuck: " +
 			"gpureport stacks --now shows where."
 	case d.finding(Hang) != nil && d.finding(Hang).Figures["recovered"] == 0:
-		f.Advice = "The job lingered after its hang. Make it exit when a rank fails."
+		f.Advice = "The job kept running after its hang. Make it exit when a rank fails."
 	default:
 		f.Advice = "Exit when the GPU work ends, and do what follows it without GPUs." + d.timeLimitAdvice()
 	}

@@ -44,7 +44,8 @@ func (d *diagnosis) incomplete() {
 			"with a store that every node shares, and look for its warnings in the job's stderr.")
 	}
 	if d.job.CutShort > 0 {
-		missing = append(missing, text.Plural(d.job.CutShort, "recording")+" broke off while other ranks went on")
+		missing = append(missing,
+			text.Plural(d.job.CutShort, "recording")+" stopped early while other ranks kept running")
 		advice = append(advice,
 			"gpureport ranks names them; look for a node that failed, and for a spool that was left on it.")
 	}

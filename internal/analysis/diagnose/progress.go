@@ -125,7 +125,7 @@ func (d *diagnosis) noProgress() {
 	if gap.To != progress.End {
 		f.Figures["recovered"], until = 1, "for "+text.Duration(seconds)
 	}
-	f.Message = fmt.Sprintf("The job's marked work stopped at %s, %s. It had run at %s a second.",
+	f.Message = fmt.Sprintf("The job stopped reporting work at %s, %s. It had run at %s a second.",
 		d.offsetAt(gap.From), until, text.Number(before.perSecond()))
 	f.Advice = "See what the job's output says at that time. If it was at other work, mark that as a phase; " +
 		"if not, gpuwrap --on-no-progress can stop it."
@@ -158,7 +158,7 @@ func (d *diagnosis) slowdown() {
 	before, during := worst.before.perSecond(), worst.during.perSecond()
 	f := Finding{Kind: Slowdown, Since: &worst.span.From}
 	f.Figures = map[string]float64{"work_per_s": before, "slow_work_per_s": during, "slow_s": worst.during.seconds}
-	f.Message = fmt.Sprintf("The job's marked work slowed by %s at %s, from %s to %s a second, for %s.",
+	f.Message = fmt.Sprintf("The job's reported work slowed by %s at %s, from %s to %s a second, for %s.",
 		percent(1-during/before), d.offsetAt(worst.span.From), text.Number(before), text.Number(during),
 		text.Duration(worst.during.seconds))
 	f.Advice = "See what changed at that time: the data, the batch, a GPU's clock, " +

@@ -33,8 +33,8 @@ func (d *diagnosis) stuckSensors() {
 		}
 	}
 	if len(noSM) > 0 {
-		d.note("stuck sensor", "%s read 0 for SM activity while busy. That sensor is not believed, "+
-			"and no finding rests on it.", d.who(noSM))
+		d.note("stuck sensor", "%s read 0 for SM activity while busy. That sensor is ignored, "+
+			"so no finding uses it.", d.who(noSM))
 	}
 	if len(noUtil) == 0 {
 		return
@@ -42,8 +42,8 @@ func (d *diagnosis) stuckSensors() {
 	seconds := medianOf(noUtil, func(p *profile) float64 { return p.StuckUtil.Seconds })
 	f.Figures = map[string]float64{"stuck_s": seconds}
 	f.Message = fmt.Sprintf("%s read 0 for utilization for %s, while power or activity showed work. "+
-		"That sensor is not believed: the time counts as unknown, and any mean utilization for it is too low.",
+		"The sensor looks stuck: the time counts as unknown, and any mean utilization for it is too low.",
 		d.who(noUtil), text.Duration(seconds))
-	f.Advice = "Go by power for this run, and tell the admins that the driver's utilization is stuck."
+	f.Advice = "Judge this run by its power, and tell the admins that the driver's utilization is stuck."
 	d.report(f)
 }

@@ -161,7 +161,7 @@ func (d *diagnosis) throttled() {
 		percent(median(shares)), f.Message)
 	f.Advice = "Ask the admins to check the cooling and power supply, and " + d.avoid(gpus) + "."
 	if causes[0] == byLimit {
-		f.Advice = "Ask the admins whether the limit is meant (nvidia-smi -q -d POWER shows it). If it is not, " +
+		f.Advice = "Ask the admins whether the limit is intended (nvidia-smi -q -d POWER shows it). If it is not, " +
 			d.avoid(gpus) + "."
 	}
 	d.report(f)

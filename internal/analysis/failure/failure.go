@@ -146,7 +146,7 @@ func (f *Failure) explainLostNode(lost exit, stopped stop) {
 	f.Inferred = stopped.reason != record.EndNodeFailure
 	f.Summary = "Node " + lost.Node + " was lost."
 	if f.Inferred {
-		f.Summary = "Node " + lost.Node + " was lost (inferred): its recordings break off, and the others' go on."
+		f.Summary = "Node " + lost.Node + " was lost (inferred): its recordings stop while other nodes' continue."
 	}
 }
 

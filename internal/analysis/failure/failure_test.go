@@ -89,7 +89,7 @@ func TestTheFirstSentence(t *testing.T) {
 			want: "host_out_of_memory: Rank 2 on n0 (PID 7) ran out of host memory and failed first with SIGKILL. " +
 				"Rank 0 followed."},
 		"a lost node": {job: job{rank(0, 700, 1, raised(peerGone)), rank(1, 100, 0, brokeOff)},
-			want: "node_failure?: Node n1 was lost (inferred): its recordings break off, and the others' go on. " +
+			want: "node_failure?: Node n1 was lost (inferred): its recordings stop while other nodes' continue. " +
 				"Rank 0 followed."},
 		"all killed": {job: job{rank(0, 9, 0, brokeOff), rank(1, 9.5, 0, brokeOff)},
 			want: "unknown: The job was killed with no warning, and its recorder with it; the cause is unknown."},

@@ -132,7 +132,7 @@ func describeFault(fault record.Event, m *runs.Member) string {
 	if fault.Cause == record.CauseXid {
 		return fmt.Sprintf("%s on %s had reported Xid %d", place, m.Node, fault.Code)
 	}
-	return fmt.Sprintf("%s on %s had been lost to the driver", place, m.Node)
+	return fmt.Sprintf("%s on %s had stopped answering the driver", place, m.Node)
 }
 
 // describeOthers tells the ranks that failed in the same way from those that only followed.

@@ -90,7 +90,7 @@ func (b *podRecorder) follow(r *recording, n *nodeState, claims []kube.Claim) bo
 			r.hold(claims, n)
 			b.start(r, pod)
 			if pod == nil && n.podsKnown {
-				b.log.Warn("the API server has not told of this pod, so it has no owner yet; "+
+				b.log.Warn("the API server has not listed this pod, so it has no owner yet; "+
 					"is --node the node's name in the cluster?", "pod", r.name.String(), "node", b.Node)
 			}
 		}
@@ -157,7 +157,7 @@ func (b *podRecorder) seal(r *recording) {
 		}
 		switch {
 		case outcome.Lost != nil:
-			b.log.Error("part of a recording could be written nowhere", "pod", r.name.String(), "error", outcome.Lost)
+			b.log.Error("part of a recording could not be saved", "pod", r.name.String(), "error", outcome.Lost)
 		case outcome.Spool != "":
 			b.log.Error("a recording is in the spool; gpuwrap unspool moves it to the store", "pod", r.name.String(),
 				"spool", outcome.Spool)

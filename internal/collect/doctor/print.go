@@ -54,7 +54,7 @@ func (r *Report) describeJob(entry func(label, value string)) {
 		previous = working
 	}
 	if r.TickMS != nil {
-		entry("A tick",
+		entry("One sample",
 			fmt.Sprintf("%s ms in the driver, every %s", text.Number(*r.TickMS), text.Duration(r.IntervalS)))
 	}
 	entry("Store", r.Store.describe())

@@ -75,7 +75,7 @@ func (r *Report) examineSensors(devices []gpu.Device) {
 		}
 	}
 	if r.TickMS != nil && *r.TickMS > r.IntervalS*1000/2 {
-		r.warn(fmt.Sprintf("a tick spends %.0f ms in the driver, over half the interval", *r.TickMS),
+		r.warn(fmt.Sprintf("one sample spends %.0f ms in the driver, over half the interval", *r.TickMS),
 			"Use a longer --interval.")
 	}
 }

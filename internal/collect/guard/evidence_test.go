@@ -53,9 +53,9 @@ func TestTheGuardStopsOnlyWhatItCanTellFromWork(t *testing.T) {
 		"power enough for work": {ranks: both(working, load{100, 0, 300, 0}), doubt: "enough for light work"},
 		"small kernels":         {ranks: both(spinning, spinning), doubt: "first kernel"},
 
-		"utilization stuck at 0": {ranks: both(working, load{0, 0, 600, 0}), doubt: "not believed"},
+		"utilization stuck at 0": {ranks: both(working, load{0, 0, 600, 0}), doubt: "looks stuck"},
 		"and then lighter work": {
-			ranks: []script{then(load{0, 0, 600, 0}, 5, load{0, 0, 180, 0})}, doubt: "not believed",
+			ranks: []script{then(load{0, 0, 600, 0}, 5, load{0, 0, 180, 0})}, doubt: "looks stuck",
 		},
 		"idle, and holding a context": {ranks: both(working, load{0, 0, 135, 0}), want: "idle 16"},
 	} {

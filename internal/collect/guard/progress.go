@@ -32,7 +32,7 @@ func (s jobState) noProgress(signalled bool) trouble {
 	for _, track := range s.series.Tracks {
 		t.finding.GPUs = append(t.finding.GPUs, track.UUID)
 	}
-	t.finding.Message = fmt.Sprintf("The job has marked no work for the last %s.", text.Duration(t.lasted.Seconds()))
+	t.finding.Message = fmt.Sprintf("The job has reported no work for the last %s.", text.Duration(t.lasted.Seconds()))
 	t.finding.Figures = map[string]float64{"stopped_s": t.lasted.Seconds()}
 	return t
 }

@@ -125,7 +125,7 @@ func doubtAbout(rank *follow.Rank, now record.Time, allowedLag time.Duration) st
 			return fmt.Sprintf("has no reading of activity from GPU %d", h.GPU.Index)
 		}
 		if h.Card.Stuck(rank.Interval()) {
-			return fmt.Sprintf("reads 0 for the utilization of GPU %d while it works, so that sensor is not believed",
+			return fmt.Sprintf("reads 0 for the utilization of GPU %d while it works, so that sensor looks stuck",
 				h.GPU.Index)
 		}
 	}

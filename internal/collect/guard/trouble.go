@@ -126,7 +126,7 @@ func (s jobState) hang(job diagnose.Job, limits diagnose.Thresholds, signalled b
 		t.doubt = ""
 	} else {
 		t = s.spin(job, limits, diagnose.Possible)
-		t.doubt = cmp.Or(t.doubt, "the readings have not been still for long enough")
+		t.doubt = cmp.Or(t.doubt, "the readings have not been flat for long enough")
 	}
 	if !overdue {
 		t.doubt = fmt.Sprintf("the job often goes %s between marks", text.Duration(usual.Seconds()))

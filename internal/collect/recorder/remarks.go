@@ -81,7 +81,7 @@ func (s *session) noteTrouble(trouble store.Trouble) {
 	}
 	cure := "run there:\n  " + text.ShellJoin("gpuwrap", "unspool", "--dir", s.settings.Dir, trouble.Spool)
 	if s.plan.Hook != nil {
-		cure = "the next GPU job there brings it in."
+		cure = "the next GPU job on that node moves it."
 	}
 	s.link.say("spool",
 		warning(fmt.Sprintf("%s\n  Recording to %s on %s, and moving it if the store recovers. If not, %s", cause,
@@ -92,7 +92,7 @@ func (s *session) noteTrouble(trouble store.Trouble) {
 func (s *session) reportOutcome(outcome store.Outcome) {
 	switch {
 	case outcome.Lost != nil:
-		s.link.say("nowhere", warning(fmt.Sprintf("part of the recording could be written nowhere: %v", outcome.Lost)))
+		s.link.say("nowhere", warning(fmt.Sprintf("part of the recording could not be saved: %v", outcome.Lost)))
 	case outcome.Spool != "" && !s.spooled:
 		s.noteTrouble(store.Trouble{Err: errors.New("it failed as the job ended"), Spool: outcome.Spool})
 	case outcome.Spool != "":

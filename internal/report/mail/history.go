@@ -55,7 +55,7 @@ func OpenHistory(ctx context.Context, path string) (*History, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		h.Close()
 		return nil, fmt.Errorf("cannot read the history %s: %w; "+
-			"restore it, or remove it to let users be told of the same runs again", path, err)
+			"restore it, or remove it and let the next digest repeat those runs", path, err)
 	}
 	if h.told == nil {
 		h.told = map[string]map[string]record.Time{}

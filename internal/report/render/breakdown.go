@@ -110,9 +110,9 @@ func waste(run *report.Run) string {
 	}
 	hours, pct := text.Hours(shares[at].Seconds), shares[at].Pct
 	if run.Verdict.LostGPUSeconds > 0 {
-		return fmt.Sprintf("%s; %s (%d%%) were held with nothing recorded", findingsSummary(run), hours, pct)
+		return fmt.Sprintf("%s; %s (%d%%) were allocated but not recorded", findingsSummary(run), hours, pct)
 	}
-	return fmt.Sprintf("%s of %s GPU-hours (%d%%) were held with nothing recorded, as before srun; of the rest: %s",
+	return fmt.Sprintf("%s of %s GPU-hours (%d%%) were allocated but not recorded, e.g. before srun; of the rest: %s",
 		hours, text.Hours(HeldSeconds(run)), pct, findingsSummary(run))
 }
 

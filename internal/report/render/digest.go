@@ -37,6 +37,6 @@ func UserDigest(out io.Writer, digest report.UserDigest) error {
 		p.body.WriteString("   Report: " + text.ShellJoin("gpureport", "show", run.RunID) + "\n")
 	}
 	p.blank()
-	p.paragraph("", plain, "You will not be told of these jobs again. To see them all: gpureport list")
+	p.paragraph("", plain, "Later messages will not repeat these jobs. To see them all: gpureport list")
 	return p.flush()
 }

@@ -41,7 +41,7 @@ func Now(out Output, running []report.Present) error {
 		p.grid(g)
 		p.more(len(running)-len(g.rows), "job")
 		p.blank()
-		p.paragraph("", dim, "GPUS and GPU-H count what is idle or hung. For the cause: gpureport show RUN")
+		p.paragraph("", dim, "GPUS and GPU-H count only the idle or hung GPUs. For the cause: gpureport show RUN")
 	})
 }
 

@@ -64,7 +64,7 @@ func (s *pass) removeThere(ctx context.Context, key string) error {
 		return err
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.warn("remove",
-			"the pieces of finished journals stay at the destination, where a pull passes over them: "+err.Error())
+			"the pieces of finished journals stay at the destination, where a pull skips them: "+err.Error())
 	}
 	s.cursor.record(note{Key: key, State: gone})
 	return nil
