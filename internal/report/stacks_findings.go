@@ -109,11 +109,11 @@ func (r *Reader) addGroups(run *runs.Run, f *Finding, during record.Span) (added
 	}
 	f.Message += " Stacks: " + describeGroups(groups) + "."
 	if missing := missingRanks(run, processes[0].At, processes); len(missing) > 0 {
-		f.Message += " None came from rank " + text.Ranges(missing) + "."
+		f.Message += " No stack came from rank " + text.Ranges(missing) + "."
 	}
-	whole := text.ShellJoin("gpureport", "stacks", run.ID) + " has the whole stacks. "
+	whole := "For full stacks, run " + text.ShellJoin("gpureport", "stacks", run.ID) + ". "
 	if suspect := suspectAmong(groups); suspect != nil {
-		whole = fmt.Sprintf("See why %s: %s", suspect.clause(suspect.Who()), whole)
+		whole = fmt.Sprintf("Find out why %s. %s", suspect.clause(suspect.Who()), whole)
 		putFirst(f, suspect)
 	}
 	if f.Kind == diagnose.IdleTail && !slices.ContainsFunc(run.Members, isCompleted) {
