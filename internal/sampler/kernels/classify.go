@@ -15,9 +15,12 @@ var communicationWords = []string{
 	"allreduce_", "all_reduce_kernel", "allreducekernel", "multimem_all_",
 }
 
+// copyPrefixes begin the names of copies: PyTorch's, and those that ROCm before 7.2 reports as kernels.
+var copyPrefixes = []string{"Memcpy", "Memset", "MEMORY_COPY_", "__amd_rocclr_copyBuffer", "__amd_rocclr_fillBuffer"}
+
 // Classify tells a kernel's class from its name. Copies are named as PyTorch names them: "Memcpy HtoD", "Memset".
 func Classify(name string) record.KernelClass {
-	if strings.HasPrefix(name, "Memcpy") || strings.HasPrefix(name, "Memset") {
+	if slices.ContainsFunc(copyPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 		return record.ClassCopy
 	}
 	// A compute kernel may take a communication library's type as an argument.

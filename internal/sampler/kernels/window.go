@@ -152,8 +152,7 @@ func (w *Window) Rows(gpu GPU, end int64) []record.StreamRow {
 	w.sweep(len(w.pending))
 	end = max(end, w.busyUntil)
 	w.advance(end)
-	// Lengths are stored in microseconds. Rounding up keeps idle time from being negative.
-	length := (time.Duration(end-w.start) + time.Microsecond - 1).Truncate(time.Microsecond)
+	length := time.Duration(end - w.start).Round(time.Microsecond) // as it is stored
 
 	kernels := w.kernels
 	if len(kernels) == 0 {
