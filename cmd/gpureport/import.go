@@ -18,6 +18,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 	"github.com/gpuwrap/gpuwrap/internal/report/render"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/ingest"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/traces"
 )
 
 // logFlags settle what a log leaves open. Every command that takes a RUN has them, since a RUN may be a log.
@@ -81,15 +82,16 @@ func logOptions(c *cli.Context) (options ingest.Options, err error) {
 
 func importCommand() *cli.Command {
 	return &cli.Command{
-		Name: "import", Usage: "store other tools' GPU logs as runs", ArgsUsage: "FILE...", Action: importLogs,
+		Name: "import", Usage: "store other tools' GPU logs and traces as runs", ArgsUsage: "FILE...", Action: importLogs,
 		Description: "Reads nvidia-smi (CSV, dmon, -q and the table), gpu-metrics, dcgmi dmon, dcgm-exporter, " +
 			"Prometheus JSON, GPUFlight,\n" +
 			"Weights & Biases, MLflow, CodeCarbon, nvitop, gpustat, amd-smi, rocm-smi, our own exports, " +
 			"and other CSV with names that it knows.\n" +
+			"It also reads the kernels of PyTorch profiler traces, directories of them, and Nsight Systems exports.\n" +
 			"A FILE may be compressed; - is stdin.\n" +
 			"To look at a log without storing it: gpureport show FILE",
 		Flags: reportFlags(&cli.StringFlag{
-			Name: "run", Usage: "make the files the nodes of one run with this `NAME`",
+			Name: "run", Usage: "make the files one run with this `NAME`, or attach traces to that run",
 			DefaultText: "a run for each, named after it",
 		}),
 	}
@@ -103,6 +105,9 @@ func importLogs(c *cli.Context) error {
 	settings, err := loadSettings(c)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(c.Args().Slice(), traces.IsTrace) {
+		return importTraces(c, out, settings.Dir, settings.Stores())
 	}
 	request := &ingest.Request{Files: c.Args().Slice(), Dir: settings.Dir, User: userName(), Name: c.String("run")}
 	if info, err := os.Stdin.Stat(); c.NArg() == 0 && err == nil && info.Mode()&os.ModeCharDevice == 0 {
@@ -194,9 +199,12 @@ func (o *openLogs) open(c *cli.Context, name string) (run *runs.Run, err error) 
 		}
 		o.runs = map[string]*runs.Run{}
 	}
-	request := &ingest.Request{
-		Files: []string{name}, Dir: filepath.Join(o.dir, strconv.Itoa(len(o.runs))), User: userName(), Temporary: true,
+	dir := filepath.Join(o.dir, strconv.Itoa(len(o.runs)))
+	if traces.IsTrace(name) {
+		o.runs[name], err = openTrace(c, name, dir)
+		return o.runs[name], err
 	}
+	request := &ingest.Request{Files: []string{name}, Dir: dir, User: userName(), Temporary: true}
 	result, err := readLogs(c, request)
 	if err != nil {
 		return nil, err
@@ -207,7 +215,7 @@ func (o *openLogs) open(c *cli.Context, name string) (run *runs.Run, err error) 
 
 // isLog reports whether a RUN argument is a file. A bare name that a stored run has too means the run.
 func isLog(catalog *runs.Catalog, name string) bool {
-	if info, err := os.Stat(name); err != nil || info.IsDir() {
+	if info, err := os.Stat(name); err != nil || info.IsDir() && !traces.IsTrace(name) {
 		likePath := strings.HasPrefix(name, "/") || strings.HasPrefix(name, "./") || strings.HasPrefix(name, "../") ||
 			hasLogSuffix(name)
 		return name == "-" || likePath && !hasRun(catalog, name)

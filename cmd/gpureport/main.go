@@ -106,6 +106,7 @@ func newApp() *cli.App {
 			showCommand(),
 			ranksCommand(),
 			stacksCommand(),
+			kernelsCommand(),
 			compareCommand(),
 			fleetCommand(),
 			nowCommand(),

@@ -25,6 +25,9 @@ type Comparison struct {
 	Parameters []Setting `json:"parameters"`
 	Checks     []Check   `json:"checks"`
 	Notes      []string  `json:"notes"`
+	// SlowerKernels is nil unless the baseline and another group were traced.
+	SlowerKernels []SlowerKernel `json:"slower_kernels"`
+	KernelNotes   []string       `json:"kernel_notes,omitempty"`
 }
 
 // Difference is one figure of one run against the first run's. Metric is the figure's key in a run.
@@ -109,6 +112,7 @@ func (o CompareOptions) Compare(all []*Run) (Comparison, error) {
 		}
 	}
 	c.Setup, c.Parameters = setup(c.Groups), groupParameters(c.Groups)
+	c.compareKernels()
 	for _, limit := range o.Limits {
 		c.Checks = append(c.Checks, limit.check(c.Groups)...)
 	}

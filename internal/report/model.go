@@ -57,6 +57,7 @@ type Run struct {
 	query.Activity
 	query.Host
 	HostUse     query.HostUse    `json:"host" table:"-"`
+	Kernels     *Kernels         `json:"kernels" table:"-"`
 	Failure     *failure.Failure `json:"failure" table:"-"`
 	Verdict     Verdict          `json:"verdict" table:"-"`
 	Steady      *Steady          `json:"steady" table:"-"`

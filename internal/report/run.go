@@ -28,6 +28,13 @@ func (r *Reader) Run(run *runs.Run, buckets int, limits diagnose.Thresholds) (*R
 	if err := r.AddHosts(all); err != nil {
 		return nil, err
 	}
+	if err := r.addTraced(all); err != nil {
+		return nil, err
+	}
+	result.Kernels, err = r.kernelsOf(run, all[0])
+	if err != nil {
+		return nil, err
+	}
 	results, err := r.Diagnose(run, all[0], limits)
 	if err != nil {
 		return nil, err

@@ -87,6 +87,9 @@ func (r *Reader) Series(selected []*runs.Run) ([][]*series.Series, error) {
 	if err := r.sumHosts(false); err != nil {
 		return nil, err
 	}
+	if err := r.addTraced(all); err != nil {
+		return nil, err
+	}
 	return all, r.AddHosts(all)
 }
 

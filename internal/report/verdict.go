@@ -53,6 +53,9 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 		AllocatedGPUs: coverage.JobGPUs,
 	}
 	job.State, _ = attempt.Outcome()
+	if job.State == record.Imported && coverage.GPUs == 0 {
+		job.WorldSize = 0 // it is usual to trace only some ranks
+	}
 	job.Failure, job.Progress = failureOf(run, attempt, s), progressOf(attempt)
 	job.OnlyHooks = !slices.ContainsFunc(attempt.Members, func(m *runs.Member) bool {
 		return m.Source != record.SourceHook
@@ -70,7 +73,7 @@ func Examine(run *runs.Run, attempt runs.Attempt, s *series.Series, limits diagn
 			job.CutShort++
 		}
 		switch {
-		case m.Choice.Settled || len(m.GPUs) > 0 || m.Wrapped:
+		case m.Choice.Settled || len(m.GPUs) > 0 || m.Wrapped || m.Source == record.SourceImport:
 		case m.Choice.Uncertain:
 			job.Unidentified++
 		default:

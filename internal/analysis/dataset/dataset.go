@@ -18,6 +18,8 @@ type Dataset struct {
 	Shares     []Share
 	Windows    []Window
 	Phases     []Phase
+	// Attached are recordings that have only streams, and no Number.
+	Attached []Recording
 }
 
 // File is Parquet whose bytes have been verified, and whose rows are all of the dataset's recordings.

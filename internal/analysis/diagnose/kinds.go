@@ -29,6 +29,9 @@ const (
 	IOBound        Kind = "io_bound"
 	HostMemory     Kind = "host_memory"
 	Fabric         Kind = "fabric"
+
+	ExposedCommunication Kind = "exposed_communication"
+	LaunchBound          Kind = "launch_bound"
 )
 
 // rule finds one kind.
@@ -65,6 +68,8 @@ var rules = []rule{
 	{kind: IOBound, order: 92, run: inOrder((*diagnosis).profileHosts, (*diagnosis).ioBound)},
 	{kind: HostMemory, order: 102, run: (*diagnosis).hostMemory, noCost: true},
 	{kind: Fabric, order: 112, run: (*diagnosis).fabric, noCost: true, grave: true},
+	{kind: ExposedCommunication, order: 114, run: (*diagnosis).exposedCommunication, noCost: true},
+	{kind: LaunchBound, order: 116, run: (*diagnosis).launchBound, noCost: true},
 }
 
 var rulesInOrder = slices.SortedStableFunc(slices.Values(rules), func(a, b rule) int {

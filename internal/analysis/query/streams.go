@@ -1,6 +1,8 @@
 package query
 
 import (
+	"slices"
+
 	"github.com/gpuwrap/gpuwrap/internal/analysis/dataset"
 	"github.com/gpuwrap/gpuwrap/internal/base/table"
 	"github.com/gpuwrap/gpuwrap/internal/record"
@@ -45,7 +47,8 @@ func (db *DB) LoadStream(rows dataset.Stream) error {
 
 // CreateStreamViews makes the views for users of some streams that were loaded.
 func (db *DB) CreateStreamViews(streams []*record.Stream) error {
-	if err := db.CreateTable("internal.identities", identities(db.data.Recordings)); err != nil {
+	recordings := slices.Concat(db.data.Recordings, db.data.Attached)
+	if err := db.CreateTable("internal.identities", identities(recordings)); err != nil {
 		return err
 	}
 	return db.exec(statement("stream_views", streams))

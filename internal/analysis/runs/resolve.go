@@ -51,6 +51,11 @@ func (r *resolver) addRun(run *Run) {
 			r.wanted = append(r.wanted, wantedRecording{numbers[m], m.Stored})
 		}
 	}
+	for _, m := range run.Attached {
+		r.Attached = append(r.Attached, dataset.Recording{
+			ID: m.RecordingID, Run: len(r.Runs), RunID: run.ID, Attempt: m.Attempt, Facts: &m.Stored.Facts,
+		})
+	}
 	var resolved dataset.Run
 	if r.need == NeedRows {
 		holdings := holdingsOf(shares, firstShare)

@@ -25,6 +25,8 @@ const (
 type Run struct {
 	ID      string
 	Members []*Member // in the order that they began
+	// Attached are the traces that were added later. They have a part in no figure but the kernels'.
+	Attached []*Member
 }
 
 // Member is a recording within its run.
@@ -103,8 +105,8 @@ func unknownExit(m *Member) int {
 	return 0
 }
 
-// Group joins recordings into runs, oldest first.
-func Group(recordings []*store.Recording) (all []*Run) {
+// join makes runs of recordings, oldest first.
+func join(recordings []*store.Recording) (all []*Run) {
 	members := make([]*Member, len(recordings))
 	for i, recording := range recordings {
 		members[i] = &Member{Recording: new(*recording), Stored: recording}

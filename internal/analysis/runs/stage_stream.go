@@ -47,7 +47,7 @@ func StageStream(ctx context.Context, selected []*Run, stream *record.Stream, sc
 func filesWithStream(selected []*Run, stream *record.Stream) (files []*store.File) {
 	seen := map[string]bool{} // a run may be named twice
 	for _, run := range selected {
-		for _, m := range run.Members {
+		for _, m := range run.Recordings() {
 			for _, file := range m.Stored.Files {
 				if file.HasStream(stream) && !seen[file.Path] {
 					seen[file.Path] = true

@@ -21,6 +21,8 @@ type Series struct {
 	Tracks   []*Track
 	// Hosts are the recordings that have a host stream. Only a report's series has them.
 	Hosts []*Host
+	// Traced are the GPUs whose kernels were traced, likewise.
+	Traced []Traced
 	// Detail, if there is one, has a few of the GPUs over a part of the time, in finer buckets.
 	Detail *Series
 	// Zooms have all the GPUs over short times, in finer buckets.

@@ -49,6 +49,20 @@ func Duration(seconds float64) string {
 	}
 }
 
+// ShortTime formats seconds that may be as few as a kernel's, to three digits.
+func ShortTime(seconds float64) string {
+	switch {
+	case seconds == 0:
+		return "0"
+	case seconds < 0.9995e-3:
+		return Number(seconds*1e6) + "µs"
+	case seconds < 0.9995:
+		return Number(seconds*1e3) + "ms"
+	default:
+		return Number(seconds) + "s"
+	}
+}
+
 func twoUnits(large int64, largeUnit byte, small int64, smallUnit byte) string {
 	return string(append(strconv.AppendInt(make([]byte, 0, 24), large, 10), largeUnit, '0'+byte(small/10),
 		'0'+byte(small%10), smallUnit))

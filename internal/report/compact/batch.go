@@ -109,7 +109,7 @@ func (c *compactor) newRunDir(dir *store.Loose, recordings []*store.Recording) *
 			continue
 		}
 		f.expired++
-		for _, m := range run.Members {
+		for _, m := range run.Recordings() {
 			gone[m.Stored] = true
 			for _, file := range m.Files {
 				f.expiredFiles[store.SegmentKey(dir.Name, filepath.Base(file.Path))] = true

@@ -56,7 +56,7 @@ func (c *compactor) describe(f *runDir, filesToPack map[string][]fileToPack) *st
 	p, count := store.NewPacked(f.Name, 0, nil), 0
 	for _, run := range f.runs {
 		p.Runs = append(p.Runs, runs.OutlineOf(run))
-		for _, m := range run.Members {
+		for _, m := range run.Recordings() {
 			count += len(m.Files)
 		}
 	}
@@ -65,7 +65,7 @@ func (c *compactor) describe(f *runDir, filesToPack map[string][]fileToPack) *st
 		day := store.DateDir(run.Span().From)
 		p.Newest = max(p.Newest, run.Span().From)
 		c.locked.MarkStale(day)
-		for _, m := range run.Members {
+		for _, m := range run.Recordings() {
 			for _, file := range m.Files {
 				if file.Packed != nil && file.Verbatim() {
 					p.Files = append(p.Files, file.Packed)

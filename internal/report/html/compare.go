@@ -76,6 +76,7 @@ func ForComparison(all []*Charted, options report.CompareOptions) (*Page, error)
 	c.addVerdict(p)
 	c.addCaveats(p)
 	p.Lead, p.Tables = tidy(c.figureGrid()), tidy(c.parameterGrid(), c.runGrid())
+	p.Tables = append(slowerKernelGrids(&c.Comparison), p.Tables...)
 	return p, nil
 }
 

@@ -64,7 +64,7 @@ func ForRun(c *Charted) *Page {
 	attempts, phases := attemptGrid(r.Attempts, r.UtilStuck()), phaseGrid(r.Phases, r.UtilStuck())
 	partial := phrase("The run's energy covers ", report.PartialEnergyPct(r.GPUs...), text.Percent, " of its GPU time.")
 	attempts.Footnote, phases.Footnote = partial, list(phases.Footnote, partial)
-	p.Tables = tidy(attempts, phases, c.gpuGrid(), c.eventGrid())
+	p.Tables = slices.Concat(tidy(attempts, phases, c.gpuGrid()), kernelGrids(r.Kernels), tidy(c.eventGrid()))
 	return p
 }
 

@@ -62,6 +62,7 @@ func Compare(out Output, c report.Comparison) error {
 			p.grid(g)
 			p.blank()
 		}
+		p.slowerKernels(c)
 		for _, remark := range remarks(c) {
 			p.paragraph("", dim, remark)
 		}

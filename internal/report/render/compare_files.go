@@ -34,6 +34,7 @@ func (p *page) markdownComparison(c report.Comparison) {
 	for _, remark := range remarks(c) {
 		p.body.WriteString("- " + asMarkdown(remark) + "\n")
 	}
+	p.markdownKernels(c)
 	for _, check := range c.Checks {
 		fmt.Fprintf(&p.body, "- **%s** `%s`: %s\n", checkOutcome(check).text,
 			strings.Join(strings.Fields(check.Condition), ""), asMarkdown(check.Message))

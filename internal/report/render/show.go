@@ -29,6 +29,7 @@ func Show(out Output, run *report.Run) error {
 		p.verdict(run)
 		p.findings(run)
 		p.totals(run)
+		p.kernelsInBrief(run)
 		p.attempts(run.Attempts, run.UtilStuck())
 		p.phases(run.Phases, run.UtilStuck())
 		p.gpus(run)
