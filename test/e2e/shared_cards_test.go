@@ -39,13 +39,13 @@ func wantNoTimeTwice(lab *harness.Lab, leastHandovers float64) {
 	}
 }
 
-// documentedEnergy runs the query in docs/format.md on the sealed files.
-func documentedEnergy(lab *harness.Lab) float64 {
-	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs/format.md"))
+// documentedEnergy runs a page's query for raw Parquet on the store.
+func documentedEnergy(lab *harness.Lab, name string) float64 {
+	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", name))
 	harness.Must(lab.T, err)
-	query := regexp.MustCompile("(?s)## Reading it yourself.*?```sql\n(.*?)```").FindSubmatch(page)[1]
-	return lab.Number("sum(energy_j) FROM (" +
-		strings.ReplaceAll(string(query), "DIR/*/slurm-lab-4711", lab.Store+"/*/*") + ")")
+	query := regexp.MustCompile("```sql\n([^`]*read_parquet[^`]*)```").FindSubmatch(page)[1]
+	here := strings.NewReplacer("DIR", lab.Store, "slurm-lab-4711", "*")
+	return lab.Number("sum(energy_j) FROM (" + here.Replace(string(query)) + ")")
 }
 
 func TestRanksThatShareCardsReportAsIfEachHadSampled(t *testing.T) {
@@ -98,7 +98,7 @@ func TestRanksThatShareCardsReportAsIfEachHadSampled(t *testing.T) {
 	}
 	harness.Near(t, "the ranks' energy", &energy, *report.EnergyJ, 1e-6)
 	harness.Near(t, "a plain sum", new(lab.Number("sum(energy_j) FROM samples")), energy, 1e-6)
-	harness.Near(t, "the documented sum", new(documentedEnergy(lab)), energy, 1e-3)
+	harness.Near(t, "the documented sum", new(documentedEnergy(lab, "format.md")), energy, 1e-3)
 	wantNoTimeTwice(lab, 0)
 }
 
@@ -153,7 +153,9 @@ func TestRanksInSeparateContainersEachSampleAndCountOnce(t *testing.T) {
 	if report.MeasuredGPUSeconds > report.GPUSeconds || lab.Continuity().TwiceS == 0 {
 		t.Errorf("%+v", report)
 	}
-	harness.Near(t, "the documented sum", new(documentedEnergy(lab)), *report.EnergyJ, 0.15)
+	harness.Near(t, "the documented sum", new(documentedEnergy(lab, "format.md")), *report.EnergyJ, 0.15)
+	lab.Run("gpureport", "compact")
+	harness.Near(t, "the same from packs", new(documentedEnergy(lab, "compact.md")), *report.EnergyJ, 0.15)
 }
 
 func TestTheGuardAndWatchSeeCardsThroughTheSamplingRank(t *testing.T) {
@@ -172,4 +174,27 @@ func TestTheGuardAndWatchSeeCardsThroughTheSamplingRank(t *testing.T) {
 	for _, rank := range []*harness.Rank{decider, sampler, last} {
 		wantGuardStop(t, rank.Wait())
 	}
+}
+
+func TestACardsFaultIsTheFailureOfItsUserAndNotOfItsSampler(t *testing.T) {
+	lab := sharingLab(t, twoCards+xidEverySecond()).With("GPUWRAP_WORLD_SIZE=2")
+	sampler := lab.StartRank(0, "--", "sh", "-c", harness.Until("stop-0")+"; exit 1")
+	sampler.AwaitReads(1)
+	user := lab.StartRank(1, "--", "sh", "-c", onCard(1, 700)+"; exit 1")
+	user.AwaitSharing()
+	sampler.AwaitReads(15)
+	lab.Write("stop", "")
+	harness.Contains(t, user.Wait().Stderr, "Xid 79")
+	stopRanks(lab, sampler)
+	if failure := lab.Show().Failure; failure.Cause != "hardware" || *failure.Rank != 1 {
+		t.Errorf("%+v", failure)
+	}
+}
+
+// xidEverySecond makes sure of one while both ranks run.
+func xidEverySecond() (directives string) {
+	for second := range 120 {
+		directives += fmt.Sprintf("event xid 1 code=79 from=%d\n", second)
+	}
+	return directives
 }

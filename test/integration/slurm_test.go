@@ -81,6 +81,9 @@ func TestSlurmLayouts(t *testing.T) {
 		if shared.RankCount != 4 || *shared.GPUCount != 4 || shared.MeasuredGPUSeconds > shared.GPUSeconds {
 			t.Errorf("four ranks on four GPUs: %+v", shared)
 		}
+		harness.Near(t, "the time in their raw rows",
+			new(slurm.Number("sum(duration_s) FROM samples WHERE job_id = '2'")),
+			shared.MeasuredGPUSeconds, 1e-6)
 
 		slurm.Run("srun", "-N2", "--ntasks-per-node=1", "--gpus-per-node=4", "gpuwrap", "--", "sleep", "2")
 		wantCards(t, slurm.Show("3"), allCards)

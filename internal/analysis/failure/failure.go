@@ -122,8 +122,9 @@ func (f *Failure) explainExit(first exit, exits []exit, attempt runs.Attempt, hi
 		f.Cause = Hardware
 	case faulty != nil:
 		f.Cause, f.Inferred, note = Hardware, true, describeFault(fault, faulty)
-		at := slices.IndexFunc(exits, func(e exit) bool { return e.member == faulty })
-		if at >= 0 && first.member != faulty {
+		user := userOf(fault.UUID, attempt, first.member, faulty)
+		at := slices.IndexFunc(exits, func(e exit) bool { return e.member == user })
+		if at >= 0 && first.member != user {
 			first = exits[at]
 			f.Process, f.Message, f.Followed = first.process(), orNil(first.Exception), false
 		}
