@@ -9,28 +9,29 @@ import (
 	"time"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/config"
-	"github.com/gpuwrap/gpuwrap/internal/base/config/policy"
 	"github.com/gpuwrap/gpuwrap/internal/envdetect"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// guardPolicy reads the guard's settings. It gives up on a site file that hangs, since the job must start.
-func guardPolicy(overrides []string) (_ policy.Policy, known bool) {
+// earlySettings reads what the supervisor needs: the guard and the trace.
+// It gives up on a site file that hangs, since the job must start.
+func earlySettings(overrides []string) (settings config.Settings, known bool) {
 	const patience = 250 * time.Millisecond
 	for _, override := range overrides {
 		name, value, _ := strings.Cut(override, "=")
 		_ = os.Setenv(name, value) // the job has its own copy already
 	}
-	loaded := make(chan policy.Policy, 1)
+	loaded := make(chan config.Settings, 1)
 	go func() {
 		settings, _ := config.Load() // the recorder gives the warnings
-		loaded <- settings.Guard
+		loaded <- settings
 	}()
 	select {
-	case guard := <-loaded:
-		return guard, true
+	case settings = <-loaded:
+		return settings, true
 	case <-time.After(patience):
-		return policy.Policy{}, false
+		_ = settings.Set("trace", os.Getenv(config.Variable("trace"))) // a bad or empty one is off
+		return settings, false
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/collect/recorder"
 	"github.com/gpuwrap/gpuwrap/internal/collect/supervise"
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/cupti"
 	"github.com/gpuwrap/gpuwrap/internal/sampler/marks"
 )
 
@@ -54,6 +55,11 @@ func wrapFlags() []cli.Flag {
 		&cli.StringFlag{
 			Name: "spool", Usage: "a node-local `DIR` for when the store fails [$GPUWRAP_SPOOL]",
 			DefaultText: "$TMPDIR or /var/tmp",
+		},
+		&cli.StringFlag{
+			Name:        "trace",
+			Usage:       "trace CUDA kernels for a `WINDOW/PERIOD`, such as 10s/10m [$GPUWRAP_TRACE]",
+			DefaultText: "off",
 		},
 		&cli.StringFlag{
 			Name:        "on-idle",
@@ -122,14 +128,19 @@ func wrap(c *cli.Context, command []string) (*supervise.Status, error) {
 	plan := recorder.Plan{
 		RecordingID: strings.ToLower(rand.Text()[:16]), Command: command, Labels: labels, WrapperPID: os.Getpid(),
 	}
-	guard, known := guardPolicy(overrides)
+	early, known := earlySettings(overrides)
+	guard := early.Guard
 	if guard.Enabled() && !guard.DryRun || !known {
 		supervise.AdoptOrphans()
 	}
 	plan.Guard, plan.StderrSize = guard, ending.StderrSize()
 	collector := marks.NewCollector(mayChangeUser(command))
+	if early.Trace.Window > 0 {
+		plan.Trace = cupti.Prepare(early.Trace, command)
+		defer plan.Trace.Remove()
+	}
 	plan.Anchor, plan.MarksPath = clock.Start(), collector.Path
-	job, err := supervise.Start(marks.Variable + "=" + collector.Path)
+	job, err := supervise.Start(append(plan.Trace.Variables(), marks.Variable+"="+collector.Path)...)
 	if err != nil {
 		collector.Close()
 		return nil, err

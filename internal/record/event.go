@@ -45,6 +45,7 @@ const (
 	EventPod      = "pod"
 	EventGuard    = "guard"
 	EventImport   = "import"
+	EventTrace    = "trace"
 )
 
 // Worded fills in the kind and the message, unless the event has its message already.

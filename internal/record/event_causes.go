@@ -45,6 +45,12 @@ const (
 	CauseGuardNoProgress    Cause = "guard_no_progress"
 	CauseGuardDoubt         Cause = "guard_doubt"
 	CauseGuardFault         Cause = "guard_fault"
+	CauseTraceNoCUPTI       Cause = "trace_no_cupti"
+	CauseTraceUnknownCUPTI  Cause = "trace_unknown_cupti"
+	CauseTraceOtherProfiler Cause = "trace_other_profiler"
+	CauseTraceBufferFull    Cause = "trace_buffer_full"
+	CauseTraceFailed        Cause = "trace_failed"
+	CauseTraceEmpty         Cause = "trace_empty"
 	CauseImportNote         Cause = "import_note"
 	CauseUnknown            Cause = "unknown"
 )
@@ -130,6 +136,20 @@ var causes = []causeInfo{
 		guardStep("the job has reported no work", "no-progress")},
 	{CauseGuardDoubt, EventGuard, once, "`seconds` that may be a hang or work: `detail`", guardDoubt},
 	{CauseGuardFault, EventGuard, once, "The guard cannot do its job: `detail`", detail},
+
+	{CauseTraceNoCUPTI, EventTrace, once, "`--trace` found no CUPTI in a process",
+		fixed(notTraced + "libcupti was not found; set CUDA_HOME, or add its folder to LD_LIBRARY_PATH")},
+	{CauseTraceUnknownCUPTI, EventTrace, once, "CUPTI has the API version `code`, or lacks the function `subject`",
+		unknownCUPTI},
+	{CauseTraceOtherProfiler, EventTrace, once, "Another profiler is there, as the variable or command `subject` shows",
+		otherProfiler},
+	{CauseTraceBufferFull, EventTrace, once, "Records came faster than they could be summed",
+		fixed("kernel tracing stands down, since its buffer is full; that window is left out. Try a shorter one")},
+	{CauseTraceFailed, EventTrace, once, "CUPTI gave the error `code`, or tracing could not start: `detail`",
+		traceFailed},
+	{CauseTraceEmpty, EventTrace, once, "The job ended with nothing traced",
+		fixed("--trace got no window with a kernel in it: the job launched none then, was killed first, " +
+			"or does not run CUDA where it sees CUDA_INJECTION64_PATH and that file")},
 
 	{CauseImportNote, EventImport, once, "What an import assumed or skipped: `detail`", detail},
 }

@@ -25,7 +25,12 @@ echo "$2 ${CUDA_VISIBLE_DEVICES-unset}" >>ran
 echo "hardware-check ready"
 began=$(date +%s.%N) steps=1100
 [ -z "$GPUWRAP_MARKS" ] || steps=1000
-if [ "$2" = small ]; then sleep 0.2; else sleep "$3"; fi
+case $2${CUDA_INJECTION64_PATH:+ traced} in
+small) sleep 0.2 ;;
+"spinning traced") cuda-job init spins=500 spins=500 ;;
+"profiled traced") cuda-job init profile sleep=1500 ;;
+*) sleep "$3" ;;
+esac
 echo "hardware-check result {\"torch\": \"stand-in\", \"device\": \"$4\", \"steps\": $steps," \
 	"\"seconds\": 4, \"began_unix\": $began}"
 `
@@ -143,9 +148,19 @@ func TestBundle(t *testing.T) {
 		m := newMachine(t, bundle, "cards 2 h100"+busy) // which only the healthy workload should look like
 		m.Write("tools/python", standInPython)
 		m.Lab = m.With("CUDA_VISIBLE_DEVICES=1")
+		for file, to := range map[string]string{
+			"cuda-job": "tools/", "libcuda.so.1": "sim/", "cupti/libcupti.so.12": "sim/",
+		} {
+			data, err := os.ReadFile(filepath.Join(harness.CUPTISimulatorDir(t), file))
+			harness.Must(t, err)
+			m.Write(to+filepath.Base(file), string(data))
+		}
 		harness.Contains(t, m.finish(m.start(), 1), "pass readings under load: GPU 1 power_w",
 			"pass workloads: healthy: gpu_util_pct 95, sm_active_pct 80",
 			"fail workloads: starved", "fail workloads: spinning",
+			// The mock's GPU has another UUID.
+			`fail kernel trace: kernel times: 1000 kernels in 2 windows on "GPU-abab`, "of 1.00 ms each",
+			"the host's 1.00 ms", "pass kernel trace: beside torch.profiler",
 			"fail slowdown: a launch-bound training loop: +10.00%")
 		if ran := m.Read("ran"); !regexp.MustCompile(`(?m)^healthy GPU-\S+0001$`).MatchString(ran) {
 			t.Errorf("the workloads did not run on the task's GPU:\n%s", ran)

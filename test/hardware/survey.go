@@ -46,7 +46,8 @@ var steps = []step{
 	{"readings at rest", 30 * time.Second, (*survey).compareAtRest},
 	{"readings under load", 55 * time.Second, (*survey).compareUnderLoad},
 	{"workloads", 130 * time.Second, (*survey).recordWorkloads},
-	{"slowdown", 125 * time.Second, (*survey).measureSlowdown},
+	{"kernel trace", 60 * time.Second, (*survey).tryTrace},
+	{"slowdown", 80 * time.Second, (*survey).measureSlowdown},
 }
 
 // takeSteps saves after each step, so that a check that is killed keeps what it found.

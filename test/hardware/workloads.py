@@ -83,6 +83,20 @@ def spinning(device: torch.device) -> Step:
     return step
 
 
+def profiled(device: torch.device) -> Step:
+    """Steps under torch.profiler, which starts once CUDA is running and must see kernels every time."""
+    spin = spinning(device)
+    spin()
+
+    def step() -> None:
+        with torch.profiler.profile() as profile:
+            spin()
+        if device.type == "cuda" and not any("spin_kernel" in event.name for event in profile.events()):
+            sys.exit("torch.profiler saw no kernel")
+
+    return step
+
+
 def load(device: torch.device) -> Step:
     """Steady training and copies, unequal in the two directions, so that swapped or mis-scaled readings show."""
     on_gpu = device.type == "cuda"
@@ -103,7 +117,9 @@ def load(device: torch.device) -> Step:
     return step
 
 
-WORKLOADS: Dict[str, Callable[[torch.device], Step]] = {w.__name__: w for w in (small, healthy, starved, spinning, load)}
+WORKLOADS: Dict[str, Callable[[torch.device], Step]] = {
+    w.__name__: w for w in (small, healthy, starved, spinning, profiled, load)
+}
 
 
 def repeat(step: Step, seconds: float, device: torch.device) -> Dict[str, float]:

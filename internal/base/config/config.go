@@ -35,6 +35,7 @@ type Settings struct {
 	Spool    string
 	NoGPM    bool
 	NoStacks bool
+	Trace    Trace
 	// SiteDir is where the site's hooks record. Reports search it beside Dir.
 	SiteDir string
 	Guard   policy.Policy
@@ -43,13 +44,13 @@ type Settings struct {
 
 // Names lists the settings. Each is a key in the site's file, and with Variable a variable.
 var Names = []string{"dir", "run", "interval", "env", "label", "quiet", "spool", "site_dir", "gpm", "stacks",
-	"on_idle", "on_hang", "on_no_progress", "guard_dry_run", "guard_grace", "notify"}
+	"trace", "on_idle", "on_hang", "on_no_progress", "guard_dry_run", "guard_grace", "notify"}
 
 // Variable is a setting's name in the environment.
 func Variable(name string) string { return "GPUWRAP_" + strings.ToUpper(name) }
 
 // Set parses one value. After an error the setting is unchanged, except that a garbled dry run is one,
-// and a garbled gpm or stacks is off.
+// and a garbled gpm, stacks or trace is off.
 func (s *Settings) Set(name, value string) error {
 	switch name {
 	case "dir":
@@ -91,6 +92,8 @@ func (s *Settings) Set(name, value string) error {
 		return setOff(&s.NoGPM, value, "GPM is")
 	case "stacks":
 		return setOff(&s.NoStacks, value, "stacks are")
+	case "trace":
+		return s.Trace.set(value)
 	case "on_idle":
 		return setSteps(&s.Guard.OnIdle, value)
 	case "on_hang":
@@ -208,7 +211,7 @@ func (s *Settings) file() File {
 	// In a path, a label or a command, # may be meant.
 	verbatim := func(name string) bool {
 		name = strings.TrimPrefix(name, "hook_")
-		isSwitch := name == "gpm" || name == "stacks"
+		isSwitch := name == "gpm" || name == "stacks" || name == "trace"
 		return !isSwitch && !strings.HasPrefix(name, "on_") && !strings.HasPrefix(name, "guard_")
 	}
 	return File{Usual: siteFile, Set: s.Set, Verbatim: verbatim}

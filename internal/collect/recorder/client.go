@@ -260,6 +260,9 @@ func (c *Client) spawn() (*os.File, error) {
 	if c.marks != nil {
 		files = append(files, c.marks.Fd())
 	}
+	if c.plan.Trace != nil && c.plan.Trace.Listener != nil {
+		files = append(append(files, null.Fd())[:traceFD], c.plan.Trace.Listener.Fd())
+	}
 	defer lendTimerSlack()()
 	// Not os/exec: the supervisor's one wait loop reaps every child.
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{"gpuwrap", Argument},

@@ -9,6 +9,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/config/policy"
 	"github.com/gpuwrap/gpuwrap/internal/collect/guard"
 	"github.com/gpuwrap/gpuwrap/internal/record"
+	"github.com/gpuwrap/gpuwrap/internal/sampler/cupti"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
@@ -20,6 +21,7 @@ const (
 	linkFD   = 3
 	memoryFD = 4 // on which the supervisor opens the job's memory
 	marksFD  = 5
+	traceFD  = 6 // on which the job's processes connect
 )
 
 // The budget after the job's end. The wrapper promises to return within 3 s.
@@ -41,10 +43,11 @@ type Plan struct {
 	JobPID      int
 	MarksPath   string
 	HasMarks    bool
-	StderrSize  int64         // before the job began
-	Hook        *HookPlan     // nil in a wrapper
-	Job         Job           `json:"-"` // nil in a hook
-	Guard       policy.Policy `json:"-"`
+	StderrSize  int64            // before the job began
+	Hook        *HookPlan        // nil in a wrapper
+	Trace       *cupti.Injection // nil without --trace
+	Job         Job              `json:"-"` // nil in a hook
+	Guard       policy.Policy    `json:"-"`
 
 	// Set when an earlier recorder died.
 	Facts       *record.Facts

@@ -57,6 +57,7 @@ type session struct {
 	newMarks []record.Phase // since the last tick
 	jobMarks bool
 	stacks   stackRecorder
+	trace    traceRecorder
 
 	candidates *candidates // nil unless a container hides the job
 	monitor    *host.Monitor
@@ -146,6 +147,7 @@ func (s *session) run(ended <-chan record.End, stops <-chan record.Stop) {
 		go marks.Sweep()
 	}
 	s.startStacks()
+	s.startTrace()
 	s.grid = s.now()
 	guardEvents := s.startGuard()
 	nextTick, nextListing, driverLate := time.NewTimer(s.settings.Interval), time.NewTimer(time.Hour),
@@ -171,6 +173,8 @@ func (s *session) run(ended <-chan record.End, stops <-chan record.Stop) {
 			}
 		case <-s.stacks.captured:
 			s.storeCapture()
+		case result, open := <-s.trace.results:
+			s.storeTrace(result, open)
 		case <-nextListing.C:
 			s.owners.Poll(s.now())
 		case <-settled:
@@ -208,6 +212,7 @@ func (s *session) tick(last bool) {
 		s.ending.Tick(s.tree, tick.At)
 	}
 	s.readStacks(tick, last)
+	s.readTrace(tick, last)
 	s.readMarks(tick.At, last)
 	tick.Marks, s.newMarks = s.newMarks, nil
 	for i := range tick.Rows {
