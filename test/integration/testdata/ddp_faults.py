@@ -1,4 +1,4 @@
-"""A DDP job on the CPU, with a process for each Slurm task and a fault to choose. Its simulated card follows it."""
+"""A DDP job on the CPU, for srun or torchrun, with a fault to choose. Each rank's simulated card follows it."""
 
 import argparse
 import functools
@@ -33,7 +33,9 @@ checkpoint_lock = threading.Lock()
 
 @functools.cache
 def own_card() -> str:
-    """The one that the task's cgroup does not deny."""
+    """The one that torchrun gave, or else the one that the task's cgroup does not deny."""
+    if "LOCAL_RANK" in os.environ:
+        return os.environ["LOCAL_RANK"]
     for card in "0123":
         try:
             os.close(os.open(os.path.join(os.environ["NVMLSIM_DEV"], "nvidia" + card), os.O_RDONLY))
@@ -43,6 +45,12 @@ def own_card() -> str:
             pass
         return card
     raise RuntimeError("the task has no card")
+
+
+def appear_on_card() -> None:
+    """Puts this process in the card's process list, as making a CUDA context would."""
+    if "NVMLSIM_PROCESSES" in os.environ:
+        open(os.path.join(os.environ["NVMLSIM_PROCESSES"], f"{own_card()}.{os.getpid()}.60000"), "w").close()
 
 
 def show(load: str) -> None:
@@ -120,13 +128,21 @@ def train() -> None:
     print(f"rank {dist.get_rank()} trained for {step} steps, to a loss of {loss.item():.2g}", flush=True)
 
 
-if __name__ == "__main__":
+def join_ranks() -> None:
+    if "LOCAL_RANK" in os.environ:
+        dist.init_process_group("gloo")
+        return
     dist.init_process_group(
         "gloo",
         init_method=f"tcp://n1:{29500 + int(os.environ['SLURM_JOB_ID'])}",
         rank=int(os.environ["SLURM_PROCID"]),
         world_size=int(os.environ["SLURM_NTASKS"]),
     )
+
+
+if __name__ == "__main__":
+    join_ranks()
+    appear_on_card()
     train()
     dist.destroy_process_group()
     os._exit(0)  # unloading PyTorch takes a second
