@@ -41,7 +41,7 @@ func logFlags() []cli.Flag {
 		},
 		&cli.StringFlag{
 			Category: category, Name: "gpus",
-			Usage: "the `COUNT` of GPUs that take turns, if its rows do not name theirs",
+			Usage: "the `COUNT` of GPUs in each poll, if its rows do not name their GPU",
 		},
 	}
 }
@@ -82,7 +82,8 @@ func logOptions(c *cli.Context) (options ingest.Options, err error) {
 
 func importCommand() *cli.Command {
 	return &cli.Command{
-		Name: "import", Usage: "store other tools' GPU logs and traces as runs", ArgsUsage: "FILE...", Action: importLogs,
+		Name: "import", Usage: "store other tools' GPU logs and traces as runs", ArgsUsage: "FILE...",
+		Action: importLogs,
 		Description: "Reads nvidia-smi (CSV, dmon, -q and the table), gpu-metrics, dcgmi dmon, dcgm-exporter, " +
 			"Prometheus JSON, GPUFlight,\n" +
 			"Weights & Biases, MLflow, CodeCarbon, nvitop, gpustat, amd-smi, rocm-smi, our own exports, " +

@@ -70,7 +70,7 @@ func (c Comparison) RunCaveats() (all []Caveat) {
 	add("Incompletely recorded: ", ".", func(r *Run) bool {
 		return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Kind == "incomplete" })
 	})
-	add("Utilization is not to be believed, since a sensor was stuck at 0, in ", ".", (*Run).UtilStuck)
+	add("Utilization is unreliable, since a sensor was stuck at 0, in ", ".", (*Run).UtilStuck)
 	add("No steady state was found in ", ".", func(r *Run) bool { return c.Steady && r.Steady == nil })
 	add("Energy covers only part of the GPU time, so it is too low, in ", ".", func(r *Run) bool {
 		return PartialEnergyPct(r.GPUs...) != nil

@@ -103,7 +103,7 @@ type GPU struct {
 	Sharing            *string  `json:"sharing"`
 	PowerShared        bool     `json:"power_shared"`
 	OtherUsers         []string `json:"other_users"`
-	// UtilStuck is set if utilization read 0 while the GPU worked, so that GPUUtilPct is not to be believed.
+	// UtilStuck is set if utilization read 0 while the GPU worked, so that GPUUtilPct is unreliable.
 	UtilStuck bool    `json:"gpu_util_stuck"`
 	energyS   float64 // time with a known energy
 	// Timeline is utilization in equal parts of the run, for a sparkline.

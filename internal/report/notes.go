@@ -48,7 +48,7 @@ func notes(run *runs.Run, r *Run) []string {
 		}
 	}
 	if unmatched > 0 {
-		note("Ownership is unknown: the driver's processes could not be matched to the job's, " +
+		note("It is unknown which GPUs the job used: the driver's processes could not be matched to the job's, " +
 			"so every visible GPU counts.")
 	}
 	if partial > 0 {

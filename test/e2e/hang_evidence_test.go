@@ -95,7 +95,7 @@ func TestStuckUtilizationInAnImportedLog(t *testing.T) {
 			if _, kinds := findingsOf(lab); kinds != want {
 				t.Errorf("found %q, want %q", kinds, want)
 			}
-			for command, words := range map[string]string{"show": "not to be believed", "list": "stuck"} {
+			for command, words := range map[string]string{"show": "unreliable", "list": "stuck"} {
 				output := findingsText(t, lab, command)
 				if strings.Contains(output, words) != (want == "incomplete@0") {
 					t.Errorf("%s gave %s", command, output)

@@ -80,7 +80,7 @@ type Result struct {
 	// Judged is false if the attempt was too short for most rules, or has no readings of activity.
 	Judged    bool
 	Unchecked []Unchecked
-	// StuckUtil has the GPUs whose utilization is not to be believed.
+	// StuckUtil has the GPUs whose utilization is unreliable.
 	StuckUtil []string
 	// LookAt, if it is set, is a time that is worth adding to the series' Zooms before the rules run again.
 	LookAt *record.Span

@@ -28,11 +28,11 @@ func (d *diagnosis) failed() {
 	f.Message = fmt.Sprintf("%s The last progress known is %s, %s before the end.", ended.Summary, what,
 		text.Duration(seconds))
 	if what == "" {
-		f.Message = ended.Summary + " No mark or checkpoint shows progress, so all of its time counts."
+		f.Message = ended.Summary + " No mark or checkpoint shows progress, so all of its time counts as lost."
 	}
 	during := d.bucketsOf(record.Span{From: since, To: ended.Span.To})
 	for _, p := range d.gpus {
-		evidence := d.evidence(p, during.from, "held with no known progress")
+		evidence := d.evidence(p, during.from, "allocated, with no known progress")
 		evidence.Since = &since
 		f.Evidence, f.Losses = append(f.Evidence, evidence), append(f.Losses, p.takeRest(during))
 	}

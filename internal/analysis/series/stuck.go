@@ -26,7 +26,7 @@ type Stuck struct {
 	Seconds  float64
 }
 
-// IsStuck reports whether utilization is not to be believed, given how long it has read 0, for how much of that
+// IsStuck reports whether utilization is unreliable, given how long it has read 0, for how much of that
 // time other sensors showed work, and the time between readings.
 func IsStuck(zero, contradicted, interval time.Duration) bool {
 	enough := contradicted >= max(minStuckTime, minStuckReadings*interval)

@@ -71,7 +71,7 @@ func ForRun(c *Charted) *Page {
 func utilizationTile(r *report.Run) tile {
 	remark := phrase("SMs ", r.SMActivePct, text.Percent, " active")
 	if r.UtilStuck() {
-		remark = list("not to be believed: a sensor was stuck at 0", remark)
+		remark = list("unreliable: a sensor was stuck at 0", remark)
 	}
 	return tile{"Utilization", orUnknown(r.GPUUtilPct, text.Percent), remark}
 }

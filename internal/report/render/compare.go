@@ -179,7 +179,7 @@ func remarks(c report.Comparison) []string {
 			"with 95% confidence; one marked ~ may be noise.")
 	}
 	if single {
-		all = append(all, "One run each cannot tell a change from noise: repeat them, and use --by.")
+		all = append(all, "One run each cannot tell a change from noise: repeat the runs, and group them with --by.")
 	}
 	return slices.Concat(all, c.SetupCaveats(), c.Notes)
 }

@@ -40,7 +40,7 @@ func withoutUtilization(run *report.Run) string {
 
 func meanUtilization(run *report.Run) string {
 	if run.UtilStuck() {
-		return when(run.GPUUtilPct, text.Percent, "%s mean (not to be believed: a sensor was stuck at 0)")
+		return when(run.GPUUtilPct, text.Percent, "%s mean (unreliable: a sensor was stuck at 0)")
 	}
 	return when(run.GPUUtilPct, text.Percent, "%s mean")
 }
