@@ -88,7 +88,7 @@ func importCommand() *cli.Command {
 			"Prometheus JSON, GPUFlight,\n" +
 			"Weights & Biases, MLflow, CodeCarbon, nvitop, gpustat, amd-smi, rocm-smi, our own exports, " +
 			"and other CSV with names that it knows.\n" +
-			"It also reads the kernels of PyTorch profiler traces, directories of them, and Nsight Systems exports.\n" +
+			"It also reads PyTorch profiler traces, directories of them, and Nsight Systems exports.\n" +
 			"A FILE may be compressed; - is stdin.\n" +
 			"To look at a log without storing it: gpureport show FILE",
 		Flags: reportFlags(&cli.StringFlag{

@@ -106,13 +106,16 @@ func (r *Reader) addTraced(readings [][]*series.Series) error {
 	return err
 }
 
-// kernelsOf is nil for a run that was not traced. It comes after addTraced.
-func (r *Reader) kernelsOf(run *runs.Run, readings []*series.Series) (*Kernels, error) {
-	var attempts [][]series.Traced
-	for _, s := range readings {
-		attempts = append(attempts, s.Traced)
+// kernelsOf takes the selected run, and is nil if it was not traced.
+func (r *Reader) kernelsOf(run *runs.Run) (*Kernels, error) {
+	if !HasKernels(run) {
+		return nil, nil
 	}
-	return r.kernels(run, attempts)
+	traced, err := r.tracedAttempts()
+	if err != nil {
+		return nil, err
+	}
+	return r.kernels(run, traced[0])
 }
 
 func (r *Reader) kernels(run *runs.Run, attempts [][]series.Traced) (*Kernels, error) {

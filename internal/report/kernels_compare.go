@@ -62,7 +62,8 @@ func (c *Comparison) compareKernels() {
 		c.SlowerKernels = append(c.SlowerKernels, slower...)
 		if share := 100 * unmatchedS / totalS; share >= unmatchedPct {
 			c.KernelNotes = append(c.KernelNotes, fmt.Sprintf(
-				"%s of the kernel time of %s is in kernels that the baseline did not run.", text.Percent(share), group.Key))
+				"%s of the kernel time of %s is in kernels that the baseline did not run.",
+				text.Percent(share), group.Key))
 		}
 	}
 }

@@ -31,10 +31,6 @@ func (r *Reader) Run(run *runs.Run, buckets int, limits diagnose.Thresholds) (*R
 	if err := r.addTraced(all); err != nil {
 		return nil, err
 	}
-	result.Kernels, err = r.kernelsOf(run, all[0])
-	if err != nil {
-		return nil, err
-	}
 	results, err := r.Diagnose(run, all[0], limits)
 	if err != nil {
 		return nil, err
@@ -97,6 +93,10 @@ func (r *Reader) describe(run *runs.Run, times []runs.PhaseTime) (*Run, error) {
 	result := &Run{
 		Activity: l.of(query.OfRun, "").Activity, Host: hosts[l.part(query.OfRun, "")], HostUse: hostUse,
 		GPUs: l.gpus(), IgnoredGPUs: l.ignoredGPUs(), Events: events(run), Phases: l.phases(times),
+	}
+	result.Kernels, err = r.kernelsOf(run)
+	if err != nil {
+		return nil, err
 	}
 	result.Summary, result.Attempts = l.summary()
 	result.Notes = notes(run, result)

@@ -182,7 +182,8 @@ func TestCompareNamesTheKernelsThatGotSlower(t *testing.T) {
 	got := harness.JSON[struct {
 		Slower []map[string]any `json:"slower_kernels"`
 	}](lab, append(compare, "--format", "json")...).Slower
-	if len(got) != 1 || got[0]["name"] != harness.ProductKernel || fmt.Sprintf("%.1f", got[0]["change_pct"]) != "25.0" {
+	if len(got) != 1 || got[0]["name"] != harness.ProductKernel ||
+		fmt.Sprintf("%.1f", got[0]["change_pct"]) != "25.0" {
 		t.Errorf("%v", got)
 	}
 	harness.Contains(t, lab.Run(compare...).Stdout, "got slower", "+25%", "gemm")

@@ -38,9 +38,10 @@ func (r Training) Write(to io.Writer) error {
 		{"gpu_memcpy", "Memcpy HtoD (Pinned -> Device)", 0, 100},
 	} {
 		for step := range r.Steps {
-			_, _ = fmt.Fprintf(out, `{"ph": "X", "cat": "%s", "name": "%s", "pid": 0, "tid": 7, "ts": %d.125, "dur": %d, `+
-				`"args": {"device": %d, "stream": 7, "grid": [%d, 1, 1]}},`+"\n",
-				kind.category, kind.name, 5_000_000_000_000+step*10_000+kind.fromUS, kind.toUS-kind.fromUS, r.Rank, step)
+			_, _ = fmt.Fprintf(out, `{"ph": "X", "cat": "%s", "name": "%s", "pid": 0, "tid": 7, `+
+				`"ts": %d.125, "dur": %d, "args": {"device": %d, "stream": 7, "grid": [%d, 1, 1]}},`+"\n",
+				kind.category, kind.name, 5_000_000_000_000+step*10_000+kind.fromUS, kind.toUS-kind.fromUS,
+				r.Rank, step)
 		}
 	}
 	_, _ = out.WriteString(`{"ph": "i", "name": "Record Window End"}], "baseTimeNanoseconds": 1751410836000000000}`)
@@ -50,7 +51,8 @@ func (r Training) Write(to io.Writer) error {
 // PublicTrace is a path within the folder that has clones of TraceLens, HolisticTraceAnalysis and nsys-ai.
 func PublicTrace(t testing.TB, name string) string {
 	t.Helper()
-	path := filepath.Join(cmp.Or(os.Getenv("GPUWRAP_TEST_KERNELS"), filepath.Join(Root(), "..", "shared", "kernels")), name)
+	folder := cmp.Or(os.Getenv("GPUWRAP_TEST_KERNELS"), filepath.Join(Root(), "..", "shared", "kernels"))
+	path := filepath.Join(folder, name)
 	if _, err := os.Stat(path); err != nil {
 		t.Skipf("needs the public trace %s; set GPUWRAP_TEST_KERNELS to its folder", name)
 	}

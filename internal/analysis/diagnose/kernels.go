@@ -16,7 +16,7 @@ const (
 	launchGapPct = 30
 	minLaunches  = 50
 	shortKernelS = 100e-6
-	// The others wait for a rank whose collectives take at most waitedRatio of theirs, if that is waitedPct of the time.
+	// The others wait for a rank whose collectives take at most waitedRatio of theirs, if that costs waitedPct.
 	waitedRatio = 0.8
 	waitedPct   = 2
 )
@@ -74,8 +74,8 @@ func (d *diagnosis) exposedCommunication() {
 	}
 	if late := FindWaitedFor(d.Traced); late != nil {
 		f.Message += " " + late.String()
-		f.Advice = fmt.Sprintf("See first why rank %d arrives late: compare its compute and idle time with the others' "+
-			"in gpureport kernels. %s", late.Rank, f.Advice)
+		f.Advice = fmt.Sprintf("See first why rank %d arrives late: compare its compute and idle time "+
+			"with the others' in gpureport kernels. %s", late.Rank, f.Advice)
 		f.Figures["waited_for_rank"] = float64(late.Rank)
 	}
 	d.reportTraced(f, found, func(t series.Traced) string { return text.Percent(share(t)) + " exposed communication" })
@@ -93,7 +93,8 @@ func (d *diagnosis) launchBound() {
 	d.reportTraced(Finding{
 		Kind: LaunchBound,
 		Message: fmt.Sprintf("On %s, the GPU spent %s of the traced time waiting for the next launch, "+
-			"between kernels of %s on average.", rankList(found), text.Percent(share(sum)), text.ShortTime(meanS(sum))),
+			"between kernels of %s on average.",
+			rankList(found), text.Percent(share(sum)), text.ShortTime(meanS(sum))),
 		Advice: "Launch fewer, larger kernels: use torch.compile or CUDA graphs, fused optimizers, or a larger batch. " +
 			"A profiler that records stacks or shapes widens these gaps.",
 		Figures: map[string]float64{"launch_gap_pct": share(sum), "mean_kernel_s": meanS(sum), "traced_s": sum.TracedS},

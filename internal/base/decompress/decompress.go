@@ -29,7 +29,10 @@ var ErrTooLarge = errors.New("it expands past the limit of 128 MiB and 200 times
 	"If it really is that regular, unpack it first, or pipe it in with zcat")
 
 // Reader goes by the first bytes, whatever the file is called. It knows gzip, zstd and bzip2.
-func Reader(raw io.Reader) (*bufio.Reader, error) {
+func Reader(raw io.Reader) (*bufio.Reader, error) { return ReaderWithin(raw, highestRatio) }
+
+// ReaderWithin is Reader with another limit on the ratio.
+func ReaderWithin(raw io.Reader, ratio int64) (*bufio.Reader, error) {
 	packed := &counter{in: raw}
 	in := bufio.NewReaderSize(packed, bufferBytes)
 	head, _ := in.Peek(4)
@@ -50,7 +53,7 @@ func Reader(raw io.Reader) (*bufio.Reader, error) {
 	if err != nil {
 		return nil, err
 	} else if plain != nil {
-		in = bufio.NewReaderSize(&limited{counter{in: plain}, packed}, bufferBytes)
+		in = bufio.NewReaderSize(&limited{counter{in: plain}, packed, ratio}, bufferBytes)
 	}
 	if head, _ := in.Peek(262); strings.HasSuffix(string(head), "\x00ustar") {
 		return nil, errors.New("it is a tar archive; unpack it first")
@@ -76,10 +79,11 @@ func (c *counter) Read(p []byte) (n int, err error) {
 type limited struct {
 	plain  counter
 	packed *counter
+	ratio  int64
 }
 
 func (l *limited) Read(p []byte) (int, error) {
-	if l.plain.bytes > max(alwaysAllowed, highestRatio*l.packed.bytes) {
+	if l.plain.bytes > max(alwaysAllowed, l.ratio*l.packed.bytes) {
 		return 0, ErrTooLarge
 	}
 	n, err := l.plain.Read(p)

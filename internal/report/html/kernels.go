@@ -18,7 +18,8 @@ func kernelGrids(k *report.Kernels) []grid {
 	ranks := grid{
 		ID: "traced", Title: "Traced time",
 		Columns: []string{
-			"Rank", "Attempt", "Node", "GPU", "Traced", "Compute", "Communication", "Exposed", "Copies", "Idle", "Kernels",
+			"Rank", "Attempt", "Node", "GPU", "Traced",
+			"Compute", "Communication", "Exposed", "Copies", "Idle", "Kernels",
 		},
 		Footnote: strings.TrimSpace(
 			render.Waiting(k) + " " + leftOut(len(k.Ranks)-maxTracedRanks, "GPU", "kernels --all")),

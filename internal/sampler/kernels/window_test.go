@@ -48,7 +48,9 @@ func TestSumsEqualACountOfEachNanosecond(t *testing.T) {
 		}
 		rows := window.Rows(GPU{}, 300)
 		for i, class := range classes {
-			got := [2]int{nanoseconds(rows, class, record.KernelClassTime), nanoseconds(rows, class, record.KernelWallTime)}
+			got := [2]int{
+				nanoseconds(rows, class, record.KernelClassTime), nanoseconds(rows, class, record.KernelWallTime),
+			}
 			if got != [2]int{union[i], wall[i]} {
 				t.Fatalf("%s: got %v, want %d and %d", class, got, union[i], wall[i])
 			}

@@ -156,6 +156,8 @@ func (l *log) explainEmpty() error {
 		return errProcesses
 	case l.format != codeCarbonDialect.format && bytes.Contains(l.sample, []byte("energy_consumed")):
 		return errors.New("it is from CodeCarbon, but has no rows with a gpu_energy")
+	case bytes.Contains(l.sample, []byte(`"traceEvents"`)), bytes.Contains(l.sample, []byte(`"deviceProperties"`)):
+		return errors.New("it is like a profiler's trace, which must be plain JSON in a file, and not a pipe")
 	case smiQueryLine.Match(l.sample):
 		return errors.New("it is from nvidia-smi -q, but lacks the lines that name each GPU, or any reading. " +
 			logWithSMI)

@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	headBytes   = 256 << 10
-	sqliteMagic = "SQLite format 3\x00"
+	headBytes = 256 << 10
+	// highestRatio is above that for logs, since a trace repeats names of several kilobytes.
+	highestRatio = 1000
+	sqliteMagic  = "SQLite format 3\x00"
 )
 
 var (
@@ -67,7 +69,7 @@ func headOf(path string) []byte {
 }
 
 func plainText(raw io.Reader) (io.Reader, error) {
-	in, err := decompress.Reader(raw)
+	in, err := decompress.ReaderWithin(raw, highestRatio)
 	if err != nil {
 		return nil, err
 	}

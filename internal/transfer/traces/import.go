@@ -124,10 +124,11 @@ func (r *Request) readAll(ctx context.Context, result *Result) ([]*input, error)
 	var problems []error
 	for _, in := range inputs {
 		harmless := errors.Is(in.err, errForeign) || errors.Is(in.err, errNoKernels)
+		isBeside := func(other *input) bool { return other.dir == in.dir }
 		switch {
 		case in.err == nil:
 			result.Notes = append(result.Notes, in.describe())
-		case harmless && in.dir != "" && slices.ContainsFunc(read, func(other *input) bool { return other.dir == in.dir }):
+		case harmless && in.dir != "" && slices.ContainsFunc(read, isBeside):
 			result.Notes = append(result.Notes, text.Printable(in.path)+": left out, as it has no GPU kernels")
 		default:
 			problems = append(problems, fmt.Errorf("%s: %w", in.path, in.err))

@@ -88,9 +88,10 @@ func (t *trace) readExport(db export) error {
 	} else if db.columns["StringIds"] == nil {
 		return errForeign
 	}
-	kernelName := "(SELECT value FROM StringIds s WHERE s.id = k." + db.columnOr(kernelTable, "demangledName", "shortName")
+	nameColumn := db.columnOr(kernelTable, "demangledName", "shortName")
+	kernelName := "(SELECT value FROM StringIds s WHERE s.id = k." + nameColumn + ")"
 	for _, work := range [][2]string{
-		{kernelTable, kernelName + ")"}, {memcpyTable, copyName}, {memsetTable, "'Memset'"},
+		{kernelTable, kernelName}, {memcpyTable, copyName}, {memsetTable, "'Memset'"},
 		// By default nsys times a CUDA graph as a whole, and not its kernels.
 		{graphTable, "'CUDA graph'"},
 	} {

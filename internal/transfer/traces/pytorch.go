@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/decompress"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/sampler/kernels"
 )
@@ -99,6 +100,9 @@ func (t *trace) readPyTorch(ctx context.Context, file io.Reader, done *atomic.In
 func explain(err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return errors.New("the file is cut short. Copy it again, or profile again and let the profiler finish writing")
+	}
+	if errors.Is(err, decompress.ErrTooLarge) {
+		return fmt.Errorf("it expands past the limit of %d times its size; unpack it first", highestRatio)
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return fmt.Errorf("it is not valid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)

@@ -28,8 +28,9 @@ func TestSpellingsOfOneKernel(t *testing.T) {
 		"old PyTorch": `{"ph":"X","cat":"Kernel","name":"k","pid":3,"ts":"1682725898082228.001","dur":"2.5"}`,
 		"exponent":    strings.Replace(plain, "2.5", "25e-1", 1),
 		"no times":    plain + `,{"ph":"X","cat":"kernel","name":"k","ts":0,"dur":0},{"cat":"kernel","ts":5,"dur":-1}`,
-		"other kinds": plain + `,{"ph":"X","cat":"cpu_op","name":"kernel","args":[]},{"ph":"f","cat":"kernel"},"kernel"`,
-		"queued":      earlier + "," + strings.Replace(plain, `"device"`, `"correlation":5,"device"`, 1) + "," + call,
+		"other kinds": plain + `,{"ph":"X","cat":"cpu_op","name":"kernel","args":[]},` +
+			`{"ph":"f","cat":"kernel"},"kernel"`,
+		"queued": earlier + "," + strings.Replace(plain, `"device"`, `"correlation":5,"device"`, 1) + "," + call,
 	} {
 		for _, contents := range []string{"[" + events + "]", "\uFEFF{\"traceEvents\":[" + events + "]}\r\n"} {
 			got, err := readText(t, contents)
@@ -38,7 +39,8 @@ func TestSpellingsOfOneKernel(t *testing.T) {
 			}
 			spent, _ := got.gpus[0].rows[0].Scaled(record.KernelWallTime)
 			if got.count != 1 || got.first != 1682725898082228001 || got.gpus[0].device != 3 || spent != 2500 {
-				t.Errorf("%s: %d kernels from %d, on GPU %d for %d ns", name, got.count, got.first, got.gpus[0].device, spent)
+				t.Errorf("%s: %d kernels from %d, on GPU %d for %d ns",
+					name, got.count, got.first, got.gpus[0].device, spent)
 			}
 		}
 	}
