@@ -110,6 +110,8 @@ func verdict(r *report.Run) cell {
 	switch {
 	case r.Failure != nil:
 		c.Tone = bad
+	case len(r.GPUs) == 0 && failure == "" && r.Kernels != nil:
+		c.Text = render.TracedShares(r.Kernels)
 	case len(r.GPUs) == 0 && failure == "":
 		c.Text = "No GPUs were recorded"
 	case slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return toneOf(f, r) == bad }):

@@ -50,8 +50,13 @@ func (p *page) kernelsInBrief(run *report.Run) {
 	if len(run.GPUs) == 0 && len(run.Findings) > 0 {
 		p.blank()
 	}
+	p.entry("Kernels", TracedShares(run.Kernels)+"; see "+text.ShellJoin("gpureport", "kernels", run.RunID))
+}
+
+// TracedShares says how the traced time of all ranks was spent.
+func TracedShares(k *report.Kernels) string {
 	var traced, compute, communication, copies, idle float64
-	for _, rank := range run.Kernels.Ranks {
+	for _, rank := range k.Ranks {
 		traced += rank.TracedS
 		compute += rank.ComputeS
 		communication += rank.ExposedCommunicationS
@@ -59,9 +64,8 @@ func (p *page) kernelsInBrief(run *report.Run) {
 		idle += rank.IdleS
 	}
 	share := func(seconds float64) string { return text.Percent(100 * seconds / cmp.Or(traced, 1)) }
-	p.entry("Kernels", fmt.Sprintf("%s compute, %s exposed communication, %s copies and %s idle in %s of traced "+
-		"GPU time; see %s", share(compute), share(communication), share(copies), share(idle), text.ShortTime(traced),
-		text.ShellJoin("gpureport", "kernels", run.RunID)))
+	return fmt.Sprintf("%s compute, %s exposed communication, %s copies and %s idle in %s of traced GPU time",
+		share(compute), share(communication), share(copies), share(idle), text.ShortTime(traced))
 }
 
 func (p *page) tracedRanks(k *report.Kernels) {
