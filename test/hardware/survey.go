@@ -47,7 +47,7 @@ var steps = []step{
 	{"readings under load", 55 * time.Second, (*survey).compareUnderLoad},
 	{"workloads", 130 * time.Second, (*survey).recordWorkloads},
 	{"kernel trace", 60 * time.Second, (*survey).tryTrace},
-	{"slowdown", 80 * time.Second, (*survey).measureSlowdown},
+	{"slowdown", 65 * time.Second, (*survey).measureSlowdown},
 }
 
 // takeSteps saves after each step, so that a check that is killed keeps what it found.

@@ -33,10 +33,16 @@ func (s *session) startTrace() {
 func (s *session) takeTrace(result cupti.Result) {
 	s.trace.heard = true
 	s.trace.rows = append(s.trace.rows, result.Rows...)
-	if result.Event != nil {
-		s.addEvent(*result.Event)
-		s.warn(string(result.Event.Cause), result.Event.Worded().Message)
+	if result.Event == nil {
+		return
 	}
+	s.addEvent(*result.Event)
+	warn := s.warnPerNode
+	// Only one rank may have been too fast, or have started torch.profiler.
+	if result.Event.Cause == record.CauseTraceBufferFull || result.Event.Cause == record.CauseTraceOtherProfiler {
+		warn = s.warn
+	}
+	warn(string(result.Event.Cause), result.Event.Worded().Message)
 }
 
 // storeTrace stores a window at once, so that a kill cannot lose it.
