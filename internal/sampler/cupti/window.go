@@ -173,7 +173,8 @@ func (w *window) rows(end int64) (rows []record.StreamRow) {
 			continue
 		}
 		until := end
-		if d.unfinished || w.incomplete || !w.holds(end) { // the time after the last finished kernel was not idle, so it is left out
+		// The time after the last finished kernel may not have been idle, so it is left out.
+		if d.unfinished || w.incomplete || !w.holds(end) {
 			until = 0
 		}
 		rows = append(rows, d.sums.Rows(kernels.GPU{UUID: d.uuid, Device: number, Rank: w.rank}, until)...)
