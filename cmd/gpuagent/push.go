@@ -12,22 +12,30 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/base/cmdline"
 	"github.com/gpuwrap/gpuwrap/internal/base/config"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/kafka"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/push"
 	"github.com/gpuwrap/gpuwrap/internal/transfer/remote"
 )
 
-const shortestPushPeriod = 100 * time.Millisecond
+const (
+	shortestPushPeriod = 100 * time.Millisecond
+	// kafkaPushPeriod is short, since messages leave no pieces to clear away and consumers expect them promptly.
+	kafkaPushPeriod = 10 * time.Second
+	pushAddresses   = "s3://BUCKET/PREFIX or https://HOST/PATH or kafka://HOST:PORT/PREFIX"
+)
 
 func pushCommand() *cli.Command {
 	return &cli.Command{
-		Name: "push", Usage: "upload the store to an S3 bucket or an HTTP receiver",
-		ArgsUsage: "s3://BUCKET/PREFIX | https://HOST/PATH",
+		Name: "push", Usage: "upload the store to an S3 bucket, an HTTP receiver or Kafka",
+		ArgsUsage: "s3://BUCKET/PREFIX | https://HOST/PATH | kafka://HOST:PORT/PREFIX",
 		Description: "It sends only what is new, and may be stopped or killed at any moment. " +
 			"S3's settings come from\n" +
 			"AWS_ENDPOINT_URL, AWS_REGION, " +
 			"and AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY or AWS_SHARED_CREDENTIALS_FILE.\n" +
 			"A receiver's bearer token comes from " + remote.TokenVariable +
-			" or --token-file. gpureport pull brings runs back.",
+			" or --token-file. gpureport pull brings runs back.\n" +
+			"Kafka gets samples, events and run facts as JSON; docs/sinks.md has its GPUFL_KAFKA_* and " +
+			"GPUWRAP_KAFKA_* settings.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{
 				Name: "dir", Usage: "the `DIR` of recordings (the store) [$GPUWRAP_DIR]",
@@ -38,7 +46,7 @@ func pushCommand() *cli.Command {
 				DisableDefaultText: true,
 			},
 			&cli.DurationFlag{
-				Name: "every", Value: 5 * time.Minute,
+				Name: "every", Value: 5 * time.Minute, DefaultText: "5m, or 10s for Kafka",
 				Usage: "with --follow, the `TIME` between uploads of running jobs' data",
 			},
 			&cli.DurationFlag{
@@ -80,11 +88,10 @@ func pushStore(c *cli.Context) error {
 		return err
 	}
 	label := text.Printable(remote.Masked(c.Args().First()))
-	destination, err := pushDestination(c, options.Warn)
+	pusher, err := newPusher(c, options)
 	if err != nil {
 		return cmdline.Usagef("%s: %w", label, err)
 	}
-	pusher := push.New(destination, options)
 	report := func(message string) {
 		if !c.Bool("quiet") {
 			fmt.Printf("%s: %s\n", label, message)
@@ -96,8 +103,11 @@ func pushStore(c *cli.Context) error {
 			report("deleting uploaded runs by age; the cut-off is now " +
 				text.Moment(time.Now().Add(-*options.DeleteAfter)))
 		}
-		return pusher.Follow(c.Context,
-			push.Following{Every: c.Duration("every"), Grace: c.Duration("grace"), Report: report})
+		following := push.Following{Every: c.Duration("every"), Grace: c.Duration("grace"), Report: report}
+		if isKafka(c) && !c.IsSet("every") {
+			following.Every = kafkaPushPeriod
+		}
+		return pusher.Follow(c.Context, following)
 	}
 	tally, err := pusher.Once(c.Context)
 	if err == nil || tally.Bytes > 0 || tally.Deleted > 0 {
@@ -112,7 +122,7 @@ func pushStore(c *cli.Context) error {
 func checkPushFlags(c *cli.Context) error {
 	switch {
 	case c.NArg() != 1:
-		return cmdline.Usagef("push takes one destination: s3://BUCKET/PREFIX or https://HOST/PATH")
+		return cmdline.Usagef("push takes one destination: %s", pushAddresses)
 	case !c.Bool("follow") && (c.IsSet("every") || c.IsSet("grace")):
 		return cmdline.Usagef("--every and --grace need --follow")
 	case c.Duration("every") < shortestPushPeriod:
@@ -164,6 +174,32 @@ func deleteAfter(value string) (time.Duration, error) {
 	return cmdline.ParseAge(value)
 }
 
+func isKafka(c *cli.Context) bool { return strings.HasPrefix(c.Args().First(), kafka.Scheme) }
+
+func newPusher(c *cli.Context, options push.Options) (*push.Pusher, error) {
+	switch {
+	case !isKafka(c):
+		destination, err := pushDestination(c, options.Warn)
+		if err != nil {
+			return nil, err
+		}
+		return push.New(destination, options), nil
+	case c.IsSet("delete-after"):
+		return nil, errors.New("--delete-after needs a copy of the files, which Kafka does not keep; " +
+			"delete old runs with gpureport compact")
+	case c.IsSet("token-file") || c.Bool("instance-credentials"):
+		return nil, errors.New("a broker's login goes in GPUWRAP_KAFKA_USERNAME and GPUWRAP_KAFKA_PASSWORD_FILE")
+	}
+	producer, err := kafka.New(c.Args().First(), c.Duration("timeout"))
+	if err != nil {
+		return nil, err
+	}
+	if producer.Exposed() {
+		options.Warn("the login and the data cross the network unencrypted; use TLS unless the network is your own")
+	}
+	return push.NewPublisher(producer, options), nil
+}
+
 func pushDestination(c *cli.Context, warn func(string)) (push.Destination, error) {
 	address := c.Args().First()
 	switch scheme, _, _ := strings.Cut(address, "://"); {
@@ -178,7 +214,7 @@ func pushDestination(c *cli.Context, warn func(string)) (push.Destination, error
 			InstanceCredentials: c.Bool("instance-credentials"), Timeout: c.Duration("timeout"),
 		})
 	case scheme != "https" && scheme != "http":
-		return nil, errors.New("want s3://BUCKET/PREFIX or https://HOST/PATH")
+		return nil, errors.New("want " + pushAddresses)
 	case c.Bool("instance-credentials"):
 		return nil, errors.New("--instance-credentials is for S3; a receiver takes a bearer token")
 	}

@@ -36,6 +36,7 @@ func testChartVariants(c *cluster) {
 			"store.openToPods=false,podLabels.a=b,podAnnotations.c=d," +
 			"agent.extraEnv[0].name=A,agent.extraEnv[0].value=b,push.url=https://example.com/runs," +
 			"push.deleteAfter=0,push.extraEnv[0].name=A,priorityClassName=system-node-critical": "/opt/nvidia/lib64",
+		"push.url=kafka://broker:9093/gpus,push.secretName=login,push.filesSecretName=authority": "/etc/gpuwrap-push",
 	} {
 		manifest := c.helm("template", "variant", shipped("helm/gpuwrap"), "--set", settings)
 		harness.Contains(c.T, manifest, want)
@@ -70,6 +71,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"agent.enabled=false,push.url=s3://runs":         "agent.enabled=true",
 		"push.url=s3://runs,push.deleteAfter=3m":         "clear unit",
 		"push.url=s3://runs,push.deleteAfter=30":         "clear unit",
+		"push.url=kafka://broker,push.deleteAfter=7d":    "Kafka does not keep",
 		"labeller.enabled=true,labeller.kind=Job":        "labeller.nodes",
 		"labeller.enabled=true,labeller.kind=Pod":        "DaemonSet or Job",
 	} {

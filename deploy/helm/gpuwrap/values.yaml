@@ -40,18 +40,21 @@ agent:
   recordedPodLabels: [] # keys of the pod labels to keep with each run, such as team
   kubeletRoot: /var/lib/kubelet
   extraArgs: []
-  extraEnv: []
+  extraEnv: [] # such as OTEL_EXPORTER_OTLP_ENDPOINT, to send the metrics by OTLP
   resources:
     requests: {cpu: 100m, memory: 64Mi} # on a busy node it gets no more CPU than this, and too little leaves gaps
     limits: {memory: 1Gi}
 
 # A sidecar that uploads the node's store.
 push:
-  url: "" # s3://BUCKET/PREFIX or https://HOST/PATH; empty for no sidecar
-  every: 5m # how often running jobs' data is sent
-  deleteAfter: "" # 7d, 12h, 90min or 0: the age at which uploaded files leave the node; empty for never
-  # A Secret of yours whose keys become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL, or GPUWRAP_PUSH_TOKEN.
+  url: "" # s3://BUCKET/PREFIX, https://HOST/PATH or kafka://HOST:PORT/PREFIX; empty for no sidecar
+  every: "" # how often running jobs' data is sent; by default 5m, or 10s for Kafka
+  deleteAfter: "" # 7d, 12h, 90min or 0: the age at which uploaded files leave the node; empty for never. Not for Kafka
+  # A Secret of yours whose keys become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL, or GPUWRAP_PUSH_TOKEN,
+  # or GPUWRAP_KAFKA_USERNAME and GPUWRAP_KAFKA_PASSWORD.
   secretName: ""
+  # A Secret of yours whose keys become files in /etc/gpuwrap-push, for variables such as GPUWRAP_KAFKA_CA_FILE to name.
+  filesSecretName: ""
   extraArgs: []
   extraEnv: []
   resources:

@@ -44,6 +44,9 @@ type note struct {
 	Modified int64 `json:"modified_us,omitempty"`
 	// Covers is where the lasting bytes of a journal or a piece end.
 	Covers int64 `json:"covers,omitempty"`
+	// A broker has the segment's ticks below NextSeq.
+	NextSeq   int64     `json:"next_seq,omitempty"`
+	Published published `json:"published,omitzero"`
 }
 
 // segmentOf gives one name to a sealed file, its journal and that journal's pieces.

@@ -59,6 +59,9 @@ func (p *Pusher) pass(ctx context.Context, plan plan) (Tally, error) {
 	}
 	s := &pass{Pusher: p, plan: plan, root: root, warned: map[string]bool{}}
 	s.requests.SetLimit(parallelRequests)
+	if p.broker != nil {
+		s.requests.SetLimit(1)
+	}
 	err = s.run(ctx)
 	if err := p.cursor.unlock(); err != nil {
 		s.warn("cursor", "cannot update the cursor, so a restart will send some files again: "+err.Error())
@@ -107,6 +110,9 @@ func (s *pass) sendRun(ctx context.Context, run runDir) {
 	if wanted == 0 {
 		return
 	}
+	if s.broker != nil { // a recording's state and order depend on all its files
+		skip = run.unsafe
+	}
 	scanned := store.Scan([]string{s.path(run.key)}, time.Now(), skip...)
 	for _, problem := range scanned.Problems {
 		if key := path.Join(run.key, filepath.Base(problem.Path)); !problem.Partial &&
@@ -115,6 +121,10 @@ func (s *pass) sendRun(ctx context.Context, run runDir) {
 		}
 	}
 	for _, recording := range scanned.Recordings {
+		if s.broker != nil {
+			s.publishRecording(ctx, run, recording)
+			continue
+		}
 		for _, file := range recording.Files {
 			key := path.Join(run.key, filepath.Base(file.Path))
 			s.request(ctx, key, func() error { return s.send(ctx, key, recording, file) })

@@ -51,7 +51,9 @@ type Options struct {
 
 // Pusher uploads one store to one destination.
 type Pusher struct {
+	// Either destination or broker is set.
 	destination Destination
+	broker      Broker
 	options     Options
 	cursor      *cursor
 	// lastWarnings holds the last warning about each path, so that it is given once.
@@ -64,9 +66,15 @@ type Pusher struct {
 
 // New touches nothing yet.
 func New(destination Destination, options Options) *Pusher {
+	p := newPusher(destination.ID(), options)
+	p.destination = destination
+	return p
+}
+
+func newPusher(id string, options Options) *Pusher {
 	options.CursorDir = cmp.Or(options.CursorDir, options.Dir)
 	return &Pusher{
-		destination: destination, options: options, cursor: newCursor(options.CursorDir, options.Dir, destination.ID()),
+		options: options, cursor: newCursor(options.CursorDir, options.Dir, id),
 		lastWarnings: map[string]string{}, failedPasses: map[string]int{},
 	}
 }
@@ -94,8 +102,10 @@ func (p *Pusher) drain(ctx context.Context, attempts int) (total Tally, err erro
 			backoff.Reset()
 		}
 		switch {
-		case err == nil && tally.Failed > 0:
-			return total, fmt.Errorf("%s could not be sent", text.Plural(tally.Failed, "file"))
+		case err == nil && tally.moved > 0 && fruitless < onceAttempts:
+			continue
+		case err == nil && tally.Failed+tally.moved > 0:
+			return total, fmt.Errorf("%s could not be sent", text.Plural(tally.Failed+tally.moved, "file"))
 		case err != nil && ctx.Err() != nil:
 			return total, cmp.Or(outage, context.Cause(ctx))
 		case !remote.Is(err, remote.Outage) || attempts > 0 && fruitless >= attempts:

@@ -11,11 +11,13 @@ import (
 type Tally struct {
 	Files    int // sent whole
 	Pieces   int // of journals that may still grow
+	Messages int // to a broker
 	Bytes    int64
 	Deleted  int // files, from the store
 	UpToDate int // files
 	Failed   int // files and directories
 	running  int // journals that may still grow
+	moved    int // recordings whose files were sealed or compacted while they were published
 	listing  time.Duration
 	cutOff   time.Time // zero unless deleting was considered
 	refusal  error     // why nothing was deleted
@@ -26,6 +28,7 @@ func (t *Tally) add(later Tally) {
 	t.UpToDate, t.Failed, t.running = max(0, later.UpToDate-t.Files), later.Failed, later.running
 	t.Files = t.Files + later.Files
 	t.Pieces = t.Pieces + later.Pieces
+	t.Messages = t.Messages + later.Messages
 	t.Bytes = t.Bytes + later.Bytes
 	t.Deleted = t.Deleted + later.Deleted
 	if !later.cutOff.IsZero() {
@@ -43,6 +46,9 @@ func (t Tally) Summary() string {
 	}
 	if t.Pieces > 0 {
 		sent = append(sent, text.Plural(t.Pieces, "journal piece"))
+	}
+	if t.Messages > 0 {
+		sent = append(sent, text.Plural(t.Messages, "message"))
 	}
 	parts = []string{"nothing new"}
 	if len(sent) > 0 {

@@ -59,7 +59,10 @@ func superseded(notes []note) (keys []string) {
 
 // removeThere does not insist: credentials that can only add are a sound choice.
 func (s *pass) removeThere(ctx context.Context, key string) error {
-	err := s.destination.Remove(ctx, key)
+	var err error
+	if s.destination != nil {
+		err = s.destination.Remove(ctx, key)
+	}
 	if remote.Is(err, remote.Outage) {
 		return err
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -54,8 +53,7 @@ func (r *Receiver) ID() string { return r.base.String() }
 
 // Exposed reports whether the token crosses a network in the clear.
 func (r *Receiver) Exposed() bool {
-	host := r.base.Hostname()
-	return r.base.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback()
+	return r.base.Scheme == "http" && !IsLoopback(r.base.Hostname())
 }
 
 // token is read for each request, since a mounted secret is replaced from time to time.

@@ -7,6 +7,9 @@
 {{- if and $deletes (ne $age "0") (regexMatch "^[0-9.]+([mMy]|mo|[mnuµ]s)?$" $age) }}
 {{- fail "push.deleteAfter needs a clear unit, such as 90d, 12h or 90min" }}
 {{- end }}
+{{- if and $deletes (hasPrefix "kafka://" (toString .Values.push.url)) }}
+{{- fail "push.deleteAfter needs a copy of the files, which Kafka does not keep" }}
+{{- end }}
 {{- /* An upgrade with --reuse-values does not see a default that is newer than the release. */}}
 {{- $readerGroup := .Values.store.readerGroup | default 9400 | int64 }}
 {{- if le $readerGroup 0 }}{{ fail "store.readerGroup must be a group's number, such as 9400" }}{{ end }}
@@ -93,7 +96,9 @@ spec:
           args:
             - --dir=/var/lib/gpuwrap
             - --follow
-            - --every={{ .Values.push.every }}
+            {{- with .Values.push.every }}
+            - --every={{ . }}
+            {{- end }}
             - --grace={{ max 1 (sub .Values.terminationGracePeriodSeconds 5) }}s
             {{- if $deletes }}
             - --delete-after={{ .Values.push.deleteAfter }}
@@ -123,8 +128,14 @@ spec:
           resources: {{- toYaml .Values.push.resources | nindent 12 }}
           volumeMounts:
             - {name: store, mountPath: /var/lib/gpuwrap}
+            {{- if .Values.push.filesSecretName }}
+            - {name: push-files, mountPath: /etc/gpuwrap-push, readOnly: true}
+            {{- end }}
         {{- end }}
       volumes:
+        {{- if and .Values.push.url .Values.push.filesSecretName }}
+        - {name: push-files, secret: {secretName: {{ quote .Values.push.filesSecretName }}}}
+        {{- end }}
         - {name: pod-resources, hostPath: {path: {{ printf "%s/pod-resources" $agent.kubeletRoot | quote }}, type: Directory}}
         - {name: run, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
