@@ -69,6 +69,14 @@ func (k *Kubelet) AdmitByClaim(namespace, name, driver, device string) {
 		&podresources.ContainerResources{Name: "main", DynamicResources: []*podresources.DynamicResource{claim}})
 }
 
+// AdmitToShare gives a pod one share of a device that allows several allocations.
+func (k *Kubelet) AdmitToShare(namespace, name, driver, device string) {
+	share := &podresources.ClaimResource{DriverName: driver, DeviceName: device, ShareId: new("share-of-" + name)}
+	claim := &podresources.DynamicResource{ClaimName: name, ClaimResources: []*podresources.ClaimResource{share}}
+	k.add(namespace, name,
+		&podresources.ContainerResources{Name: "main", DynamicResources: []*podresources.DynamicResource{claim}})
+}
+
 func (k *Kubelet) add(namespace, name string, main *podresources.ContainerResources) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()

@@ -126,7 +126,7 @@ func (r *recording) hold(claims []kube.Claim, n *nodeState) {
 		}
 		for _, device := range devices {
 			device.Allocated = true
-			if claim.Replica() != "" {
+			if claim.Replica() != "" || claim.Shared {
 				device.Sharing = cmp.Or(device.Sharing, record.SharedTimeSlice)
 			}
 			r.setGPU(device.GPU)
@@ -150,6 +150,8 @@ func (r *recording) setGPU(g record.GPU) {
 		r.facts.GPUs, r.changed = append(r.facts.GPUs, g), true
 	} else if r.facts.GPUs[at].Name == "" && g.Name != "" {
 		r.facts.GPUs[at], r.changed = g, true
+	} else if r.facts.GPUs[at].Sharing == "" && g.Sharing != "" { // another pod has joined its claim
+		r.facts.GPUs[at].Sharing, r.changed = g.Sharing, true
 	}
 }
 

@@ -37,6 +37,8 @@ type Claim struct {
 	Pod                     PodName
 	Container, Resource, ID string
 	AskedAt                 time.Time // when the kubelet was
+	// Shared is set for a device of Dynamic Resource Allocation that other pods have, or may get.
+	Shared bool
 }
 
 // Listing is the kubelet's answer. After an error, Claims is as it last was.
@@ -107,19 +109,32 @@ func list(ctx context.Context, socket string) (claims []Claim, err error) {
 		return cmp.Or(cmp.Compare(a.Pod.String(), b.Pod.String()), cmp.Compare(a.Container, b.Container),
 			cmp.Compare(a.ID, b.ID))
 	})
+	markShared(claims)
 	return claims, nil
+}
+
+// markShared finds the pods that name one ResourceClaim. Their device has no replica's number to show it.
+func markShared(claims []Claim) {
+	for i, claim := range claims {
+		isOtherPods := func(other Claim) bool {
+			return other.Resource == draDriver && other.ID == claim.ID && other.Pod != claim.Pod
+		}
+		claims[i].Shared = claim.Shared || claim.Resource == draDriver && slices.ContainsFunc(claims, isOtherPods)
+	}
 }
 
 func gpuClaims(pod PodName, container *podresources.ContainerResources, askedAt time.Time) (claims []Claim) {
 	for _, devices := range container.GetDevices() {
 		for _, id := range devices.GetDeviceIds() {
-			claims = append(claims, Claim{pod, container.GetName(), devices.GetResourceName(), id, askedAt})
+			claims = append(claims, Claim{pod, container.GetName(), devices.GetResourceName(), id, askedAt, false})
 		}
 	}
 	for _, dynamic := range container.GetDynamicResources() {
 		for _, device := range dynamic.GetClaimResources() {
-			claims = append(claims,
-				Claim{pod, container.GetName(), device.GetDriverName(), device.GetDeviceName(), askedAt})
+			claims = append(claims, Claim{
+				pod, container.GetName(), device.GetDriverName(), device.GetDeviceName(), askedAt,
+				device.GetShareId() != "",
+			})
 		}
 	}
 	return slices.DeleteFunc(claims, func(claim Claim) bool { return !claim.isGPU() })
