@@ -20,11 +20,13 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/collect/agent/hpcjobs"
 	"github.com/gpuwrap/gpuwrap/internal/collect/agent/kube"
 	"github.com/gpuwrap/gpuwrap/internal/store"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/otlp"
 )
 
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name: "serve", Usage: "export this node's GPU metrics for Prometheus, and record its GPU pods", Action: serve,
+		Description: "With OTEL_EXPORTER_OTLP_ENDPOINT set, it sends the metrics there too, by the OTEL_* variables.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{
 				Name: "address", Aliases: []string{"a"}, Value: "127.0.0.1:9400",
@@ -102,6 +104,13 @@ func serveOptions(c *cli.Context) (options agent.Options, err error) {
 	}
 	hostname, _ := os.Hostname()
 	node := cmp.Or(c.String("node"), hostname)
+	options.OTLP, err = openOTLP(node)
+	if err != nil {
+		return options, cmdline.Usagef("%w", err)
+	}
+	if c.Bool("no-export") && c.Bool("no-record") && options.OTLP == nil {
+		return options, cmdline.Usagef("--no-export and --no-record together leave nothing to do")
+	}
 	options.Interval, options.Export = settings.Interval, exporter.Options{Node: node, NoDCGM: c.Bool("no-export")}
 	if label := c.String("host-label"); label != "none" {
 		options.Export.HostLabel = label
@@ -133,6 +142,15 @@ func serveOptions(c *cli.Context) (options agent.Options, err error) {
 	return options, nil
 }
 
+// openOTLP gives nil unless the environment asks for OTLP.
+func openOTLP(node string) (*otlp.Sender, error) {
+	settings, err := otlp.ReadSettings(node)
+	if settings == nil || err != nil {
+		return nil, err
+	}
+	return settings.Open()
+}
+
 func checkServeFlags(c *cli.Context) error {
 	_, port, err := net.SplitHostPort(c.String("address"))
 	if err == nil {
@@ -144,8 +162,6 @@ func checkServeFlags(c *cli.Context) error {
 	case err != nil:
 		return cmdline.Usagef("--address %q: want HOST:PORT, such as 127.0.0.1:9400, or :9400 for every interface",
 			c.String("address"))
-	case c.Bool("no-export") && c.Bool("no-record"):
-		return cmdline.Usagef("--no-export and --no-record together leave nothing to do")
 	case !slices.Contains([]string{"Hostname", "hostname", "none"}, c.String("host-label")):
 		return cmdline.Usagef("--host-label %q: want Hostname, hostname or none", c.String("host-label"))
 	case slices.ContainsFunc(c.StringSlice("pod-label"), func(key string) bool {

@@ -71,9 +71,11 @@ func TestACommandLinksOnlyWhatItNeeds(t *testing.T) {
 		needed string
 		banned []string
 	}{
-		"cmd/gpuwrap":     {"internal/store", []string{"duckdb", "minio", "google.golang.org/grpc", "franz-go"}},
+		"cmd/gpuwrap": {"internal/store", []string{
+			"duckdb", "minio", "google.golang.org/grpc", "franz-go", "opentelemetry", "internal/transfer",
+		}},
 		"cmd/gpuagent":    {"internal/store", []string{"duckdb"}},
-		"cmd/gpureport":   {"internal/store", []string{"go-nvml"}},
+		"cmd/gpureport":   {"internal/store", []string{"go-nvml", "franz-go", "opentelemetry"}},
 		"cmd/gpu-metrics": {"internal/sampler", []string{"arrow-go"}},
 	} {
 		if !slices.Contains(dependencies[command], links.needed) {

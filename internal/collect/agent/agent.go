@@ -19,6 +19,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/collect/agent/kube"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/sampler/node"
+	"github.com/gpuwrap/gpuwrap/internal/transfer/otlp"
 )
 
 const (
@@ -37,7 +38,8 @@ type Options struct {
 	KubeletSocket string
 	// ExpectKubelet makes it a fault that the socket is missing. Otherwise that is a node without Kubernetes.
 	ExpectKubelet bool
-	API           *kube.API // may be nil
+	API           *kube.API    // may be nil
+	OTLP          *otlp.Sender // may be nil
 	Log           *slog.Logger
 }
 
@@ -47,6 +49,7 @@ type agent struct {
 	feed        *node.Feed
 	podRecorder *podRecorder // nil without recording
 	published   atomic.Pointer[exporter.State]
+	receiver    atomic.Pointer[exporter.Source] // of OTLP; nil until the first export
 
 	startedAt    time.Time
 	kubelet, api *exporter.Source
@@ -63,6 +66,8 @@ func Serve(ctx context.Context, options Options) (err error) {
 	if a.API != nil {
 		a.api = &exporter.Source{}
 	}
+	var sending sync.WaitGroup
+	defer sending.Wait() // last, so that the recordings are sealed first
 	a.publish()
 	if a.Address != "" {
 		listener, err := net.Listen("tcp", a.Address)
@@ -96,6 +101,9 @@ func Serve(ctx context.Context, options Options) (err error) {
 	}
 	var feeding sync.WaitGroup
 	feeding.Go(func() { a.feed.Run(ctx) })
+	if a.OTLP != nil {
+		sending.Go(func() { a.sendOTLP(ctx) })
+	}
 	defer feeding.Wait()
 	a.loop(ctx)
 	return nil
@@ -199,7 +207,7 @@ func (a *agent) noted(before *exporter.Source, title string, err error) *exporte
 func (a *agent) publish() {
 	state := &exporter.State{
 		Interval: a.Interval, StartedAt: a.startedAt, Fault: a.fault, Released: a.released, Crashes: a.crashes,
-		Kubelet: a.kubelet, API: a.api,
+		Kubelet: a.kubelet, API: a.api, OTLP: a.receiver.Load(),
 	}
 	state.GPUs, state.Unreadable = a.describe()
 	if a.podRecorder != nil {

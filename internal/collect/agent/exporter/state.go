@@ -23,8 +23,8 @@ type State struct {
 	Released   bool
 	Crashes    int
 	// Each is nil where the agent does not use it.
-	Kubelet, API, Store *Source
-	Recordings          int
+	Kubelet, API, Store, OTLP *Source
+	Recordings                int
 }
 
 // GPU is a card or a MIG slice.
@@ -129,5 +129,6 @@ type namedSource struct {
 func (s *State) sources() []namedSource {
 	return []namedSource{
 		{s.Kubelet, "kubelet", "the kubelet"}, {s.API, "apiserver", "the API server"}, {s.Store, "store", "the store"},
+		{s.OTLP, "otlp", "the OTLP receiver"},
 	}
 }
