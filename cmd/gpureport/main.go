@@ -117,6 +117,7 @@ func newApp() *cli.App {
 			exportCommand(),
 			sqlCommand(),
 			pullCommand(),
+			publishCommand(),
 			compactCommand(),
 		},
 		Metadata: map[string]any{

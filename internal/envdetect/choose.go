@@ -17,7 +17,11 @@ const cudaVisible = "CUDA_VISIBLE_DEVICES"
 var evidence = []string{
 	cudaVisible, "CUDA_DEVICE_ORDER", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
 	"NVIDIA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_SHARDS_ON_NODE",
+	MLflowRun,
 }
+
+// MLflowRun has no bearing on the GPUs. It is kept so that a report can be added to the job's own MLflow run.
+const MLflowRun = "MLFLOW_RUN_ID"
 
 // Chosen is a task's GPUs, and why.
 type Chosen struct {
