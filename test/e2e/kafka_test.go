@@ -9,7 +9,9 @@ import (
 	"math/rand/v2"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -47,6 +49,9 @@ func TestKafkaGetsRowsEventsAndFactsOnce(t *testing.T) {
 	harness.Contains(t, l.Run(l.push()...).Stdout, "nothing new")
 	l.Run(append([]string{"touch", "-d", "2 days ago"}, l.Files("")...)...)
 	l.Run("gpureport", "compact")
+	if loose := fmt.Sprint(l.Files("")); strings.Contains(loose, "/old/") || strings.Contains(loose, ".journal") {
+		t.Fatalf("compact left %s", loose)
+	}
 	l.Run(l.push()...)
 	if _, repeats := l.wantEveryRow("gpu-trace-samples"); repeats > 0 {
 		t.Errorf("%d rows came twice, with no fault", repeats)
@@ -217,6 +222,27 @@ func TestKafkaThatRefusesIsSlowOrIsDown(t *testing.T) {
 	l.cluster.Close()
 	harness.Must(t, synth.Steady("later", 1, time.Minute).Write(l.Store))
 	wantFailure(l.Lab, 1, "the data stays here", l.push("--timeout", "2s")...)
+}
+
+func TestKafkaGoesOnPastADamagedFile(t *testing.T) {
+	l := newKafkaLab(t)
+	harness.Must(t, synth.Steady("damaged", 1, time.Minute).Write(l.Store))
+	path := l.Files(".parquet")[0]
+	sound, err := os.ReadFile(path)
+	harness.Must(t, err)
+	damaged := slices.Clone(sound)
+	damaged[100] ^= 1
+	harness.Must(t, errors.Join(os.Remove(path), os.WriteFile(path, damaged, 0o600)))
+	harness.Must(t, synth.Steady("sound", 1, time.Minute).Write(l.Store))
+	result := l.Try(l.push()...)
+	harness.Contains(t, result.String(), "status 1", filepath.Base(path), "its rows cannot be read")
+	rows := fmt.Sprint(l.read("gpu-trace-samples"))
+	if strings.Contains(rows, "run_id:damaged") || !strings.Contains(rows, "run_id:sound") {
+		t.Errorf("want only the sound run's rows: %s", rows)
+	}
+	harness.Must(t, os.WriteFile(path, sound, 0o600))
+	l.Run(l.push()...)
+	l.wantEveryRow("gpu-trace-samples")
 }
 
 // librdkafka's mock cluster is another implementation of the broker's side.

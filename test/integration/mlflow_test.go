@@ -60,6 +60,7 @@ func TestMLflow(t *testing.T) {
 		"PATH="+filepath.Dir(program)+":"+lab.Getenv("PATH"),
 	).Start(program, "server", "--host", host, "--port", port, "--workers", "1",
 		"--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", lab.Path("artifacts"))
+	lab.AwaitFile("mlflow.db") // about halfway through its start
 	lab.Await("MLflow", func() bool { status, _ := fetch("http://"+address+"/health", ""); return status == 200 })
 	for name, test := range map[string]func(mlflowLab){
 		"new run": testNewMLflowRun, "the job's run": testTheJobsMLflowRun, "faults": testMLflowFaults,
