@@ -7,7 +7,7 @@ linters:
       line-length: 120
       tab-width: 4
     misspell:
-      ignore-rules: [mosquitto]
+      ignore-rules: [mosquitto, rela]
     staticcheck:
       # ST1005 objects to full stops in errors, and ours end with advice.
       checks: [all, -ST1005]

@@ -11,7 +11,7 @@ import (
 func periodOf(picked []*runs.Entry, options FleetOptions) record.Span {
 	period := record.Span{From: math.MaxInt64, To: math.MinInt64}
 	for _, entry := range picked {
-		period = record.Span{From: min(period.From, entry.Span.From), To: max(period.To, entry.Span.To)}
+		period = record.Span{From: min(period.From, entry.From), To: max(period.To, entry.To)}
 	}
 	for _, allocation := range options.Allocations {
 		period = record.Span{From: min(period.From, allocation.From), To: max(period.To, allocation.To)}

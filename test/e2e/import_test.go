@@ -119,7 +119,8 @@ func TestPublicLogsMatchAPlainCalculation(t *testing.T) {
 	for _, log := range []publicLog{
 		{
 			"smi-02-noheader.csv",
-			"--columns timestamp,utilization.gpu,utilization.memory,memory.used,memory.total,temperature.gpu,power.draw", 1, 0, 2, 7, 4, 1,
+			"--columns timestamp,utilization.gpu,utilization.memory,memory.used,memory.total,temperature.gpu,power.draw",
+			1, 0, 2, 7, 4, 1,
 		},
 		{"smi-03-a6000-index.csv", "", 1, 2, 4, 0, 7, 1},
 		{"smi-04-header-every-sample.csv", "", 1, 2, 5, 0, 7, 1},
@@ -239,8 +240,10 @@ func TestPublicScrapesAndGPUFlight(t *testing.T) {
 		joules, lastNS, lastMW = joules+float64(min(i, 1))*(mw+lastMW)/2e3*(ns-lastNS)/1e9, ns, mw
 	}
 	got := lab.Numbers(
-		`SELECT count(*) FILTER (run_name LIKE 'gpufl%') AS flights, sum(energy_j) AS joules, count(*) FILTER (run_name LIKE 'prom%') AS scrapes,
-		max(tensor_active_pct) AS tensor, max(power_w) AS watts, count(mem_temp_c) AS temperatures, max(pcie_tx_kbps) AS tx FROM gpu_samples`)
+		`SELECT count(*) FILTER (run_name LIKE 'gpufl%') AS flights, sum(energy_j) AS joules,
+		count(*) FILTER (run_name LIKE 'prom%') AS scrapes,
+		max(tensor_active_pct) AS tensor, max(power_w) AS watts, count(mem_temp_c) AS temperatures,
+		max(pcie_tx_kbps) AS tx FROM gpu_samples`)
 	for name, want := range map[string]float64{
 		"flights": float64(len(samples)), "joules": joules, "scrapes": 2, "tensor": 92.926, "watts": 409.692,
 		"temperatures": 1, "tx": 33011804.0 / 1024,

@@ -177,7 +177,8 @@ func TestAnNsightExportThatIsLaunchBound(t *testing.T) {
 func TestCompareNamesTheKernelsThatGotSlower(t *testing.T) {
 	lab := newLab(t, steadyCard)
 	compare := []string{
-		"gpureport", "compare", lab.Write("a.json", trainingTrace(0, 4000)), lab.Write("b.json", trainingTrace(0, 5000)),
+		"gpureport", "compare", lab.Write("a.json", trainingTrace(0, 4000)),
+		lab.Write("b.json", trainingTrace(0, 5000)),
 	}
 	got := harness.JSON[struct {
 		Slower []map[string]any `json:"slower_kernels"`

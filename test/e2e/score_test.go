@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -15,22 +18,20 @@ func TestFindingsScoreAsPublished(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "findings.md"))
 	harness.Must(t, err)
-	score := func(args ...string) (table, misses string) {
-		var stderr strings.Builder
-		command := exec.Command("go", append([]string{"run", "./test/score"}, args...)...)
-		command.Dir, command.Stderr = harness.Root(), &stderr
-		output, err := command.Output()
-		if err != nil {
-			t.Fatalf("%v: %s", err, stderr.String())
+	for set, want := range map[string]struct{ causes, healthy int }{"tuning": {216, 108}, "second": {240, 120}} {
+		var misses strings.Builder
+		command := exec.Command("go", "run", "./test/score", "-generated", set)
+		command.Dir, command.Stderr = harness.Root(), &misses
+		table, err := command.Output()
+		if err != nil || misses.Len() > 0 {
+			t.Errorf("on the %s set: %v\n%s%s", set, err, table, misses.String())
 		}
-		return string(output), stderr.String()
-	}
-	if table, misses := score(); strings.Count(table, "| 18 | 18 |") != 12 ||
-		!strings.Contains(table, "\n0 of 108 healthy") {
-		t.Errorf("on the tuning set:\n%s%s", table, misses)
-	}
-	if table, _ := score("-held-out"); !strings.Contains(table, "healthy runs") ||
-		!strings.Contains(string(page), table) {
-		t.Errorf("docs/findings.md does not have the held-out score:\n%s", table)
+		causes := 0
+		for _, match := range regexp.MustCompile(`(\d+) \| 100.0%`).FindAllSubmatch(table, -1) {
+			found, _ := strconv.Atoi(string(match[1]))
+			causes += found
+		}
+		harness.Contains(t, string(table), fmt.Sprintf("\n0 of %d healthy", want.healthy))
+		harness.Contains(t, string(page), fmt.Sprintf("| %d of %d | 0 of %d |", causes, want.causes, want.healthy))
 	}
 }

@@ -95,7 +95,7 @@ func (d *diagnosis) launchBound() {
 		Message: fmt.Sprintf("On %s, the GPU spent %s of the traced time waiting for the next launch, "+
 			"between kernels of %s on average.",
 			rankList(found), text.Percent(share(sum)), text.ShortTime(meanS(sum))),
-		Advice: "Launch fewer, larger kernels: use torch.compile or CUDA graphs, fused optimizers, or a larger batch. " +
+		Advice: "Launch fewer, larger kernels: use torch.compile, CUDA graphs, fused optimizers or a larger batch. " +
 			"A profiler that records stacks or shapes widens these gaps.",
 		Figures: map[string]float64{"launch_gap_pct": share(sum), "mean_kernel_s": meanS(sum), "traced_s": sum.TracedS},
 	}, found, func(t series.Traced) string { return text.Percent(share(t)) + " in gaps between kernels" })

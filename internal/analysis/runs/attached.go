@@ -6,7 +6,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
 
-// AttachedKey, in Choice.Variables, marks a trace that was added to a run. It has the id of one of the run's
+// AttachedKey in Choice.Variables marks a trace that was added to a run. It has the id of one of the run's
 // recordings, in whose directory the trace lies.
 const AttachedKey = "attached_to"
 

@@ -34,7 +34,8 @@ func TestLimitsOfBothVersions(t *testing.T) {
 		groups := Of(root, 7)
 		kills, known := groups.OOMKills()
 		got := fmt.Sprint(groups.Controller("memory").MemoryLimit(), groups.Controller("cpu").CPUQuota(), kills, known)
-		if got = strings.ReplaceAll(got, mount, ""); got != c.want {
+		got = strings.ReplaceAll(got, mount, "")
+		if got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}

@@ -207,7 +207,8 @@ func TestManyThreadsAreReadWithinABudget(t *testing.T) {
 	}
 	m, reads := newMachine(t, record.Standalone, envdetect.Resources{}, fixture), 0
 	for range ticks {
-		if m.tick(nil); m.monitor.threads.sweptAt == m.now {
+		m.tick(nil)
+		if m.monitor.threads.sweptAt == m.now {
 			reads += m.monitor.threads.reads
 		}
 	}

@@ -33,8 +33,8 @@ func listListeners() procfs.NetTCP {
 	if err != nil {
 		return nil
 	}
-	v4, _ := proc.NetTCP()
-	v6, _ := proc.NetTCP6()
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // the advised netlink would be one more dependency
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // likewise
 	var listeners procfs.NetTCP
 	for _, socket := range slices.Concat(v4, v6) {
 		if socket.St == stateListening {
