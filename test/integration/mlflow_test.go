@@ -118,7 +118,7 @@ func testNewMLflowRun(l mlflowLab) {
 	run, history := l.onlyRun()
 	report, curve := l.Show(id), history["gpuwrap/curves/gpu_util_pct"]
 	harness.Contains(l.t, fmt.Sprint(run), "FINISHED", "gpuwrap.verdict", "mlflow.note.content",
-		"gpuwrap.finding."+string(report.Findings[0].Kind)+" "+report.Findings[0].Message)
+		"gpuwrap.finding."+report.Findings[0].Kind+" "+report.Findings[0].Message)
 	harness.Near(l.t, "the figure", report.GPUUtilPct, history["gpuwrap/gpu_util_pct"][0].Value.(float64), 1e-9)
 	if len(curve) < 400 || curve[9].Value != 48.0 || curve[len(curve)-1].Step < 7100 ||
 		curve[0].Timestamp != wasteful(id).Start.UnixMilli() {
@@ -223,5 +223,5 @@ func TestTheWandBRecipeRunsOffline(t *testing.T) {
 	logged, err := os.ReadFile(logs[0])
 	harness.Must(t, err)
 	harness.Contains(t, string(logged), "gpuwrap/lost_gpu_seconds", "gpuwrap/gpu_util_pct",
-		"gpuwrap/finding/"+string(lab.Show().Findings[0].Kind))
+		"gpuwrap/finding/"+lab.Show().Findings[0].Kind)
 }
