@@ -10,13 +10,35 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// maxNamedRuns keeps a caveat about a whole sweep to a few lines.
-const maxNamedRuns = 8
+// MaxNamedRuns keeps a caveat about a whole sweep to a few lines.
+const MaxNamedRuns = 8
 
-// Caveat is a reason to doubt a comparison. Its text names the runs that it is about.
+// Caveat is a reason to doubt a comparison. It is kept in parts, so that the page can leave out hidden runs.
 type Caveat struct {
-	Text string
+	Before, After string
+	Lists         []NameList
+	// Contrast says that the caveat holds only while it has two lists or more.
+	Contrast bool
+}
+
+// NameList is some words, and the runs or groups of which they are true.
+type NameList struct {
+	Before string
+	Names  []Named
+}
+
+// Named is a run or a group.
+type Named struct {
+	Name string
 	Runs []*Run
+}
+
+func (c Caveat) String() string {
+	var lists []string
+	for _, list := range c.Lists {
+		lists = append(lists, list.Before+listNames(list.Names))
+	}
+	return c.Before + strings.Join(lists, "; ") + c.After
 }
 
 var settingWords = strings.NewReplacer("gpu_", "GPU ", "_", " ")
@@ -27,10 +49,10 @@ func (g Group) Figure(key string) GroupFigure {
 }
 
 // SetupCaveats say what else differed, and which runs or groups had each value.
-func (c Comparison) SetupCaveats() (all []string) {
+func (c Comparison) SetupCaveats() (all []Caveat) {
 	for _, setting := range c.Setup {
 		var values []string
-		holders := map[string][]string{}
+		holders := map[string][]Named{}
 		for i, group := range c.Groups {
 			value := cmp.Or(strings.Join(setting.Values[i], " or "), "unknown")
 			if holders[value] == nil {
@@ -40,14 +62,17 @@ func (c Comparison) SetupCaveats() (all []string) {
 			if c.By == nil {
 				name = c.nameOf(group.Runs[0])
 			}
-			holders[value] = append(holders[value], name)
+			holders[value] = append(holders[value], Named{name, group.Runs})
 		}
 		slices.SortFunc(values, text.CompareNaturally)
-		for i, value := range values {
-			values[i] += " in " + listNames(holders[value])
+		mixed := slices.ContainsFunc(setting.Values, func(inGroup []string) bool { return len(inGroup) > 1 })
+		caveat := Caveat{
+			Before: "The " + settingWords.Replace(setting.Name) + " differed too: ", After: ".", Contrast: !mixed,
 		}
-		all = append(all,
-			fmt.Sprintf("The %s differed too: %s.", settingWords.Replace(setting.Name), strings.Join(values, "; ")))
+		for _, value := range values {
+			caveat.Lists = append(caveat.Lists, NameList{value + " in ", holders[value]})
+		}
+		all = append(all, caveat)
 	}
 	return all
 }
@@ -55,13 +80,14 @@ func (c Comparison) SetupCaveats() (all []string) {
 // RunCaveats are about how runs ended and were recorded, and include the runs' own notes.
 func (c Comparison) RunCaveats() (all []Caveat) {
 	add := func(before, after string, holds func(*Run) bool) {
-		found := slices.DeleteFunc(slices.Clone(c.Runs), func(r *Run) bool { return !holds(r) })
-		var names []string
-		for _, run := range found {
-			names = append(names, c.nameOf(run))
+		var names []Named
+		for _, run := range c.Runs {
+			if holds(run) {
+				names = append(names, Named{c.nameOf(run), []*Run{run}})
+			}
 		}
-		if len(found) > 0 {
-			all = append(all, Caveat{before + listNames(names) + after, found})
+		if len(names) > 0 {
+			all = append(all, Caveat{Before: before, After: after, Lists: []NameList{{Names: names}}})
 		}
 	}
 	add("Did not complete, and so may have done less work: ", ".", func(r *Run) bool {
@@ -99,9 +125,13 @@ func (c Comparison) nameOf(run *Run) string {
 	return run.Name() + " (" + id + ")"
 }
 
-func listNames(names []string) string {
-	if len(names) > maxNamedRuns {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamedRuns], ", "), len(names)-maxNamedRuns)
+func listNames(all []Named) string {
+	var names []string
+	for _, named := range all[:min(len(all), MaxNamedRuns)] {
+		names = append(names, named.Name)
+	}
+	if more := len(all) - len(names); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
 	}
 	return strings.Join(names, ", ")
 }

@@ -117,7 +117,7 @@ func (o CompareOptions) Compare(all []*Run) (Comparison, error) {
 		c.Checks = append(c.Checks, limit.check(c.Groups)...)
 	}
 	for _, caveat := range c.RunCaveats() {
-		c.Notes = append(c.Notes, caveat.Text)
+		c.Notes = append(c.Notes, caveat.String())
 	}
 	return c, nil
 }

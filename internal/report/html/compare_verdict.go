@@ -1,7 +1,7 @@
 package html
 
 import (
-	"fmt"
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -19,7 +19,8 @@ const (
 // addVerdict gives the changes in time and energy or, among many, the extremes of time.
 func (c *compared) addVerdict(p *Page) {
 	if len(c.Groups) > maxNamedGroups {
-		p.Verdict = cell{Text: c.rangeOfTimes(), Tone: active}
+		p.Data.Times = c.times()
+		p.Verdict = cell{Text: rangeOf(p.Data.Times), Tone: active}
 		return
 	}
 	p.Data.Opening = text.Printable("Against " + c.groupNames[0] + ", ")
@@ -37,22 +38,28 @@ func (c *compared) addVerdict(p *Page) {
 	p.Verdict = cell{Text: p.Data.Opening + strings.Join(parts, "; "), Tone: active}
 }
 
-func (c *compared) rangeOfTimes() string {
+// times has the groups whose time is known, the shortest first.
+func (c *compared) times() (all []clause) {
 	took := func(group int) *float64 { return c.Groups[group].Figure("duration_s").Mean }
-	shortest, longest := 0, 0
+	var order []int
 	for i := range c.Groups {
-		if took(i) == nil {
-			continue
-		}
-		if took(shortest) == nil || *took(i) < *took(shortest) {
-			shortest = i
-		}
-		if *took(i) > valueOf(took(longest)) {
-			longest = i
+		if took(i) != nil {
+			order = append(order, i)
 		}
 	}
-	named := func(i int) string { return orUnknown(took(i), text.Duration) + " (" + c.groupNames[i] + ")" }
-	return "Times range from " + named(shortest) + " to " + named(longest)
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(*took(a), *took(b)) })
+	for _, i := range order {
+		named := text.Duration(*took(i)) + " (" + c.groupNames[i] + ")"
+		all = append(all, clause{text.Printable(named), c.numbersOf(c.Groups[i].Runs...)})
+	}
+	return all
+}
+
+func rangeOf(times []clause) string {
+	if len(times) == 0 {
+		return "No run's time is known"
+	}
+	return "Times range from " + times[0].Text + " to " + times[len(times)-1].Text
 }
 
 // amount never calls a change "the same" for want of repeats: it gives the change, and the doubt.
@@ -72,29 +79,5 @@ func amount(f report.GroupFigure, what string) string {
 		return text.Percent(-pct) + " less " + what + doubt
 	default:
 		return text.Percent(pct) + " more " + what + doubt
-	}
-}
-
-func (c *compared) addCaveats(p *Page) {
-	if c.Steady {
-		p.Remarks = append(p.Remarks,
-			"The figures leave out start-up and the idle tail. The charts show the whole runs.")
-	}
-	if len(c.Groups) == len(c.Runs) {
-		p.Remarks = append(p.Remarks,
-			"With no repeats, a change may be noise. Repeat the runs, and group them with --by.")
-	}
-	if len(p.Data.Runs) < len(c.Runs) {
-		p.Remarks = append(p.Remarks,
-			fmt.Sprintf("The charts have %d of the runs, and the tables have all.", len(p.Data.Runs)))
-	}
-	p.Remarks = append(p.Remarks, c.SetupCaveats()...)
-	for _, caveat := range c.RunCaveats() {
-		p.Caveats = append(p.Caveats, clause{caveat.Text, c.numbersOf(caveat.Runs...)})
-	}
-	for _, note := range c.Notes {
-		if !slices.ContainsFunc(p.Caveats, func(caveat clause) bool { return caveat.Text == note }) {
-			p.Remarks = append(p.Remarks, note)
-		}
 	}
 }

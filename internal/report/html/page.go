@@ -20,7 +20,7 @@ var files embed.FS
 var (
 	scripts = []string{
 		"common", "canvas", "clock", "tooltip", "pointer", "keys", "chart", "cells", "view", "overlays", "describe",
-		"lines", "heatmap", "timelines", "trend", "tables",
+		"lines", "heatmap", "hiding", "timelines", "trend", "tables",
 	}
 	styles = []string{"colours", "layout", "verdict", "charts", "tables", "media"}
 )
@@ -32,8 +32,6 @@ type Page struct {
 	Verdict         cell
 	// Remarks qualify the verdict.
 	Remarks []string
-	// Caveats are remarks about some runs of a comparison.
-	Caveats []clause
 	Tiles   []tile
 	// Shares divide up some GPU time, under SharesTitle.
 	SharesTitle string
@@ -58,6 +56,9 @@ type data struct {
 	// A comparison's verdict is Opening and Clauses, of which the scripts drop those about hidden runs.
 	Opening string   `json:"opening,omitempty"`
 	Clauses []clause `json:"clauses,omitempty"`
+	// Among many groups, the verdict is the first and the last of Times that are shown.
+	Times   []clause `json:"times,omitempty"`
+	Caveats []caveat `json:"caveats,omitempty"`
 }
 
 // clause is some words about some runs. Runs is as in a row.

@@ -181,7 +181,10 @@ func remarks(c report.Comparison) []string {
 	if single {
 		all = append(all, "One run each cannot tell a change from noise: repeat the runs, and group them with --by.")
 	}
-	return slices.Concat(all, c.SetupCaveats(), c.Notes)
+	for _, caveat := range c.SetupCaveats() {
+		all = append(all, caveat.String())
+	}
+	return slices.Concat(all, c.Notes)
 }
 
 // changeOf gives percentages in points, and large changes as factors.

@@ -80,12 +80,7 @@ class Timelines {
   toggle(run) {
     const { view } = this, { zoomed } = view;
     if (!view.hidden.delete(run) && view.runs.length > 1) view.hidden.add(run);
-    const gone = numbers => numbers !== '' && numbers.split(' ').every(i => view.hidden.has(data.runs[i]));
-    for (const part of document.querySelectorAll('[data-runs]')) part.hidden = gone(part.dataset.runs);
-    if (data.clauses) {
-      const clauses = data.clauses.filter(clause => !gone(clause.runs)).map(clause => clause.text);
-      document.querySelector('#verdict h2').textContent = data.opening + (clauses.join('; ') || 'no run is shown');
-    }
+    hideMentions(view.hidden);
     this.offerClocks(view.clock);
     view.pick(view.picked.filter(row => !view.hidden.has(row.run)));
     this.draw();
