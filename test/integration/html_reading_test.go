@@ -134,7 +134,7 @@ func htmlHiding(t *testing.T, browser context.Context, lab *harness.Lab) {
 	tab.click("#findings button")
 	harness.Contains(t, tab.hover(htmlFirst, 0.5, 0.5), "#3 n1 GPU ")
 	mentions := func() string {
-		return htmlEval[string](tab.htmlPage, `$$('#verdict h2, [data-runs], #time-axis, #unpick')
+		return htmlEval[string](tab.htmlPage, `$$('#verdict h2, #verdict p, [data-runs], #time-axis, #unpick')
 			.filter(e => e.checkVisibility()).map(e => e.textContent).join('|')`)
 	}
 	before := mentions()

@@ -27,6 +27,7 @@ func TestHTMLInChromium(t *testing.T) {
 		"run": htmlRun, "comparison": htmlComparison, "fleet": htmlFleet, "hostile text": htmlHostileText,
 		"little to show": htmlLittleToShow, "a day of 1024 GPUs": htmlLarge, "clock": htmlClock,
 		"dips and findings": htmlDips, "hiding": htmlHiding, "years": htmlYears,
+		"hiding among many": htmlHidingAmongMany, "failed hours": htmlFailedHours,
 		"touch and keys": func(_ *testing.T, browser context.Context, lab *harness.Lab) {
 			htmlWriteForInput(lab)
 			htmlTouchAndKeys(htmlOpen(browser, lab).htmlPage)

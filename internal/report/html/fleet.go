@@ -63,6 +63,8 @@ func ForFleet(f *report.Fleet) *Page {
 			cmp.Or(phrase("", total.LostCost, money, " lost"), "give --rate MODEL=PRICE"),
 		},
 	}
+	p.Tiles = slices.Concat(p.Tiles, endedTile("Failed", total.FailedRunCount, total.FailedGPUSeconds, total),
+		endedTile("Killed", total.KilledRunCount, total.KilledGPUSeconds, total))
 	p.SharesTitle = "GPU-hours lost, by cause"
 	for _, kind := range diagnose.Kinds {
 		if lost := total.LostByKind[kind]; lost > 0 {
@@ -76,6 +78,23 @@ func ForFleet(f *report.Fleet) *Page {
 	p.Worst = worstRuns(f.WorstRuns)
 	p.Tables = tidy(groupGrid(f, money), worstGrid(f.WorstRuns, p.Worst, money), cardGrid(f.Cards))
 	return p
+}
+
+// endedTile is all the time of the runs that ended in one way, if any did.
+func endedTile(label string, runs int, seconds float64, total report.FleetUsage) []tile {
+	if runs == 0 {
+		return nil
+	}
+	detail := "GPU-hours (" + text.Percent(100*seconds/total.GPUSeconds) + ") in " + text.Plural(runs, "run")
+	return []tile{{label, text.Hours(seconds), detail}}
+}
+
+// endedCell is empty if no run at all ended that way, so that its column is dropped.
+func endedCell(allRuns int, seconds float64) cell {
+	if allRuns == 0 {
+		return say("")
+	}
+	return figure(&seconds, text.Hours)
 }
 
 func mainCause(u report.FleetUsage) string {
@@ -101,12 +120,18 @@ func usageCells(u report.FleetUsage, money func(float64) string) []cell {
 
 func groupGrid(f *report.Fleet, money func(float64) string) grid {
 	g := grid{
-		ID: "groups", Title: "By " + f.By, Columns: append([]string{sentence(f.By), "Runs"}, usageColumns...),
+		ID: "groups", Title: "By " + f.By,
+		Columns:  slices.Concat([]string{sentence(f.By), "Runs"}, usageColumns, []string{"Failed", "Killed"}),
 		Footnote: leftOut(len(f.Groups)-maxFleetRows, "group", "fleet --all"),
 	}
 	for _, group := range f.Groups[:min(len(f.Groups), maxFleetRows)] {
-		g.add(append([]cell{say(*cmp.Or(group.Key, new("(none)"))), whole(group.RunCount)},
-			usageCells(group.FleetUsage, money)...)...)
+		g.add(slices.Concat(
+			[]cell{say(*cmp.Or(group.Key, new("(none)"))), whole(group.RunCount)},
+			usageCells(group.FleetUsage, money),
+			[]cell{
+				endedCell(f.Total.FailedRunCount, group.FailedGPUSeconds),
+				endedCell(f.Total.KilledRunCount, group.KilledGPUSeconds),
+			})...)
 	}
 	return g
 }
