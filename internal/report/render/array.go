@@ -22,30 +22,33 @@ var arrayColumns = []column{
 
 // Array prints a row for each element of an array job.
 func Array(out Output, elements []report.Element) error {
-	return write(out, elements, func() table.Table { return table.Of(elements) }, func(p *page) {
-		first := elements[0]
-		severalUsers := slices.ContainsFunc(elements, func(e report.Element) bool { return e.User != first.User })
-		p.line(cell{"Array " + orEmpty(first.ArrayJobID), bold}, cell{first.Name(), bold}, say(countStates(elements)))
-		p.blank()
-		g := &grid{columns: arrayColumns}
-		for _, e := range elements {
-			var user, finding cell
-			if severalUsers {
-				user = say(e.User)
-			}
-			if len(e.Findings) > 0 {
-				finding = cell{string(e.Findings[0].Kind), yellow}
-			}
-			g.add(say(jobOf(e.Summary)), user, outcomeOf(e.State, e.ExitCode), say(text.Duration(e.DurationS)),
-				knownCount(e.GPUCount), known(e.GPUSeconds, text.Hours), utilization(e.GPUUtilPct),
-				known(e.EnergyJ, text.Energy), known(e.LostGPUSeconds, text.Hours), finding,
-				say(assignments(e.Parameters)))
+	return write(out, elements, func() table.Table { return table.Of(elements) }, func(p *page) { p.array(elements) })
+}
+
+func (p *page) array(elements []report.Element) {
+	first := elements[0]
+	severalUsers := slices.ContainsFunc(elements, func(e report.Element) bool { return e.User != first.User })
+	p.line(cell{"Array " + orEmpty(first.ArrayJobID), bold}, cell{first.Name(), bold}, say(countStates(elements)))
+	p.blank()
+	g := &grid{columns: arrayColumns}
+	energy := energyIn(elements, func(e report.Element) *float64 { return e.EnergyJ })
+	for _, e := range elements {
+		var user, finding cell
+		if severalUsers {
+			user = say(e.User)
 		}
-		p.grid(g)
-		p.blank()
-		p.entry("One element", text.ShellJoin("gpureport", "show", jobOf(first.Summary)))
-		p.entry("Side by side", text.ShellJoin("gpureport", "compare", orEmpty(first.ArrayJobID)))
-	})
+		if len(e.Findings) > 0 {
+			finding = cell{string(e.Findings[0].Kind), yellow}
+		}
+		g.add(say(jobOf(e.Summary)), user, outcomeOf(e.State, e.ExitCode), say(text.Duration(e.DurationS)),
+			knownCount(e.GPUCount), known(e.GPUSeconds, text.Hours), utilization(e.GPUUtilPct),
+			known(e.EnergyJ, energy), known(e.LostGPUSeconds, text.Hours), finding,
+			say(assignments(e.Parameters)))
+	}
+	p.grid(g)
+	p.blank()
+	p.entry("One element", text.ShellJoin("gpureport", "show", jobOf(first.Summary)))
+	p.entry("Side by side", text.ShellJoin("gpureport", "compare", orEmpty(first.ArrayJobID)))
 }
 
 func countStates(elements []report.Element) string {

@@ -15,6 +15,15 @@ const idlePct, lowPct = 15, 50
 
 func known(value *float64, format func(float64) string) cell { return say(text.Known(value, format)) }
 
+// energyIn gives the format of a table's energies, which have one unit.
+func energyIn[Row any](rows []Row, joulesOf func(Row) *float64) func(float64) string {
+	var joules []*float64
+	for _, row := range rows {
+		joules = append(joules, joulesOf(row))
+	}
+	return report.EnergyFormat(joules)
+}
+
 func count(n int) cell { return say(text.Thousands(int64(n))) }
 
 func knownCount(n *int) cell {

@@ -85,6 +85,7 @@ func (p *page) gpuGrid(shown, all []report.GPU) {
 	for _, gpu := range all {
 		byNode[gpu.Node] = append(byNode[gpu.Node], gpu)
 	}
+	energy := energyIn(shown, func(gpu report.GPU) *float64 { return gpu.EnergyJ })
 	for _, gpu := range shown {
 		power := known(gpu.PowerW, text.Watts)
 		if gpu.PowerW == nil && gpu.ParentUUID != nil {
@@ -93,7 +94,7 @@ func (p *page) gpuGrid(shown, all []report.GPU) {
 		g.add(say(gpu.Node), say(numberOf(gpu, byNode[gpu.Node])), cell{p.shortUUID(gpu.UUID), dim},
 			say(text.Ranges(gpu.Ranks)), utilizationUnless(gpu.UtilStuck, gpu.GPUUtilPct),
 			known(gpu.SMActivePct, text.Percent), known(gpu.MemUsedPeakMiB, text.Memory), power,
-			known(gpu.EnergyJ, text.Energy), cell{})
+			known(gpu.EnergyJ, energy), cell{})
 		g.sparks = append(g.sparks, gpu.Timeline)
 	}
 	p.grid(g)

@@ -36,6 +36,7 @@ func (p *page) list(runs []report.Summary) {
 	}
 	severalUsers := slices.ContainsFunc(runs, func(s report.Summary) bool { return s.User != runs[0].User })
 	g := &grid{columns: listColumns}
+	energy := energyIn(runs, func(s report.Summary) *float64 { return s.EnergyJ })
 	for _, s := range runs {
 		var element, user string
 		if s.ArrayJobID != nil {
@@ -47,7 +48,7 @@ func (p *page) list(runs []report.Summary) {
 		g.add(say(s.RunID), say(s.Name()), say(element), say(user), stateOf(s.State),
 			say(localTime(s.StartedAt, "Jan 02 15:04")), say(text.Duration(s.DurationS)), knownCount(s.GPUCount),
 			known(s.GPUSeconds, text.Hours), utilizationUnless(s.AlwaysStuck(), s.GPUUtilPct),
-			known(s.EnergyJ, text.Energy))
+			known(s.EnergyJ, energy))
 	}
 	p.grid(g)
 }

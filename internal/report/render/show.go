@@ -112,11 +112,12 @@ func (p *page) attempts(attempts []report.Attempt, stuck bool) {
 	g := &grid{columns: []column{{title: "ATTEMPT"}, {title: "STATE"}, {title: "STARTED"}, {title: "TIME", right: true},
 		{title: "GPUS", right: true}, {title: "GPU-H", right: true}, {title: "UTIL", right: true},
 		{title: "ENERGY", right: true}}}
+	energy := energyIn(attempts, func(a report.Attempt) *float64 { return a.EnergyJ })
 	for _, a := range attempts {
 		g.add(count(a.Attempt), outcomeOf(a.State, a.ExitCode), say(localTime(a.StartedAt, "Jan 02 15:04")),
 			say(text.Duration(a.DurationS)),
 			knownCount(a.GPUCount), known(a.GPUSeconds, text.Hours), utilizationUnless(stuck, a.GPUUtilPct),
-			known(a.EnergyJ, text.Energy))
+			known(a.EnergyJ, energy))
 	}
 	p.blank()
 	p.grid(g)
@@ -136,10 +137,11 @@ func (p *page) phases(phases []report.Phase, stuck bool) {
 		},
 	}
 	shown := p.limit(len(phases), maxPhases)
+	energy := energyIn(phases[:shown], func(phase report.Phase) *float64 { return phase.EnergyJ })
 	for _, phase := range phases[:shown] {
 		g.add(say(cmp.Or(orEmpty(phase.Name), "(unmarked)")), count(phase.Count), say(text.Duration(phase.DurationS)),
 			utilizationUnless(stuck, phase.GPUUtilPct),
-			known(phase.SMActivePct, text.Percent), known(phase.PowerW, text.Watts), known(phase.EnergyJ, text.Energy),
+			known(phase.SMActivePct, text.Percent), known(phase.PowerW, text.Watts), known(phase.EnergyJ, energy),
 			known(phase.Work, text.Number), known(phase.WorkPerS, text.Number))
 	}
 	p.blank()
