@@ -52,6 +52,17 @@ func gzipped(contents string) string {
 	return out.String()
 }
 
+func TestSpreadsheetDateNumbers(t *testing.T) {
+	const dump = `JobID;Start;End;AllocTRES
+1;46067.3333333333;46067.375;gres/gpu=2
+2;46067;46067.25;gres/gpu=1
+3;46067.75;46068;gres/gpu=1
+`
+	for _, mark := range []string{".", ","} {
+		check(t, strings.ReplaceAll(dump, ".", mark), "2 00:00 1×6h0m0s, 1 08:00 2×1h0m0s, 3 18:00 1×6h0m0s", "")
+	}
+}
+
 func TestEveryForm(t *testing.T) {
 	for _, delimiter := range []string{"|", ",", ";", "\t", "^", "@@", "|||", ":", "§", " | ", "=", "/"} {
 		check(t, strings.ReplaceAll(threeJobs, "|", delimiter), theirFigures, "")

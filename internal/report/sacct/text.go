@@ -169,7 +169,9 @@ func (r *reader) parseTime(written string) (record.Time, error) {
 	if slices.Contains([]string{"", "unknown", "none", "n/a", "nan", "0"}, strings.ToLower(written)) {
 		return 0, nil
 	}
-	if seconds, err := strconv.ParseUint(written, 10, 33); err == nil { // SLURM_TIME_FORMAT=%s
+	// SLURM_TIME_FORMAT=%s gives seconds. Five digits are a spreadsheet's number for a midnight.
+	seconds, err := strconv.ParseUint(written, 10, 33)
+	if err == nil && len(written) != len("46067") {
 		return record.TimeOf(time.Unix(int64(seconds), 0)), nil
 	}
 	at, err := r.clock.Parse(written)

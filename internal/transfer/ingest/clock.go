@@ -7,6 +7,7 @@ import (
 	"math"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 	_ "time/tzdata" // --tz must work in a container with no zone files
 
@@ -103,6 +104,17 @@ func (l *log) timeOfNumber(value, scale float64) (moment, bool) {
 		}
 	}
 	return moment{record.Time(math.Round(value * scale * 1e6)), relative}, value >= 0 && value*scale < 1e9
+}
+
+var serialDate = regexp.MustCompile(`^[3-7]\d{4}([.,]\d+)?$`)
+
+// timeOfSerial reads a spreadsheet's date number, in a column that is known to hold dates in whole seconds.
+func (l *log) timeOfSerial(cell []byte) (moment, bool) {
+	if !serialDate.Match(cell) {
+		return moment{}, false
+	}
+	days, _ := strconv.ParseFloat(strings.Replace(string(cell), ",", ".", 1), 64)
+	return l.timeOfNumber(math.Round(days*serialDays)/serialDays, serialDays)
 }
 
 func (l *log) dateOf(p *stamp) (time.Time, bool) {
@@ -217,8 +229,11 @@ func NewClock(sample []byte, zone *time.Location) *Clock {
 	return &Clock{log{Options: Options{Zone: zone}, sample: sample}}
 }
 
-// Parse wants a date with a time of day.
+// Parse wants a date with a time of day, or a spreadsheet's date number.
 func (c *Clock) Parse(written string) (record.Time, error) {
+	if when, ok := c.l.timeOfSerial([]byte(written)); ok {
+		return when.at, nil
+	}
 	c.l.clock.usedDate = false
 	when, ok := c.l.parseTime([]byte(written), 1)
 	switch {

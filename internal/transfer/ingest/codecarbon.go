@@ -50,6 +50,9 @@ func readEmissions(y *layout) {
 			}
 			return otherwise
 		}
+		if when.kind == relative {
+			when, _ = t.timeOfSerial(cells[y.time])
+		}
 		row := emission{
 			at: when.at, seconds: number("duration", 0), gpus: int(number("gpu_count", 0)),
 			joules: number("gpu_energy", -1) * energy.units["kwh"] / max(1, number("pue", 1)),

@@ -3,6 +3,7 @@ package ingest
 import (
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,19 @@ func TestCodeCarbon(t *testing.T) {
 		"1h0m0.5s | 1 rows, 0 %s, 900000 J, no MiB | 1 rows, 0 %s, 900000 J, no MiB | "+
 			"1h0m0s | 3 rows, 0 %s, 720000 J, no MiB", "even share", "line 6 (no GPU energy)")
 	refused(t, "timestamp,duration,emissions,energy_consumed\n2026-03-14T09:00:00,5,1,1\n", Options{}, "CodeCarbon")
+}
+
+func TestCodeCarbonWithSpreadsheetDateNumbers(t *testing.T) {
+	const header = "timestamp,run_id,duration,emissions,gpu_energy,energy_consumed,gpu_count\n"
+	for number, date := range map[string]string{
+		"46095.3756944444": "2026-03-14T09:01:00", "46095": "2026-03-14T00:00:00",
+	} {
+		got := rowsOf(t, header+number+",a,60,1,0.004,1,1\n", Options{Zone: time.UTC})
+		want := rowsOf(t, header+date+",a,60,1,0.004,1,1\n", Options{Zone: time.UTC})
+		if len(want) != 1 || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s gave %+v, want %+v", number, got, want)
+		}
+	}
 }
 
 func TestNvitopsRunningMeans(t *testing.T) {
