@@ -88,6 +88,7 @@ slurmctld -D -c -i >"$dir/log/slurmctld.out" 2>&1 &
 for name in n1 n2; do
 	unshare --uts sh -c "hostname $name; exec slurmd -D -N $name" >"$dir/log/$name.out" 2>&1 &
 done
-until [ "$(timeout 2 sinfo -h -N -t idle -o %t 2>/dev/null | grep -cx idle)" = 2 ]; do sleep 0.1; done
+# One partition, since sinfo lists a node once for each.
+until [ "$(timeout 2 sinfo -h -N -p p -t idle -o %t 2>/dev/null | grep -cx idle)" = 2 ]; do sleep 0.1; done
 echo up >"$dir/ready"
 read -r _ || true
