@@ -119,7 +119,8 @@ func TestPublicLogsMatchAPlainCalculation(t *testing.T) {
 	for _, log := range []publicLog{
 		{
 			"smi-02-noheader.csv",
-			"--columns timestamp,utilization.gpu,utilization.memory,memory.used,memory.total,temperature.gpu,power.draw",
+			"--columns timestamp,utilization.gpu,utilization.memory,memory.used,memory.total," +
+				"temperature.gpu,power.draw",
 			1, 0, 2, 7, 4, 1,
 		},
 		{"smi-03-a6000-index.csv", "", 1, 2, 4, 0, 7, 1},
