@@ -118,7 +118,7 @@ func BenchmarkShowTenfold(b *testing.B) {
 			dir, largeDir := run.store(b), large.store(b)
 			showCheck(b, large, largeDir)
 			b.ReportMetric(peakMB(b, showCommand(b, largeDir)), "peak-MB")
-			costs := showCosts(3, func() { showReport(b, largeDir) }, func() { showReport(b, dir) })
+			costs := showCosts(1, func() { showReport(b, largeDir) }, func() { showReport(b, dir) })
 			costs[0].reportAgainst(b, costs[1])
 		})
 	}
