@@ -134,8 +134,13 @@ func readWhole(open func(name string) (io.ReadCloser, error), name string) ([]by
 		return nil, err
 	}
 	defer func() { _ = in.Close() }()
-	data := bytes.NewBuffer(make([]byte, 0, 64<<10))
-	_, err = io.Copy(data, in)
+	var data bytes.Buffer
+	if file, isLocal := in.(fs.File); isLocal { // a lookup reads every user's, so growing by steps would show
+		if info, err := file.Stat(); err == nil {
+			data.Grow(int(min(info.Size(), 64<<20)) + bytes.MinRead)
+		}
+	}
+	_, err = data.ReadFrom(in)
 	return data.Bytes(), err
 }
 
@@ -176,8 +181,11 @@ func (m *Manifest) Exists() bool { return m.header.Packs != nil }
 // Outlines gives every entry without its files, which is quicker than All.
 func (m *Manifest) Outlines() ([]Outlined, error) {
 	all := make([]Outlined, len(m.lines))
+	var outline []byte
 	for i, line := range m.lines {
-		if json.Unmarshal(line, &all[i]) != nil || SafeName(all[i].Name) != all[i].Name {
+		start, _, _ := bytes.Cut(line, []byte(`,"newest":`))
+		outline = append(append(outline[:0], start...), '}')
+		if json.Unmarshal(outline, &all[i]) != nil || SafeName(all[i].Name) != all[i].Name {
 			return nil, ErrBadManifest
 		}
 	}

@@ -45,9 +45,11 @@ func (db *DB) each(text string, visit func(columns []string, row []driver.Value)
 }
 
 // collect runs a query, and puts each column in the field of T that has it as its JSON key.
-func collect[T any](db *DB, text string) (items []T, err error) {
+func collect[T any](db *DB, text string) ([]T, error) { return appendRows[T](nil, db, text) }
+
+func appendRows[T any](items []T, db *DB, text string) ([]T, error) {
 	var paths [][]int
-	err = db.each(text, func(columns []string, row []driver.Value) error {
+	err := db.each(text, func(columns []string, row []driver.Value) error {
 		if paths == nil {
 			paths = fieldPaths(reflect.TypeFor[T](), columns)
 		}

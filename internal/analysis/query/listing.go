@@ -38,7 +38,8 @@ func (db *DB) LoadListing(listing dataset.Listing, fresh Fresh) error {
 
 // Summaries gives the listing's runs in order. T has a field for each column.
 func Summaries[T any](db *DB, count int) ([]T, error) {
-	summaries, err := collect[T](db, "SELECT * EXCLUDE (run, picked) FROM internal.listed_runs ORDER BY run")
+	const inOrder = "SELECT * EXCLUDE (run, picked) FROM internal.listed_runs ORDER BY run"
+	summaries, err := appendRows(make([]T, 0, count), db, inOrder)
 	if err == nil && len(summaries) != count {
 		return nil, dataset.ErrChanged // compact replaced the summaries
 	}
