@@ -69,6 +69,9 @@ func (e End) State() State {
 	switch {
 	case e.ExitCode == nil, e.Signal != 0 && !IsCrash(e.Signal):
 		return Killed
+	// A shell whose child got the scheduler's TERM first exits with this status, and does not die of its own.
+	case e.Reason != "" && *e.ExitCode == 128+int(syscall.SIGTERM):
+		return Killed
 	case *e.ExitCode != 0:
 		return Failed
 	default:
