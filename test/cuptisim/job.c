@@ -124,7 +124,8 @@ int main(int argc, char **argv) {
     ON("subscribe") subscribe();
     ON("profile") profile();
     ON("count") CALL(cuptiActivityFlushAll)(0), printf("profiled %d\n", profiled);
-    ON("untraced") while (CALL(sim_is_enabled)()) flood(2000), usleep(20000);
+    // Tracing may be about to start, so go on until its thread has ended.
+    ON("untraced") while (!is_alone() || CALL(sim_is_enabled)()) flood(2000), usleep(20000);
     ON("alone") while (!is_alone()) usleep(5000);
     ON("fork") fork() ? (void)wait(NULL) : exit(0);
     ON("exec") argv[i] = argv[0], execv("/proc/self/exe", argv + i);
