@@ -103,7 +103,7 @@ func TestANameThatComesAgainIsAnotherPod(t *testing.T) {
 	lab.awaitLog("recording a pod", 2)
 	second.Phase = "Succeeded"
 	lab.api.Put(second)
-	lab.awaitValue(0, "gpuagent_recordings")
+	lab.awaitLog("pod ended", 2)
 	lab.stop()
 	var got []string
 	for _, run := range lab.List() {

@@ -102,8 +102,13 @@ func TestAPipeLosesNoColumnAndAllCutsNothing(t *testing.T) {
 	run := synth.Steady("wide", 1, time.Hour)
 	run.Nodes, run.JobName = []string{"a-node-with-a-long-name.cluster.example"}, strings.Repeat("long-", 30)
 	lab := findingsLab(t, run)
-	lab.With("SLURM_JOB_ID=1", "SLURM_STEP_ID=0", "SLURMD_NODENAME="+run.Nodes[0]).Run(
-		"gpuwrap", "--interval", "50ms", "--", "sleep", "0.3")
+	job := lab.With("SLURM_JOB_ID=1", "SLURM_STEP_ID=0", "SLURMD_NODENAME="+run.Nodes[0]).Start(
+		"gpuwrap", "--interval", "50ms", "--", "sh", "-c", harness.Until("measured"))
+	lab.Await("a reading of the job's CPU", func() bool {
+		return lab.Number("count(job_cpu_pct) FROM host WHERE job_id = '1'") > 0
+	})
+	lab.Write("measured", "")
+	job.Wait()
 	harness.Contains(t, lab.Run("gpureport", "ranks", "1").Stdout, "MEM PEAK", "CPU", "RSS")
 	harness.Contains(t, lab.Run("gpureport", "list").Stdout, "GPU-H", "ENERGY")
 	for _, command := range []string{"list", "show", "ranks"} {
