@@ -73,6 +73,7 @@ func TestEveryForm(t *testing.T) {
 		strings.NewReplacer(`: 8,`, `: "8",`, `: 4}`, `: 4.0}`).Replace(threeJobsAsJSON),
 		threeJobsAsJSON + threeJobsAsJSON, "$ sacct -P -o JobID,Start\n\nGPU jobs\n" + threeJobs,
 		strings.ReplaceAll(threeJobs, "\n", "\r"), strings.ToUpper(threeJobs),
+		strings.NewReplacer("JobID", "Job ID", "JobName", "job_name", "AllocTRES", "Alloc TRES").Replace(threeJobs),
 		strings.NewReplacer("2026-02-14T", "14/02/2026 ", "2026-02-15T", "15/02/2026 ").Replace(threeJobs),
 		strings.Replace(threeJobs, "00:30:00", "00:10:00", 1) + threeJobs,
 	} {

@@ -22,12 +22,18 @@ type layout struct {
 
 var (
 	columnName = regexp.MustCompile(`[A-Za-z][A-Za-z0-9]*`)
-	dashes     = regexp.MustCompile(`-+`)
+	// retypedName is a column's name with its words parted, as in "Job ID".
+	retypedName = regexp.MustCompile(`job[ _]?(?:id(?:[ _]raw)?|name)|(?:alloc|req)[ _](?:tres|gres)|elapsed[ _]raw`)
+	wordBreaks  = strings.NewReplacer(" ", "", "_", "")
+	dashes      = regexp.MustCompile(`-+`)
 )
 
 // headerOf gives nil for a line that is no header. The delimiter is whatever stands between its first two names.
 func headerOf(line string) (*layout, error) {
 	lower := strings.ToLower(strings.TrimSpace(line))
+	if strings.Contains(lower, "job") { // few rows have it, and each is tried as a header
+		lower = retypedName.ReplaceAllStringFunc(lower, wordBreaks.Replace)
+	}
 	if !strings.Contains(lower, "jobid") {
 		return nil, nil
 	}
