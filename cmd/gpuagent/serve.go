@@ -104,7 +104,7 @@ func serveOptions(c *cli.Context) (options agent.Options, err error) {
 	}
 	hostname, _ := os.Hostname()
 	node := cmp.Or(c.String("node"), hostname)
-	options.OTLP, err = openOTLP(node)
+	options.OTLP, err = openOTLP(node, settings.Dir)
 	if err != nil {
 		return options, cmdline.Usagef("%w", err)
 	}
@@ -143,12 +143,12 @@ func serveOptions(c *cli.Context) (options agent.Options, err error) {
 }
 
 // openOTLP gives nil unless the environment asks for OTLP.
-func openOTLP(node string) (*otlp.Sender, error) {
+func openOTLP(node, dir string) (*otlp.Sender, error) {
 	settings, err := otlp.ReadSettings(node)
 	if settings == nil || err != nil {
 		return nil, err
 	}
-	return settings.Open()
+	return settings.Open(filepath.Join(dir, fmt.Sprintf(".otlp-%s-%d.backlog", store.SafeName(node), os.Geteuid())))
 }
 
 func checkServeFlags(c *cli.Context) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -17,7 +18,7 @@ import (
 	"github.com/gpuwrap/gpuwrap/test/harness"
 )
 
-func TestOTLPReachesPrometheusAfterAnOutage(t *testing.T) {
+func TestOTLPReachesPrometheusAfterAnOutageAndAKill(t *testing.T) {
 	t.Parallel()
 	relay := filepath.Join(t.TempDir(), "otlprelay")
 	output, err := exec.Command("go", "build", "-C", "testdata/otlprelay", "-o", relay, ".").CombinedOutput()
@@ -35,16 +36,22 @@ func testOTLP(t *testing.T, relay, protocol string) {
 	receiver, server, own := freeLoopbackAddress(t), freeLoopbackAddress(t), freeLoopbackAddress(t)
 	kubelet := fakekube.StartKubelet(t, lab.Path("kubelet.sock"))
 	kubelet.Admit("vision", "train", "nvidia.com/gpu", "0")
-	agent := lab.With("OTEL_EXPORTER_OTLP_ENDPOINT=http://"+receiver+"/api/v1/otlp", "OTEL_METRIC_EXPORT_INTERVAL=200",
+	sending := lab.With("OTEL_EXPORTER_OTLP_ENDPOINT=http://"+receiver+"/api/v1/otlp", "OTEL_METRIC_EXPORT_INTERVAL=200",
 		"OTEL_RESOURCE_ATTRIBUTES=k8s.cluster.name=lab%201", "OTEL_EXPORTER_OTLP_COMPRESSION=gzip",
 		"OTEL_EXPORTER_OTLP_PROTOCOL="+protocol, "GPUAGENT_CONTROL_SOCKET="+lab.Path("control.sock"),
-	).Start("gpuagent", "serve", "--node", "n1", "--interval", "100ms", "--no-export", "--no-record", "--address", own,
-		"--pod-resources-socket", kubelet.Socket, "--slurm-jobs-dir", lab.Path("jobs"))
+	)
+	serve := []string{"gpuagent", "serve", "--node", "n1", "--interval", "100ms", "--no-export", "--no-record",
+		"--address", own, "--pod-resources-socket", kubelet.Socket, "--slurm-jobs-dir", lab.Path("jobs")}
+	agent := sending.Start(serve...)
 	awaitOwn := func(path, part string) {
 		lab.Await(part, func() bool { _, reply := fetch("http://"+own+path, ""); return strings.Contains(reply, part) })
 	}
 	awaitOwn("/health", "the OTLP receiver: cannot reach "+receiver)
 	downAt := time.Now()
+	lab.AwaitFile("store/.otlp-n1-" + fmt.Sprint(os.Geteuid()) + ".backlog")
+	harness.Must(t, syscall.Kill(agent.PID, syscall.SIGKILL))
+	agent.Wait()
+	agent = sending.Start(serve...)
 
 	lab.Start(relay, receiver, "http://"+server+"/api/v1/write")
 	lab.Start(program, "--config.file", lab.Write("prometheus.yml", "{}"), "--web.listen-address", server,

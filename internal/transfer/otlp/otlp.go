@@ -2,6 +2,7 @@
 package otlp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -20,10 +21,10 @@ import (
 )
 
 const (
-	// backlogBytes bounds the memory that an outage takes.
-	backlogBytes = 32 << 20
 	// lastExportTime is short, since a shutdown is waiting.
 	lastExportTime = 2 * time.Second
+	// none is no export's number.
+	none = -1
 )
 
 // Kind is an instrument's.
@@ -52,8 +53,9 @@ type Point struct {
 // Sender keeps what a receiver has not taken, and sends it later, oldest first.
 type Sender struct {
 	*Settings
-	export transport
-	series map[string]seriesState
+	export      transport
+	backlogPath string
+	series      map[string]seriesState
 }
 
 type seriesState struct {
@@ -61,8 +63,8 @@ type seriesState struct {
 	value float64
 }
 
-// Open checks the certificates, and sends nothing.
-func (s *Settings) Open() (*Sender, error) {
+// Open checks the certificates, and sends nothing. Exports that have to wait go in a file at backlogPath.
+func (s *Settings) Open(backlogPath string) (*Sender, error) {
 	open := s.httpTransport
 	if s.protocol == overGRPC {
 		open = s.grpcTransport
@@ -71,7 +73,7 @@ func (s *Settings) Open() (*Sender, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s*: %w", generalPrefix, err)
 	}
-	return &Sender{Settings: s, export: export}, nil
+	return &Sender{Settings: s, export: export, backlogPath: backlogPath}, nil
 }
 
 // Run collects at each interval and once more when ctx ends, whatever the receiver does.
@@ -81,14 +83,18 @@ func (s *Sender) Run(ctx context.Context, collect func() []Point, report func(er
 	defer collected.Stop()
 	sending, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	var waiting backlog
-	var inFlight []byte
+	file, waiting := openBacklogFile(s.backlogPath)
+	defer func() {
+		if err := file.close(waiting); len(waiting.exports) > 0 {
+			report(fmt.Errorf("stopping before %s has taken %s", s.endpoint.Host, file.fateOf(waiting, err)))
+		}
+	}()
 	var retryAt <-chan time.Time
-	backoff, stopping := retry.Network(), ctx.Done()
-	for stopping != nil || inFlight != nil || len(waiting.exports) > 0 {
-		if inFlight == nil && retryAt == nil && len(waiting.exports) > 0 {
-			inFlight = waiting.takeOldest()
-			go func(export []byte) { outcomes <- s.send(sending, export) }(inFlight)
+	backoff, stopping, inFlight := retry.Network(), ctx.Done(), none
+	for stopping != nil || len(waiting.exports) > 0 {
+		if inFlight == none && retryAt == nil && len(waiting.exports) > 0 {
+			inFlight = waiting.first
+			go func(export []byte) { outcomes <- s.send(sending, export) }(waiting.exports[0])
 		}
 		select {
 		case now := <-collected.C:
@@ -102,26 +108,31 @@ func (s *Sender) Run(ctx context.Context, collect func() []Point, report func(er
 		case err := <-outcomes:
 			if err == nil || remote.Is(err, remote.Rejected) { // no later try could succeed
 				backoff.Reset()
+				waiting.finish(inFlight)
 			} else {
-				waiting.putBack(inFlight)
 				retryAt = time.After(backoff.NextBackOff())
+				err = file.withTrouble(err)
 			}
-			inFlight = nil
+			inFlight = none
 			if sending.Err() == nil {
 				report(waiting.withLosses(err))
 			}
 		case <-sending.Done():
-			report(fmt.Errorf("stopping before %s has taken the last exports", s.endpoint.Host))
 			return
+		}
+		// A receiver that keeps up costs the store no write.
+		if retryAt != nil || len(waiting.exports) != 1 {
+			file.keep(waiting)
 		}
 	}
 }
 
-func (s *Sender) send(ctx context.Context, encoded []byte) error {
+func (s *Sender) send(ctx context.Context, compressed []byte) error {
 	var export request
 	var answer response
-	if err := proto.Unmarshal(encoded, &export); err != nil {
-		return remote.NewError(remote.Rejected, err.Error())
+	encoded, err := decompress(compressed)
+	if err = cmp.Or(err, proto.Unmarshal(encoded, &export)); err != nil {
+		return remote.NewError(remote.Rejected, "an export in "+s.backlogPath+" is damaged: "+err.Error())
 	}
 	if err := s.export(ctx, &export, &answer); err != nil {
 		return err
@@ -132,40 +143,7 @@ func (s *Sender) send(ctx context.Context, encoded []byte) error {
 	return nil
 }
 
-// backlog is the exports that wait, encoded, oldest first.
-type backlog struct {
-	exports        [][]byte
-	bytes, dropped int
-}
-
-func (b *backlog) add(export []byte) {
-	b.exports, b.bytes = append(b.exports, export), b.bytes+len(export)
-	for b.bytes > backlogBytes {
-		b.takeOldest()
-		b.dropped++
-	}
-}
-
-func (b *backlog) takeOldest() []byte {
-	oldest := b.exports[0]
-	b.exports, b.bytes = slices.Delete(b.exports, 0, 1), b.bytes-len(oldest)
-	return oldest
-}
-
-func (b *backlog) putBack(export []byte) {
-	b.exports, b.bytes = slices.Insert(b.exports, 0, export), b.bytes+len(export)
-}
-
-// withLosses tells of dropped exports once, when the receiver is back.
-func (b *backlog) withLosses(err error) error {
-	if err != nil || b.dropped == 0 {
-		return err
-	}
-	err = fmt.Errorf("the oldest %d exports were dropped, since only %d MiB are kept", b.dropped, backlogBytes>>20)
-	b.dropped = 0
-	return err
-}
-
+// encode gives a compressed export.
 func (s *Sender) encode(points []Point, now time.Time) []byte {
 	scope := &metrics.ScopeMetrics{Scope: &common.InstrumentationScope{Name: "gpuagent", Version: version.String()}}
 	byName, before := map[string]*metrics.Metric{}, s.series
@@ -200,7 +178,7 @@ func (s *Sender) encode(points []Point, now time.Time) []byte {
 	data, _ := proto.Marshal(&request{ResourceMetrics: []*metrics.ResourceMetrics{{ // its text is valid UTF-8
 		Resource: &resource.Resource{Attributes: attributes(s.resource)}, ScopeMetrics: []*metrics.ScopeMetrics{scope},
 	}}})
-	return data
+	return slices.Clone(compress(data)) // with no spare capacity, which the backlog would not count
 }
 
 func (i Instrument) newMetric() *metrics.Metric {

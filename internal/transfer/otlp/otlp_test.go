@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -77,7 +78,7 @@ func start(t *testing.T, settings string, report func(error)) {
 	setenv(t, settings+" OTEL_METRIC_EXPORT_INTERVAL=20 _HEADERS=authorization=Bearer%20hunter2 _COMPRESSION=gzip")
 	s, err := ReadSettings("n1")
 	must(t, err)
-	sender, err := s.Open()
+	sender, err := s.Open(filepath.Join(t.TempDir(), "backlog"))
 	must(t, err)
 	count, ended := 0.0, make(chan struct{})
 	go func() {
@@ -159,15 +160,4 @@ func TestExportsByGRPC(t *testing.T) {
 	t.Cleanup(server.Stop)
 	start(t, "_PROTOCOL=grpc _ENDPOINT=http://"+listener.Addr().String(), func(error) {})
 	wantInOrder(t, values)
-}
-
-func TestABacklogDropsItsOldestAndSaysSo(t *testing.T) {
-	var b backlog
-	for i := range 5 {
-		b.add(append([]byte{byte(i)}, make([]byte, backlogBytes/4)...))
-	}
-	err := b.withLosses(nil)
-	if b.takeOldest()[0] != 2 || err == nil || !strings.Contains(err.Error(), "oldest 2") || b.withLosses(nil) != nil {
-		t.Error(err)
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 
@@ -71,6 +72,14 @@ func compress(data []byte) []byte {
 	_, _ = writer.Write(data) // to memory
 	_ = writer.Close()
 	return out.Bytes()
+}
+
+func decompress(data []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
 }
 
 func (s *Settings) grpcTransport() (transport, error) {

@@ -1,6 +1,8 @@
 {{- if .Values.agent.enabled }}
 {{- $agent := .Values.agent }}
-{{- $stores := or $agent.record .Values.push.url }}
+{{- /* OTLP exports wait in the store while their receiver is down. */}}
+{{- $agentStores := or $agent.record (contains "OTEL_" (toJson $agent.extraEnv)) }}
+{{- $stores := or $agentStores .Values.push.url }}
 {{- $deletes := not (has (toString .Values.push.deleteAfter) (list "" "<nil>")) }}
 {{- /* The sidecar would refuse it, and its crashes would take the agent out of the Service. */}}
 {{- $age := toString .Values.push.deleteAfter }}
@@ -84,8 +86,10 @@ spec:
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: run, mountPath: /run/gpuagent}
             - {name: tmp, mountPath: /tmp}
-            {{- if $agent.record }}
+            {{- if $agentStores }}
             - {name: store, mountPath: /var/lib/gpuwrap}
+            {{- end }}
+            {{- if $agent.record }}
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             {{- end }}
             {{- include "gpuwrap.driverMount" . | nindent 12 }}
