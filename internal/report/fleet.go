@@ -159,7 +159,7 @@ func fleetUsage(t query.FleetTotal, config site.Config) FleetUsage {
 		LostGPUSeconds: t.LostS, LostByKind: map[diagnose.Kind]float64{}, EnergyJ: t.EnergyJ,
 		Cost: t.Cost, LostCost: t.LostCost, UnpricedGPUSeconds: t.UnpricedS,
 		FailedRunCount: t.FailedRuns, FailedGPUSeconds: t.FailedS,
-		KilledRunCount: t.KilledRuns, KilledGPUSeconds: t.KilledS,
+		KilledRunCount: t.KilledRuns, KilledGPUSeconds: t.KilledS, StuckGPUSeconds: t.StuckS,
 	}
 	for kind, seconds := range t.LostByKind {
 		u.LostByKind[diagnose.Kind(kind)] = seconds
@@ -178,6 +178,10 @@ func (f *Fleet) addNotes(total query.FleetTotal, unpriced []string, config site.
 	note := func(format string, args ...any) { f.Notes = append(f.Notes, fmt.Sprintf(format, args...)) }
 	if total.SharedS > 0 {
 		note("Runs shared GPUs for %s GPU-hours, which are divided equally among them.", text.Hours(total.SharedS))
+	}
+	if total.StuckS > 0 {
+		note("Utilization is too low, since a sensor was stuck at 0 on GPUs that were held for %s GPU-hours. "+
+			"Its zeros are not counted as lost.", text.Hours(total.StuckS))
 	}
 	if total.EnergyJ != nil && total.NoEnergyS > 1e-6 {
 		note("Energy and CO2 leave out %s GPU-hours with no reading of power.", text.Hours(total.NoEnergyS))

@@ -44,7 +44,12 @@ type FleetUsage struct {
 	FailedGPUSeconds float64 `json:"failed_gpu_seconds"`
 	KilledRunCount   int     `json:"killed_run_count"`
 	KilledGPUSeconds float64 `json:"killed_gpu_seconds"`
+	// StuckGPUSeconds is the time of the GPUs whose utilization read 0 while they worked.
+	StuckGPUSeconds float64 `json:"stuck_gpu_seconds"`
 }
+
+// UtilStuck reports whether stuck sensors may have taken a tenth or more off the mean utilization.
+func (u FleetUsage) UtilStuck() bool { return u.StuckGPUSeconds > 0.1*u.GPUSeconds }
 
 // FleetGroup is the time with one value of what the report is by. A nil key has the runs with no such value.
 type FleetGroup struct {

@@ -170,6 +170,10 @@ type Rank struct {
 	Command         []string `json:"command"`
 	// JobMemPeakMiB is the most that its own processes had on one GPU.
 	JobMemPeakMiB *float64 `json:"job_mem_used_peak_mib"`
+	// UtilStuck is set if its GPUs' utilization read 0 throughout, at a power that only work draws.
+	UtilStuck bool `json:"gpu_util_stuck"`
+	// PartialEnergyPct is the share of the time that SeenEnergyJ covers. It is nil if that is nearly all.
+	PartialEnergyPct *float64 `json:"-" table:"-"`
 }
 
 // orNil makes an empty string or a zero count unknown.

@@ -50,7 +50,13 @@ func (l runFigures) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
 		if m.End != nil {
 			rank.ExitCode = m.End.ExitCode
 		}
+		var models []string
+		var wholeCardsS float64
 		for _, share := range shares[m] {
+			models = insert(models, share.GPU().Name)
+			if share.GPU().ParentUUID == "" {
+				wholeCardsS += m.Span().Duration().Seconds()
+			}
 			rank.GPUs = append(rank.GPUs, share.GPU().UUID)
 			rank.JobMemPeakMiB = record.MaxKnown(rank.JobMemPeakMiB, share.GPU().OwnMemPeakMiB)
 			rank.GPUSeconds += share.Held.Seconds()
@@ -59,6 +65,8 @@ func (l runFigures) ranks(hosts map[query.Part]query.Host) (ranks []Rank) {
 		seen := l.of(query.SeenBy, m.RecordingID)
 		rank.Samples, rank.GPUUtilPct, rank.MemUsedPeakMiB = seen.Samples, seen.GPUUtilPct, seen.MemUsedPeakMiB
 		rank.EnergyJ, rank.SeenEnergyJ = l.of(query.OfRecording, m.RecordingID).EnergyJ, seen.EnergyJ
+		rank.UtilStuck = alwaysStuck(seen.GPUUtilPct, seen.EnergyJ, seen.MeasuredS, models)
+		rank.PartialEnergyPct = partialPct(seen.EnergyS, wholeCardsS)
 		if rank.EnergyJ == nil && rank.SeenEnergyJ != nil {
 			rank.EnergyJ = new(0.0) // known, and all of it another rank's
 		}

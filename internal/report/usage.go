@@ -46,6 +46,7 @@ type UsageRow struct {
 	FlagKinds          []diagnose.Kind           `json:"flag_kinds"`
 	FlagDetail         *string                   `json:"flag_detail"`
 	FlagHardware       *bool                     `json:"flag_hardware"`
+	UtilStuck          *bool                     `json:"util_stuck"`
 }
 
 // BasisOf is the same wherever usage would be worked out in the same way.
@@ -116,6 +117,7 @@ func (r *Reader) appendUsage(rows []UsageRow, selected []*runs.Run, limits diagn
 				row.ReadsEnergy = new(slices.ContainsFunc(amounts[track], func(a query.Amounts) bool {
 					return a.HasEnergy
 				}))
+				row.UtilStuck = new(slices.Contains(results[position].StuckUtil, track.UUID))
 				flags[track.UUID].describe(&row)
 				rows = appendStretches(rows, row, s, track, amounts[track], losses[track])
 			}

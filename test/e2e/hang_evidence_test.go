@@ -95,8 +95,10 @@ func TestStuckUtilizationInAnImportedLog(t *testing.T) {
 			if _, kinds := findingsOf(lab); kinds != want {
 				t.Errorf("found %q, want %q", kinds, want)
 			}
-			for command, words := range map[string]string{"show": "unreliable", "list": "stuck"} {
-				output := findingsText(t, lab, command)
+			for command, words := range map[string]string{
+				"show": "unreliable", "list": "stuck", "ranks": "stuck", "fleet --since 2026-03": "stuck at 0",
+			} {
+				output := findingsText(t, lab, strings.Fields(command)...)
 				if strings.Contains(output, words) != (want == "incomplete@0") {
 					t.Errorf("%s gave %s", command, output)
 				}

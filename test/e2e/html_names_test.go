@@ -77,3 +77,17 @@ func TestComparisonGivesLargeChangesAndPartialEnergy(t *testing.T) {
 	_, page = htmlCharts(lab, "--fleet", "--by", "name")
 	harness.Contains(t, htmlSection(page, "groups"), "0.035 kWh<small>covers 50% of GPU time")
 }
+
+func TestTextTablesMarkAnEnergyThatCoversPartOfTheTime(t *testing.T) {
+	whole, half := synth.Steady("whole", 1, time.Hour), synth.Steady("half", 1, time.Hour)
+	half.Start = half.Start.Add(2 * time.Hour)
+	half.Load = func(_ int, t float64) synth.Load { return []synth.Load{synth.Busy, {Unread: true}}[int(t/1800)%2] }
+	lab := findingsLab(t, whole, half)
+	for _, command := range []string{"show", "ranks"} {
+		for run, marked := range map[string]bool{"whole": false, "half": true} {
+			if output := findingsText(t, lab, command, run); strings.Contains(output, " >0.") != marked {
+				t.Errorf("%s %s gave %s", command, run, output)
+			}
+		}
+	}
+}

@@ -2,7 +2,7 @@ package dataset
 
 // SummaryRevision must go up when the columns of the summaries or of store.Outline, or their meanings, change.
 // Compacted runs are then read from their packs until the next compact.
-const SummaryRevision = 3
+const SummaryRevision = 4
 
 // Listing is any number of runs, of which the compacted ones need only the summaries that compact wrote.
 type Listing struct {

@@ -47,6 +47,7 @@ type FleetTotal struct {
 	SharedS    float64            `json:"shared_s"`
 	MeasuredS  float64            `json:"measured_s"`
 	NoEnergyS  float64            `json:"no_energy_s"`
+	StuckS     float64            `json:"stuck_s"` // on GPUs whose utilization is unreliable
 	UnpricedS  float64            `json:"unpriced_s"`
 	LostS      float64            `json:"lost_s"`
 	FailedRuns int                `json:"failed_runs"`

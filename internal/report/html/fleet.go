@@ -112,7 +112,8 @@ func usageCells(u report.FleetUsage, money func(float64) string) []cell {
 	lost := gauge(percentOf(u.LostGPUSeconds, u.GPUSeconds))
 	lost.Tone = "loss"
 	return []cell{
-		figure(&u.GPUSeconds, text.Hours), gauge(u.GPUUtilPct), figure(&u.LostGPUSeconds, text.Hours), lost,
+		figure(&u.GPUSeconds, text.Hours), gaugeUnless(u.UtilStuck(), u.GPUUtilPct),
+		figure(&u.LostGPUSeconds, text.Hours), lost,
 		say(mainCause(u)),
 		energy(u.EnergyJ, u.PartialEnergyPct), figure(u.Cost, money), figure(u.CO2Kg, text.Number),
 	}

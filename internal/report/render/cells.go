@@ -24,6 +24,14 @@ func energyIn[Row any](rows []Row, joulesOf func(Row) *float64) func(float64) st
 	return report.EnergyFormat(joules)
 }
 
+// energyCovering marks an energy that covers only a part of the time as a lower bound.
+func energyCovering(joules, partialPct *float64, format func(float64) string) cell {
+	if joules == nil || partialPct == nil {
+		return known(joules, format)
+	}
+	return cell{">" + format(*joules), yellow}
+}
+
 func count(n int) cell { return say(text.Thousands(int64(n))) }
 
 func knownCount(n *int) cell {

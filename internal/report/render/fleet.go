@@ -143,7 +143,7 @@ func (p *page) fleetGroups(f *report.Fleet) {
 			keys = append(keys, say(*cmp.Or(group.Keys[part], new(report.NoValue))))
 		}
 		g.add(append(keys, count(group.RunCount), say(text.Hours(group.GPUSeconds)),
-			utilization(group.GPUUtilPct), say(text.Hours(group.LostGPUSeconds)),
+			utilizationUnless(group.UtilStuck(), group.GPUUtilPct), say(text.Hours(group.LostGPUSeconds)),
 			lostShare(group.FleetUsage), say(string(append(causes(group.FleetUsage), text.Unknown)[0])),
 			hoursIf(f.Total.FailedRunCount, group.FailedGPUSeconds),
 			hoursIf(f.Total.KilledRunCount, group.KilledGPUSeconds),

@@ -94,7 +94,7 @@ func (p *page) gpuGrid(shown, all []report.GPU) {
 		g.add(say(gpu.Node), say(numberOf(gpu, byNode[gpu.Node])), cell{p.shortUUID(gpu.UUID), dim},
 			say(text.Ranges(gpu.Ranks)), utilizationUnless(gpu.UtilStuck, gpu.GPUUtilPct),
 			known(gpu.SMActivePct, text.Percent), known(gpu.MemUsedPeakMiB, text.Memory), power,
-			known(gpu.EnergyJ, energy), cell{})
+			energyCovering(gpu.EnergyJ, report.PartialEnergyPct(gpu), energy), cell{})
 		g.sparks = append(g.sparks, gpu.Timeline)
 	}
 	p.grid(g)

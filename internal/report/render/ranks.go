@@ -49,8 +49,9 @@ func (p *page) ranks(ranks []report.Rank) {
 		}
 		g.add(attempt, say(orEmpty(r.StepID)), count(r.TaskRank), say(r.Node), say(orEmpty(r.PodName)), source,
 			outcomeOf(r.State, r.ExitCode), say(text.Duration(r.DurationS)), gpus,
-			utilization(r.GPUUtilPct), known(r.MemUsedPeakMiB, text.Memory), known(r.JobMemPeakMiB, text.Memory),
-			known(r.SeenEnergyJ, energy), known(r.CPUPct, text.Percent), known(r.RSSPeakMiB, text.Memory))
+			utilizationUnless(r.UtilStuck, r.GPUUtilPct), known(r.MemUsedPeakMiB, text.Memory),
+			known(r.JobMemPeakMiB, text.Memory), energyCovering(r.SeenEnergyJ, r.PartialEnergyPct, energy),
+			known(r.CPUPct, text.Percent), known(r.RSSPeakMiB, text.Memory))
 	}
 	p.grid(g)
 	if slices.ContainsFunc(ranks, func(r report.Rank) bool { return r.SharesGPUs }) {

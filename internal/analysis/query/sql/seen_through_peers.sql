@@ -15,6 +15,8 @@ SELECT
     recording_id AS name,
     internal.mean_of(internal.exact_sum(gpu_util_pct * us / 1e6), internal.known_time(gpu_util_pct, us) / 1e6)
         AS gpu_util_pct,
+    sum(us) / 1e6 AS measured_gpu_seconds,
+    internal.known_time(energy_j, us) / 1e6 AS energy_s,
     max(mem_used_mib) AS mem_used_peak_mib,
     internal.exact_sum(energy_j * us / nullif(whole_us, 0)) AS energy_j
 FROM timed
