@@ -72,8 +72,10 @@ func TestMarksAfterAChangeOfUserOnFullFileSystems(t *testing.T) {
 	})
 	t.Run("all of them", func(t *testing.T) {
 		lab, job := markingLab(t, "fill('/dev/shm')\nfill('/var/tmp')\nmark_until_moved()\n"+steady)
-		hideTmp := `mount --bind . /mnt; mount -t tmpfs -o size=1m tmpfs /tmp; mkdir "$PWD"; mount --bind /mnt "$PWD"; `
-		result := lab.Run(append([]string{"unshare", "-m", "sh", "-ec", mounts + hideTmp + `"$@"`, "-"}, job...)...)
+		// The lab is in /tmp, and the checkout and the tools may be.
+		const smallTmp = `mount --rbind /tmp /mnt; mount -t tmpfs -o size=1m tmpfs /tmp
+			find /mnt -mindepth 1 -maxdepth 1 ! -name 'gpuwrap-marks-*' -exec ln -s -t /tmp {} + || true; `
+		result := lab.Run(append([]string{"unshare", "-m", "sh", "-ec", mounts + smallTmp + `"$@"`, "-"}, job...)...)
 		harness.Contains(t, result.Stderr, "marks were not recorded")
 	})
 }
