@@ -79,6 +79,17 @@ func (e End) State() State {
 	}
 }
 
+// EndState is the state of a recording that has ended.
+// A launcher such as torchrun answers the scheduler's TERM with status 1, which is no failure of the job's.
+func (f *Facts) EndState() State {
+	state := f.End.State()
+	stopped := f.Stop != nil && (f.Stop.Reason != "" || f.End.Reason != "" && !f.End.Inferred)
+	if state == Failed && f.End.Signal == 0 && stopped {
+		return Killed
+	}
+	return state
+}
+
 // masked is a copy, since facts share their end.
 func (e End) masked() *End {
 	e.Exception, e.Workers, e.Logged = MaskText(e.Exception), slices.Clone(e.Workers), slices.Clone(e.Logged)

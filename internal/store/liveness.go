@@ -57,7 +57,7 @@ func (r *Recording) state(now time.Time, here record.Host) record.State {
 		return record.Imported
 	}
 	if r.End != nil {
-		return r.End.State()
+		return r.EndState()
 	}
 	limit, local := r.silenceLimit(), r.ranOn(here)
 	switch last := r.Files[len(r.Files)-1]; {

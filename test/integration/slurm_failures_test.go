@@ -13,13 +13,16 @@ import (
 )
 
 // failingTraining has rank 1 fail in the midst of collectives, so that its peer fails too.
-const failingTraining = `import ctypes, sys, time
+const failingTraining = `import ctypes, os, sys, time
 import torch
 import torch.distributed as dist
 
 dist.init_process_group("gloo")
 for step in range(10**6):
-    if step == 3 and dist.get_rank() == 1:
+    if step == 3 and sys.argv[1] == "run":
+        with open(f"up-{os.environ['SLURM_JOB_ID']}-{dist.get_rank()}", "w") as up:
+            up.write("up")
+    elif step == 3 and dist.get_rank() == 1:
         if sys.argv[1] == "segfault":
             ctypes.string_at(0)
         raise ValueError("no such shard, with password=hunter2hunter2")
@@ -92,6 +95,12 @@ func TestWhyJobsEnd(t *testing.T) {
 		t.Errorf("a run whose last attempt completed has the failure %+v", failure)
 	}
 
+	launcher := stoppedJob("cancelled", "scancel $0", "was cancelled", "cancelled")
+	launcher.name, launcher.command = "launcher", fmt.Sprintf(torchrunOnBoth, "run")
+	if report := slurm.Show(runFailingJobs(slurm, launcher)["launcher"]); report.State != "killed" {
+		t.Errorf("torchrun was cancelled, and the run is %s with status %v", report.State, *report.ExitCode)
+	}
+
 	// These two would stop the other jobs too.
 	runFailingJobs(slurm,
 		stoppedJob("preempted", "sbatch -p urgent -N2 --gres=gpu:4 --wrap true", "was preempted", "cancelled"))
@@ -104,7 +113,7 @@ func runFailingJobs(slurm *harness.Slurm, jobs ...failingJob) map[string]string 
 	ids := map[string]string{}
 	for _, job := range jobs {
 		script := "srun gpuwrap --interval 200ms -- " + job.command
-		if job.name == "cancelled" {
+		if job.reason == "cancelled" {
 			script = "trap : TERM; " + script // or srun dies before it has passed on the last lines
 		}
 		ids[job.name] = slurm.Submit("-N2", "--gres=gpu:1", "--requeue", "--mem="+cmp.Or(job.memory, "2G"),
@@ -133,7 +142,7 @@ func runFailingJobs(slurm *harness.Slurm, jobs ...failingJob) map[string]string 
 		// One line is the hooks', and another a wrapper's.
 		output := slurm.Read(job.name + ".out")
 		lines := strings.Count(output, "gpuwrap: "+job.begins)
-		if lines == 0 || lines == 1 && (job.stop == "" || job.name == "cancelled") {
+		if lines == 0 || lines == 1 && (job.stop == "" || job.reason == "cancelled") {
 			slurm.T.Errorf("%s has the wrong last lines:\n%s", job.name, output)
 		}
 	}

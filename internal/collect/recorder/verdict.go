@@ -69,7 +69,7 @@ func (s *session) mainWaste(whose string) string {
 	config, _ := site.Load("") // gpureport warns of its faults
 	totals := &s.history.totals
 	findings := diagnose.Examine(readings, diagnose.Job{
-		Orchestrator: s.facts.Orchestrator, State: s.facts.End.State(), Events: s.facts.Events, Marked: totals.Marked,
+		Orchestrator: s.facts.Orchestrator, State: s.facts.EndState(), Events: s.facts.Events, Marked: totals.Marked,
 		Progress: diagnose.Progress{Work: totals.Progress, Phases: totals.Phases, End: s.facts.End.At},
 	}, config.Thresholds).Findings
 	if len(findings) == 0 || *cmp.Or(findings[0].LostGPUSeconds, new(0.0)) <= 0 {
@@ -81,7 +81,7 @@ func (s *session) mainWaste(whose string) string {
 
 // failureAmong explains this recording's end together with those of some others. It is nil if none failed.
 func (s *session) failureAmong(others []*store.Recording) *failure.Failure {
-	ended := []*store.Recording{{Facts: s.facts, State: s.facts.End.State()}}
+	ended := []*store.Recording{{Facts: s.facts, State: s.facts.EndState()}}
 	ended[0].Events = slices.Concat(s.facts.Events, s.history.peerFaults)
 	for _, r := range others {
 		ours := r.Attempt == s.facts.Attempt && (s.plan.Hook != nil || r.StepID == s.facts.StepID)
