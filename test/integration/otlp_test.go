@@ -36,7 +36,8 @@ func testOTLP(t *testing.T, relay, protocol string) {
 	receiver, server, own := freeLoopbackAddress(t), freeLoopbackAddress(t), freeLoopbackAddress(t)
 	kubelet := fakekube.StartKubelet(t, lab.Path("kubelet.sock"))
 	kubelet.Admit("vision", "train", "nvidia.com/gpu", "0")
-	sending := lab.With("OTEL_EXPORTER_OTLP_ENDPOINT=http://"+receiver+"/api/v1/otlp", "OTEL_METRIC_EXPORT_INTERVAL=200",
+	sending := lab.With("OTEL_EXPORTER_OTLP_ENDPOINT=http://"+receiver+"/api/v1/otlp",
+		"OTEL_METRIC_EXPORT_INTERVAL=200",
 		"OTEL_RESOURCE_ATTRIBUTES=k8s.cluster.name=lab%201", "OTEL_EXPORTER_OTLP_COMPRESSION=gzip",
 		"OTEL_EXPORTER_OTLP_PROTOCOL="+protocol, "GPUAGENT_CONTROL_SOCKET="+lab.Path("control.sock"),
 	)

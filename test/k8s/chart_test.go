@@ -36,8 +36,8 @@ func testChartVariants(c *cluster) {
 			"store.openToPods=false,podLabels.a=b,podAnnotations.c=d," +
 			"agent.extraEnv[0].name=A,agent.extraEnv[0].value=b,push.url=https://example.com/runs," +
 			"push.deleteAfter=0,push.extraEnv[0].name=A,priorityClassName=system-node-critical": "/opt/nvidia/lib64",
-		"agent.record=false,agent.extraEnv[0].name=OTEL_METRICS_EXPORTER,agent.extraEnv[0].value=otlp": "name: store",
-		"push.url=kafka://broker:9093/gpus,push.secretName=login,push.filesSecretName=authority":       "/etc/gpuwrap-push",
+		"agent.record=false,agent.extraEnv[0].name=OTEL_EXPORTER_OTLP_ENDPOINT":                  "name: store",
+		"push.url=kafka://broker:9093/gpus,push.secretName=login,push.filesSecretName=authority": "/etc/gpuwrap-push",
 	} {
 		manifest := c.helm("template", "variant", shipped("helm/gpuwrap"), "--set", settings)
 		harness.Contains(c.T, manifest, want)
