@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/sys/unix"
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 // POSIX ACLs, as Linux keeps them in extended attributes.
@@ -34,12 +34,12 @@ type acl []aclEntry
 // readACL gives nil where there is none.
 func readACL(file *os.File, attribute string) acl {
 	// Unlike Fgetxattr, the path serves for a directory that we may enter but not list.
-	size, err := unix.Getxattr(file.Name(), attribute, nil)
+	size, err := fscall.Getxattr(file.Name(), attribute, nil)
 	if err != nil {
 		return nil
 	}
 	encoded := make([]byte, size)
-	_, _ = unix.Getxattr(file.Name(), attribute, encoded)
+	_, _ = fscall.Getxattr(file.Name(), attribute, encoded)
 	return decodeACL(string(encoded))
 }
 
@@ -58,7 +58,7 @@ func (a acl) encode() []byte {
 }
 
 func (a acl) write(file *os.File, attribute string) error {
-	return unix.Fsetxattr(int(file.Fd()), attribute, a.encode(), 0)
+	return fscall.Fsetxattr(int(file.Fd()), attribute, a.encode(), 0)
 }
 
 // named are the users and groups that it names, each with no more than its right to read.

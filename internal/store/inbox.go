@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 // longestFileName leaves room for the marks of a partial copy within a file system's 255 bytes.
@@ -95,7 +97,7 @@ func (in *Inbox) Open(name string) (*os.File, fs.FileInfo, error) {
 
 func (in *Inbox) openFile(name string, flags int) (*os.File, fs.FileInfo, error) {
 	path := in.run.path(name)
-	fd, err := unix.Openat(int(in.run.dir.Fd()), name,
+	fd, err := fscall.Openat(int(in.run.dir.Fd()), name,
 		flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, in.run.fileMode)
 	if errors.Is(err, unix.ELOOP) {
 		return nil, nil, errors.New(path + " is a link; remove it")

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/filelock"
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 // Partial is a copy in progress, under a name that readers pass over.
@@ -68,11 +69,11 @@ func (p *Partial) Publish(modified time.Time) error {
 	if err := syncFile(p.File); err != nil { // first, since NFS sets the time when it writes
 		return err
 	}
-	if err := unix.UtimesNanoAt(dir, partialName(p.name), times, unix.AT_SYMLINK_NOFOLLOW); err != nil &&
+	if err := fscall.UtimesNanoAt(dir, partialName(p.name), times, unix.AT_SYMLINK_NOFOLLOW); err != nil &&
 		IsJournal(p.name) {
 		return &fs.PathError{Op: "set the time of", Path: p.Name(), Err: err}
 	}
-	if err := unix.Renameat(dir, partialName(p.name), dir, p.name); err != nil {
+	if err := fscall.Renameat(dir, partialName(p.name), dir, p.name); err != nil {
 		return &fs.PathError{Op: "replace", Path: p.run.path(p.name), Err: err}
 	}
 	p.ended = true

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 // ReadPermissions is who may read a file besides its owner, once they may enter the user's directory.
@@ -20,12 +20,12 @@ type ReadPermissions struct {
 }
 
 func aclOf(path string) string {
-	size, err := unix.Lgetxattr(path, aclAttribute, nil)
+	size, err := fscall.Lgetxattr(path, aclAttribute, nil)
 	if err != nil {
 		return ""
 	}
 	acl := make([]byte, size)
-	_, _ = unix.Lgetxattr(path, aclAttribute, acl)
+	_, _ = fscall.Lgetxattr(path, aclAttribute, acl)
 	return string(acl)
 }
 
@@ -82,9 +82,9 @@ func (a ReadPermissions) apply(file *os.File) error {
 		err = file.Chown(-1, a.gid)
 	}
 	if a.acl == "" {
-		_ = unix.Fremovexattr(int(file.Fd()), aclAttribute) // an inherited one, if there is any
+		_ = fscall.Fremovexattr(int(file.Fd()), aclAttribute) // an inherited one, if there is any
 	} else {
-		err = errors.Join(err, unix.Fsetxattr(int(file.Fd()), aclAttribute, []byte(a.acl), 0))
+		err = errors.Join(err, fscall.Fsetxattr(int(file.Fd()), aclAttribute, []byte(a.acl), 0))
 	}
 	// Some file systems have one mode for all files, and refuse chmod.
 	if info, statErr := file.Stat(); statErr != nil || info.Mode()&0o044 != a.mode {
@@ -115,9 +115,9 @@ func CopyPermissions(to *os.File, path string, from fs.FileInfo) {
 		return
 	}
 	if encoded := aclOf(path); encoded != "" {
-		_ = unix.Fsetxattr(int(to.Fd()), aclAttribute, []byte(encoded), 0) // which sets the mode too
+		_ = fscall.Fsetxattr(int(to.Fd()), aclAttribute, []byte(encoded), 0) // which sets the mode too
 		return
 	}
-	_ = unix.Fremovexattr(int(to.Fd()), aclAttribute) // an inherited one, if there is any
+	_ = fscall.Fremovexattr(int(to.Fd()), aclAttribute) // an inherited one, if there is any
 	_ = to.Chmod(from.Mode().Perm())
 }

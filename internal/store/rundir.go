@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 // runDir is an open DIR/<user>/<run_id>. Files are reached through the descriptor,
@@ -86,7 +87,7 @@ func (p place) enter(parent *os.File, name string, topmost bool) (*os.File, erro
 }
 
 func enterOwnDir(parent *os.File, name string, mode uint32) (dir *os.File, isNew bool, err error) {
-	err = unix.Mkdirat(int(parent.Fd()), name, mode)
+	err = fscall.Mkdirat(int(parent.Fd()), name, mode)
 	isNew = err == nil
 	if !isNew && !errors.Is(err, unix.EEXIST) {
 		return nil, false, &fs.PathError{Op: "mkdir", Path: filepath.Join(parent.Name(), name), Err: err}
@@ -97,7 +98,7 @@ func enterOwnDir(parent *os.File, name string, mode uint32) (dir *os.File, isNew
 
 func openOwnDir(parent *os.File, name string) (*os.File, error) {
 	path := filepath.Join(parent.Name(), name)
-	fd, err := unix.Openat(int(parent.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := fscall.Openat(int(parent.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) {
 		return nil, fmt.Errorf("%s is a link or a file, not a directory", path)
 	} else if err != nil {
@@ -113,7 +114,7 @@ func openOwnDir(parent *os.File, name string) (*os.File, error) {
 
 func checkOwner(dir *os.File) error {
 	var dirStat, fileStat unix.Stat_t
-	if err := unix.Fstat(int(dir.Fd()), &dirStat); err != nil {
+	if err := fscall.Fstat(int(dir.Fd()), &dirStat); err != nil {
 		return &fs.PathError{Op: "stat", Path: dir.Name(), Err: err}
 	}
 	if dirStat.Uid == 0 || int(dirStat.Uid) == os.Geteuid() {
@@ -122,7 +123,7 @@ func checkOwner(dir *os.File) error {
 	// Some file systems map owners (root squash, SMB). There a file of ours has the directory's owner too.
 	probe := &runDir{dir: dir, fileMode: 0o600}
 	if file, name, err := probe.createTemp(); err == nil {
-		err = unix.Fstat(int(file.Fd()), &fileStat)
+		err = fscall.Fstat(int(file.Fd()), &fileStat)
 		_ = file.Close()
 		probe.remove(name)
 		if err == nil && fileStat.Uid == dirStat.Uid {
@@ -135,7 +136,7 @@ func checkOwner(dir *os.File) error {
 func (d *runDir) path(name string) string { return filepath.Join(d.dir.Name(), name) }
 
 func (d *runDir) open(name string, flags int) (*os.File, error) {
-	fd, err := unix.Openat(int(d.dir.Fd()), name,
+	fd, err := fscall.Openat(int(d.dir.Fd()), name,
 		flags|unix.O_RDWR|unix.O_APPEND|unix.O_NOFOLLOW|unix.O_CLOEXEC, d.fileMode)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: d.path(name), Err: err}
@@ -166,7 +167,7 @@ func (d *runDir) publish(name string, fill func(*os.File) error) error {
 	return errors.Join(file.Close(), syncFile(d.dir))
 }
 
-func (d *runDir) remove(name string) { _ = unix.Unlinkat(int(d.dir.Fd()), name, 0) }
+func (d *runDir) remove(name string) { _ = fscall.Unlinkat(int(d.dir.Fd()), name, 0) }
 
 func (d *runDir) close() { _ = d.dir.Close() }
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
@@ -119,7 +120,7 @@ func (b *Batch) Commit(replaced []*Recording) error {
 			return err
 		}
 		dir, path := int(run.dir.Fd()), run.path(file.name)
-		if err := unix.Renameat(dir, file.temp, dir, file.name); err != nil {
+		if err := fscall.Renameat(dir, file.temp, dir, file.name); err != nil {
 			return &fs.PathError{Op: "rename", Path: path, Err: err}
 		}
 		written[path] = true

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/filelock"
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 const lockName = ".compact.lock"
@@ -271,7 +272,7 @@ func (s *LockedUserDir) Commit() error {
 	if err := s.publish(s.dir, ManifestName, s.writeManifest); err != nil {
 		return err
 	}
-	if err := unix.Unlinkat(int(s.dir.dir.Fd()), index1Name, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := fscall.Unlinkat(int(s.dir.dir.Fd()), index1Name, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return &fs.PathError{Op: "remove", Path: s.dir.path(index1Name), Err: err}
 	}
 	return s.removeObsolete()
@@ -290,7 +291,7 @@ func (s *LockedUserDir) removeObsolete() error {
 		if !filepath.IsLocal(pack) {
 			continue
 		}
-		if err := unix.Unlinkat(int(s.dir.dir.Fd()), pack, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := fscall.Unlinkat(int(s.dir.dir.Fd()), pack, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return &fs.PathError{Op: "remove", Path: s.dir.path(pack), Err: err}
 		}
 		s.dir.removeDir(path.Dir(pack))

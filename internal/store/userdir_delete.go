@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 // deletedName lists, in a user's directory, the files that were deleted by age,
@@ -80,7 +82,7 @@ func (s *LockedUserDir) overwriteManifest() error {
 	if err := s.dir.rename(index1Name, ManifestName); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	fd, err := unix.Openat(int(s.dir.dir.Fd()), ManifestName, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := fscall.Openat(int(s.dir.dir.Fd()), ManifestName, unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return &fs.PathError{Op: "open", Path: s.dir.path(ManifestName), Err: err}
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 // abandonedAfter is how long an unfinished file must have lain untouched to be nobody's.
@@ -85,7 +87,7 @@ func (s *LockedUserDir) Clear(loose *Loose) error {
 			!now.ModTime().Equal(file.ModTime()) {
 			continue
 		}
-		if err := unix.Unlinkat(int(s.dir.dir.Fd()), name, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := fscall.Unlinkat(int(s.dir.dir.Fd()), name, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return &fs.PathError{Op: "remove", Path: s.dir.path(name), Err: err}
 		}
 	}
@@ -156,11 +158,13 @@ func (s *LockedUserDir) unpack(name string) error {
 }
 
 func (d *runDir) rename(from, to string) error {
-	if err := unix.Renameat(int(d.dir.Fd()), from, int(d.dir.Fd()), to); err != nil {
+	if err := fscall.Renameat(int(d.dir.Fd()), from, int(d.dir.Fd()), to); err != nil {
 		return &fs.PathError{Op: "rename", Path: d.path(to), Err: err}
 	}
 	return nil
 }
 
 // removeDir leaves a directory that is not empty.
-func (d *runDir) removeDir(name string) { _ = unix.Unlinkat(int(d.dir.Fd()), name, unix.AT_REMOVEDIR) }
+func (d *runDir) removeDir(name string) {
+	_ = fscall.Unlinkat(int(d.dir.Fd()), name, unix.AT_REMOVEDIR)
+}

@@ -22,12 +22,15 @@ const (
 	oneCard = "cards 1 h100\nphase all 1 util=80 power=300\n"
 	healthy = syscall.Errno(0)
 	hung    = syscall.Errno(1 << 20)
+	// interrupted fails two calls in three, as signals would.
+	interrupted = syscall.EINTR
 )
 
 // sickFS passes a directory through, and fails or hangs whatever would change it.
 type sickFS struct {
 	fuse.RawFileSystem
 	fault atomic.Uintptr
+	calls atomic.Int64
 }
 
 func (s *sickFS) set(fault syscall.Errno) { s.fault.Store(uintptr(fault)) }
@@ -40,7 +43,18 @@ func (s *sickFS) gate(cancel <-chan struct{}) fuse.Status {
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	return fuse.Status(s.fault.Load())
+	fault := syscall.Errno(s.fault.Load())
+	if fault == interrupted && s.calls.Add(1)%3 == 0 {
+		return fuse.OK
+	}
+	return fuse.Status(fault)
+}
+
+func (s *sickFS) Rename(cancel <-chan struct{}, in *fuse.RenameIn, from, to string) fuse.Status {
+	if syscall.Errno(s.fault.Load()) == interrupted && !s.gate(cancel).Ok() {
+		return fuse.EINTR
+	}
+	return s.RawFileSystem.Rename(cancel, in, from, to)
 }
 
 func (s *sickFS) Mkdir(cancel <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.EntryOut) fuse.Status {
@@ -129,6 +143,19 @@ func TestSickStorage(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestInterruptedCallsAreRepeated(t *testing.T) {
+	t.Parallel()
+	lab := harness.New(t, oneCard)
+	mounted, sick := mountSickStore(lab)
+	sick.set(interrupted)
+	if result := mounted.Run("gpuwrap", "--", "sleep", "0.2"); strings.Contains(result.Stderr, "cannot write") ||
+		sick.calls.Load() == 0 {
+		t.Error(result)
+	}
+	lab.Await("the Parquet file", func() bool { return len(lab.Files(".parquet")) == 1 })
+	harness.WantEveryTickOnce(lab)
 }
 
 func TestAStoreThatHangsAsTheJobEnds(t *testing.T) {

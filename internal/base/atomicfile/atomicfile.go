@@ -10,13 +10,16 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 )
 
 // CreateTemp opens a new file in an open directory, for appending. Its name starts with a dot and ends in .tmp.
 func CreateTemp(dir *os.File, mode uint32) (file *os.File, name string, err error) {
 	name = "." + rand.Text() + ".tmp"
 	path := filepath.Join(dir.Name(), name)
-	fd, err := unix.Openat(int(dir.Fd()), name, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_APPEND|unix.O_CLOEXEC, mode)
+	fd, err := fscall.Openat(int(dir.Fd()), name,
+		unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_APPEND|unix.O_CLOEXEC, mode)
 	if err != nil {
 		return nil, name, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
@@ -32,11 +35,11 @@ func Create(dir *os.File, name string, mode uint32, fill func(*os.File) error) (
 	}
 	err = fill(file)
 	if err == nil {
-		err = unix.Renameat(int(dir.Fd()), temp, int(dir.Fd()), name)
+		err = fscall.Renameat(int(dir.Fd()), temp, int(dir.Fd()), name)
 	}
 	if err != nil {
 		_ = file.Close()
-		_ = unix.Unlinkat(int(dir.Fd()), temp, 0)
+		_ = fscall.Unlinkat(int(dir.Fd()), temp, 0)
 		return nil, err
 	}
 	return file, nil

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 	"github.com/gpuwrap/gpuwrap/internal/base/retry"
 )
 
@@ -22,7 +23,7 @@ func Acquire(ctx context.Context, open func() (*os.File, error), waiting func())
 		if err != nil {
 			return nil, false, err
 		}
-		err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		err = fscall.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 		busy := errors.Is(err, unix.EWOULDBLOCK)
 		if !busy && hasItsName(file) {
 			return file, err == nil, nil

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpuwrap/gpuwrap/internal/base/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 	"github.com/gpuwrap/gpuwrap/internal/record"
 	"github.com/gpuwrap/gpuwrap/internal/store"
 )
@@ -92,7 +93,7 @@ func lockFile(path string) (*os.File, error) {
 		return nil, err
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
-	if err == nil && errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+	if err == nil && errors.Is(fscall.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
 		return nil, errors.Join(errTaken, file.Close())
 	}
 	return file, err
@@ -109,7 +110,7 @@ func readResumeState(path string, lock *os.File) (left []resumeEntry, err error)
 	defer func() { _ = file.Close() }()
 	var own, found unix.Stat_t
 	// The lock shows what owner this file system gives our files.
-	if err := errors.Join(unix.Fstat(int(lock.Fd()), &own), unix.Fstat(int(file.Fd()), &found)); err != nil {
+	if err := errors.Join(fscall.Fstat(int(lock.Fd()), &own), fscall.Fstat(int(file.Fd()), &found)); err != nil {
 		return nil, err
 	} else if found.Uid != own.Uid {
 		return nil, fmt.Errorf("%s belongs to another user", path)

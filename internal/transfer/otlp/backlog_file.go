@@ -9,10 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpuwrap/gpuwrap/internal/base/atomicfile"
+	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
@@ -83,12 +85,12 @@ func (f *backlogFile) load() (left backlog, err error) {
 
 // open refuses another user's file: a store may be open to all, and what is in the file goes out under our login.
 func (f *backlogFile) open(flags int) (*os.File, error) {
-	file, err := os.OpenFile(f.path, flags|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	file, err := os.OpenFile(f.path, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
-	var stat syscall.Stat_t
-	if syscall.Fstat(int(file.Fd()), &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Nlink != 1 {
+	var stat unix.Stat_t
+	if fscall.Fstat(int(file.Fd()), &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Nlink != 1 {
 		_ = file.Close()
 		return nil, fmt.Errorf("%s is not this user's own file; remove it", f.path)
 	}
