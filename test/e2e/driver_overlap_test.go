@@ -39,6 +39,17 @@ func TestACardThatWaitsBehindAHungOneIsNotBlamed(t *testing.T) {
 	}
 }
 
+// A slow call before it makes one GPM sample late, and the next tick's then comes too soon for NVML.
+func TestALateGPMSampleIsNoFault(t *testing.T) {
+	lab := newLab(t, "cards 1 h100\n"+busyLoad+"call GetUtilizationRates all delay_us=140000 from=1 to=1.5")
+	wrapper := lab.Start("gpuwrap", "--interval", "200ms", "--", "sh", "-c", harness.Until("stop"))
+	lab.AwaitRows(12, "sm_active_pct > 0")
+	lab.Write("stop", "")
+	if result := wrapper.Wait(); strings.Contains(result.Stderr, "GPM") {
+		t.Error(result)
+	}
+}
+
 func TestGPMCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	for _, how := range []string{"GPUWRAP_GPM=off", "GPUWRAP_CONFIG=site.conf"} {

@@ -104,24 +104,9 @@ func (r *extraReader) readRemapping(extras gpu.Extras) {
 }
 
 func (r *extraReader) readEngine(extras gpu.Extras) {
-	if r.prepare() != nil || r.takeSample() != nvml.SUCCESS {
-		r.havePrevious = false
-		return
-	}
-	first, second, havePair := r.previous, r.next, r.havePrevious
-	r.previous, r.next, r.havePrevious = second, first, true
-	if !havePair {
-		return
-	}
-	r.request.metrics[0] = nvml.GpmMetric{
-		MetricId: uint32(nvml.GPM_METRIC_GRAPHICS_UTIL), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED),
-	}
-	if r.request.compute(1, first, second) != nvml.SUCCESS {
-		return
-	}
-	got := r.request.metrics[0]
-	if nvml.Return(got.NvmlReturn) == nvml.SUCCESS && record.GPUUtil.Possible(got.Value) {
-		extras[gpu.EngineActivePct] = got.Value
+	means, _ := r.means(1, func(int) nvml.GpmMetricId { return nvml.GPM_METRIC_GRAPHICS_UTIL })
+	if len(means) > 0 && nvml.Return(means[0].NvmlReturn) == nvml.SUCCESS && record.GPUUtil.Possible(means[0].Value) {
+		extras[gpu.EngineActivePct] = means[0].Value
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/gpuwrap/gpuwrap/internal/record"
 )
 
-// gpmPeriod is safely above the 100 ms that NVML wants between two samples.
-const gpmPeriod = 200 * time.Millisecond
+// NVML wants over 100 ms between two samples. A tick that ran late can leave less than a period before the next.
+const gpmPeriod, shortestGPMGap = 200 * time.Millisecond, 110 * time.Millisecond
 
 var gpmMetrics = []struct {
 	id     nvml.GpmMetricId
@@ -37,41 +37,19 @@ type profiler struct {
 	driver *driver
 	target
 	previous, next nvml.GpmSample
-	havePrevious   bool
+	previousAt     time.Time // zero if there is no previous sample
+	latest         []nvml.GpmMetric
 	request        *gpmRequest
 	givesPCIe      atomic.Bool
 }
 
 func (p *profiler) read(r *gpu.Reading) error {
-	err := p.measure(r)
+	means, err := p.means(len(gpmMetrics), func(i int) nvml.GpmMetricId { return gpmMetrics[i].id })
 	if err != nil {
-		p.havePrevious = false
 		p.givesPCIe.Store(false)
 	}
-	return err
-}
-
-func (p *profiler) measure(r *gpu.Reading) error {
-	if err := p.prepare(); err != nil {
-		return err
-	}
-	if err := check(p.takeSample()); err != nil {
-		return err
-	}
-	first, second, havePair := p.previous, p.next, p.havePrevious
-	p.previous, p.next, p.havePrevious = second, first, true
-	if !havePair {
-		return nil
-	}
-	for i, wanted := range gpmMetrics {
-		p.request.metrics[i] = nvml.GpmMetric{MetricId: uint32(wanted.id), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
-	}
-	if err := check(p.request.compute(len(gpmMetrics), first, second)); err != nil {
-		return err
-	}
-	for i, wanted := range gpmMetrics {
-		got := p.request.metrics[i]
-		valid := nvml.Return(got.NvmlReturn) == nvml.SUCCESS && !math.IsNaN(got.Value)
+	for i, got := range means {
+		wanted, valid := gpmMetrics[i], nvml.Return(got.NvmlReturn) == nvml.SUCCESS && !math.IsNaN(got.Value)
 		if valid {
 			r.Level(wanted.metric, got.Value*wanted.scale)
 		}
@@ -79,7 +57,33 @@ func (p *profiler) measure(r *gpu.Reading) error {
 			p.givesPCIe.Store(valid && record.PCIeTx.Possible(got.Value*wanted.scale))
 		}
 	}
-	return nil
+	return err
+}
+
+// means gives some metrics, the same at each call, between the last two samples. There are none at first.
+func (p *profiler) means(count int, id func(int) nvml.GpmMetricId) ([]nvml.GpmMetric, error) {
+	if time.Since(p.previousAt) < shortestGPMGap {
+		return p.latest, nil
+	}
+	havePair := !p.previousAt.IsZero()
+	p.previousAt, p.latest = time.Time{}, nil
+	if err := p.prepare(); err != nil {
+		return nil, err
+	}
+	if err := check(p.takeSample()); err != nil {
+		return nil, err
+	}
+	if havePair {
+		for i := range count {
+			p.request.metrics[i] = nvml.GpmMetric{MetricId: uint32(id(i)), NvmlReturn: uint32(nvml.ERROR_NOT_SUPPORTED)}
+		}
+		if err := check(p.request.compute(count, p.previous, p.next)); err != nil {
+			return nil, err
+		}
+		p.latest = p.request.metrics[:count]
+	}
+	p.previous, p.next, p.previousAt = p.next, p.previous, time.Now()
+	return p.latest, nil
 }
 
 func (p *profiler) takeSample() nvml.Return {
