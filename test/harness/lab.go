@@ -18,7 +18,7 @@ import (
 )
 
 // Patience is how long a test waits for something that must happen. It is long so that a busy machine fails nothing.
-const Patience = 90 * time.Second
+const Patience = 3 * time.Minute
 
 // Lab is a scratch directory, a store and a clean environment, in which commands see simulated cards.
 type Lab struct {

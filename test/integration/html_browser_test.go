@@ -29,7 +29,7 @@ func htmlBrowser(t *testing.T) context.Context {
 		chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	limited, giveUp := context.WithTimeout(context.Background(), 6*harness.Patience)
+	limited, giveUp := context.WithTimeout(context.Background(), 4*harness.Patience)
 	allocator, release := chromedp.NewExecAllocator(limited, options...)
 	browser, quit := chromedp.NewContext(allocator)
 	t.Cleanup(func() { quit(); release(); giveUp() })

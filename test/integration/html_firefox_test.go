@@ -86,7 +86,7 @@ type bidiResult struct {
 func (f *firefox) call(method string, params bidi) bidiResult {
 	f.t.Helper()
 	f.calls++
-	harness.Must(f.t, f.socket.SetDeadline(time.Now().Add(2*harness.Patience)))
+	harness.Must(f.t, f.socket.SetDeadline(time.Now().Add(harness.Patience)))
 	harness.Must(f.t, websocket.JSON.Send(f.socket, bidi{"id": f.calls, "method": method, "params": params}))
 	for {
 		var reply struct {

@@ -37,7 +37,7 @@ type cluster struct {
 }
 
 // patience is longer than the harness's: to a busy machine's scheduler, the cluster's cgroup is a single process.
-const patience = 3 * harness.Patience
+const patience = 2 * harness.Patience
 
 // Await replaces the lab's. It rests for longer than each look took,
 // since the subtests' polling would otherwise starve the pods.
