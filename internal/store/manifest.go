@@ -212,14 +212,11 @@ func (m *Manifest) Named(names ...string) ([]*Packed, error) {
 	})
 }
 
-// Mentioning gives the entries that have any of some texts as a key or a value, and those whose runs are not yet known.
-func (m *Manifest) Mentioning(texts ...string) ([]*Packed, error) {
-	wanted := [][]byte{[]byte(`"runs":null`)}
-	for _, text := range texts {
-		wanted = append(wanted, quoted(text))
-	}
+// Mentioning gives the entries that have a text as a key or a value, and those whose runs are not yet known.
+func (m *Manifest) Mentioning(text string) ([]*Packed, error) {
+	wanted := quoted(text)
 	return m.decodeIf(func(line []byte) bool {
-		return slices.ContainsFunc(wanted, func(part []byte) bool { return bytes.Contains(line, part) })
+		return bytes.Contains(line, wanted) || bytes.Contains(line, []byte(`,"runs":null,`))
 	})
 }
 

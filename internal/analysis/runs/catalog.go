@@ -100,33 +100,12 @@ func (c *Catalog) loose(suffix string, userDirs ...string) (places []place, hasP
 	return places, hasPacks
 }
 
-// packedRun is an entry of a user's manifest.
-type packedRun struct {
-	place
-	*store.Packed
-}
-
-// packed asks some users' manifests, and reads each once.
-func (c *Catalog) packed(userDirs []string, ask func(*store.Manifest) ([]*store.Packed, error)) (all []packedRun) {
-	found, errs := make([][]*store.Packed, len(userDirs)), make([]error, len(userDirs))
-	var group errgroup.Group
-	group.SetLimit(parallelUsers)
-	for i, userDir := range userDirs {
-		group.Go(func() error {
-			manifest, err := store.OpenManifest(userDir)
-			found[i], errs[i] = ask(manifest)
-			errs[i] = cmp.Or(err, errs[i])
-			return nil
-		})
-	}
-	_ = group.Wait()
-	for i, userDir := range userDirs {
-		c.note(userDir, filepath.Join(userDir, store.ManifestName), errs[i])
-		for _, p := range found[i] {
-			all = append(all, packedRun{place{filepath.Base(userDir), p.Name}, p})
-		}
-	}
-	return all
+// packed asks a user's manifest.
+func (c *Catalog) packed(userDir string, ask func(*store.Manifest) ([]*store.Packed, error)) []*store.Packed {
+	manifest, err := store.OpenManifest(userDir)
+	found, askErr := ask(manifest)
+	c.note(userDir, filepath.Join(userDir, store.ManifestName), cmp.Or(err, askErr))
+	return found
 }
 
 // All loads every run, oldest first.

@@ -22,13 +22,12 @@ var (
 func (c *Catalog) Find(name string) (*Run, error) {
 	name = record.MaskName(name) // as it was stored
 	matching := func(all []*Run) []*Run { return match(all, name) }
-	packed := c.mentioning(name)
-	found := c.gather(c.withID(name, packed), matching)
+	found := c.gather(c.withID(name), matching)
 	if len(found) == 0 && digits.MatchString(name) { // a Slurm run's directory ends in its job id
-		found = c.gather(c.endingIn("-"+name, packed), matching)
+		found = c.gather(c.called(name, "-"+name), matching)
 	}
 	if len(found) == 0 {
-		found = c.gather(c.endingIn("", packed), matching)
+		found = c.gather(c.called(name, ""), matching)
 	}
 	switch {
 	case len(found) == 1:
@@ -56,7 +55,7 @@ func (c *Catalog) FindJob(id string) *Run {
 	if digits.MatchString(id) {
 		suffix = "-" + id
 	}
-	found := c.gather(c.endingIn(suffix, c.mentioning(id)), func(all []*Run) []*Run { return match(all, id) })
+	found := c.gather(c.called(id, suffix), func(all []*Run) []*Run { return match(all, id) })
 	if len(found) == 0 {
 		return nil
 	}
@@ -67,42 +66,35 @@ func loaded(all []*Run) []*Run {
 	return slices.DeleteFunc(all, func(run *Run) bool { return run == nil })
 }
 
-// dirNames are those that the directory of a run with some id may have.
-func dirNames(name string) []string {
-	id := filepath.Base(name)
-	return slices.Compact([]string{store.SafeName(id), store.SafeName(reuseSuffix.ReplaceAllString(id, ""))})
-}
-
-// mentioning gives the compacted runs that may have a name or an id.
-func (c *Catalog) mentioning(name string) []packedRun {
-	texts := slices.Compact(append([]string{name}, dirNames(name)...))
-	return c.packed(c.userDirs(), func(m *store.Manifest) ([]*store.Packed, error) { return m.Mentioning(texts...) })
-}
-
 // withID lists no user's runs.
-func (c *Catalog) withID(name string, packed []packedRun) (places []place) {
-	names := dirNames(name)
+func (c *Catalog) withID(name string) (places []place) {
+	id := filepath.Base(name)
+	names := slices.Compact([]string{store.SafeName(id), store.SafeName(reuseSuffix.ReplaceAllString(id, ""))})
 	for _, userDir := range c.userDirs() {
 		for _, run := range names {
 			if _, err := os.Stat(filepath.Join(userDir, run)); err == nil {
 				places = append(places, place{filepath.Base(userDir), run})
 			}
 		}
-	}
-	for _, p := range packed {
-		if slices.Contains(names, p.Name) {
-			places = append(places, p.place)
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) {
+			return m.Named(names...)
+		}) {
+			places = append(places, place{filepath.Base(userDir), p.Name})
 		}
 	}
 	return places
 }
 
-// endingIn gives the directories with a suffix, of all that are loose and of some that are packed.
-func (c *Catalog) endingIn(suffix string, packed []packedRun) (places []place) {
+// called gives the directories with a suffix that may hold a run of some name. Only a manifest can rule any out.
+func (c *Catalog) called(name, suffix string) (places []place) {
 	places, _ = c.loose(suffix, c.userDirs()...)
-	for _, p := range packed {
-		if strings.HasSuffix(p.Name, suffix) {
-			places = append(places, p.place)
+	for _, userDir := range c.userDirs() {
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) {
+			return m.Mentioning(name)
+		}) {
+			if strings.HasSuffix(p.Name, suffix) {
+				places = append(places, place{filepath.Base(userDir), p.Name})
+			}
 		}
 	}
 	return places
@@ -144,10 +136,11 @@ func (c *Catalog) latestIn(userDirs []string, wanted func(*Run) bool) (latest *R
 				candidates = append(candidates, candidate{p, record.TimeOf(info.ModTime().Add(store.WorstSkew))})
 			}
 		}
-	}
-	newestOf := func(m *store.Manifest) ([]*store.Packed, error) { return m.Newest(newestPacked) }
-	for _, p := range c.packed(userDirs, newestOf) {
-		candidates = append(candidates, candidate{p.place, p.Newest})
+		for _, p := range c.packed(userDir, func(m *store.Manifest) ([]*store.Packed, error) {
+			return m.Newest(newestPacked)
+		}) {
+			candidates = append(candidates, candidate{place{filepath.Base(userDir), p.Name}, p.Newest})
+		}
 	}
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.beganBy, a.beganBy) })
 	newest := func(all []*Run) []*Run {

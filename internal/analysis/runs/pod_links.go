@@ -2,6 +2,7 @@ package runs
 
 import (
 	"hash/fnv"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,17 +127,20 @@ func (c *Catalog) relatives(of []*Run, asked map[string]bool) (places []place) {
 		return slices.ContainsFunc(o.Links, func(link string) bool { return wanted[link] })
 	}
 	withLinks := func(m *store.Manifest) ([]*store.Packed, error) { return m.Mentioning("links") }
-	unknown, _ := c.loose("", c.userDirs()...)
-	for _, p := range c.packed(c.userDirs(), withLinks) {
-		if p.Runs == nil {
-			unknown = append(unknown, p.place)
-		} else if slices.ContainsFunc(p.Runs, isLinked) {
-			places = append(places, p.place)
+	for _, userDir := range c.userDirs() {
+		unknown, _ := c.loose("", userDir)
+		for _, packed := range c.packed(userDir, withLinks) {
+			p := place{filepath.Base(userDir), packed.Name}
+			if packed.Runs == nil {
+				unknown = append(unknown, p)
+			} else if slices.ContainsFunc(packed.Runs, isLinked) {
+				places = append(places, p)
+			}
 		}
-	}
-	for _, p := range unknown {
-		if strings.HasPrefix(p.run, string(record.Kubernetes)+"-") {
-			places = append(places, p)
+		for _, p := range unknown {
+			if strings.HasPrefix(p.run, string(record.Kubernetes)+"-") {
+				places = append(places, p)
+			}
 		}
 	}
 	return places
