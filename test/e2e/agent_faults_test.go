@@ -104,6 +104,7 @@ func TestANameThatComesAgainIsAnotherPod(t *testing.T) {
 	second.Phase = "Succeeded"
 	lab.api.Put(second)
 	lab.awaitLog("pod ended", 2)
+	lab.awaitValue(0, "gpuagent_recordings")
 	lab.stop()
 	var got []string
 	for _, run := range lab.List() {

@@ -108,7 +108,9 @@ func TestAPipeLosesNoColumnAndAllCutsNothing(t *testing.T) {
 		return lab.Number("count(job_cpu_pct) FROM host WHERE job_id = '1'") > 0
 	})
 	lab.Write("measured", "")
-	job.Wait()
+	if result := job.Wait(); result.Code != 0 {
+		t.Fatal(result)
+	}
 	harness.Contains(t, lab.Run("gpureport", "ranks", "1").Stdout, "MEM PEAK", "CPU", "RSS")
 	harness.Contains(t, lab.Run("gpureport", "list").Stdout, "GPU-H", "ENERGY")
 	for _, command := range []string{"list", "show", "ranks"} {
