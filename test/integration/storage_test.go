@@ -31,6 +31,8 @@ type sickFS struct {
 	fuse.RawFileSystem
 	fault atomic.Uintptr
 	calls atomic.Int64
+	// syncHangs is a busy disk, which takes writes into memory at once.
+	syncHangs atomic.Bool
 }
 
 func (s *sickFS) set(fault syscall.Errno) { s.fault.Store(uintptr(fault)) }
@@ -80,6 +82,17 @@ func (s *sickFS) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte)
 	return s.RawFileSystem.Writev(cancel, in, data)
 }
 
+func (s *sickFS) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
+	for s.syncHangs.Load() {
+		select {
+		case <-cancel:
+			return fuse.EINTR
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return s.RawFileSystem.Fsync(cancel, in)
+}
+
 // mountSickStore returns a lab whose wrappers write through the mount. The given lab reads what got through.
 func mountSickStore(lab *harness.Lab) (*harness.Lab, *sickFS) {
 	harness.NeedRoot(lab.T)
@@ -95,6 +108,7 @@ func mountSickStore(lab *harness.Lab) (*harness.Lab, *sickFS) {
 	harness.Must(lab.T, server.WaitMount())
 	lab.T.Cleanup(func() {
 		sick.set(healthy)
+		sick.syncHangs.Store(false)
 		_ = syscall.Unmount(mount, syscall.MNT_DETACH)
 	})
 	return lab.With("GPUWRAP_DIR="+mount, "GPUWRAP_INTERVAL=50ms"), sick
@@ -172,6 +186,32 @@ func TestAStoreThatHangsAsTheJobEnds(t *testing.T) {
 	mounted.Run("gpuwrap", "unspool", lab.Path("gpuwrap-spool-0"))
 	if report := lab.Show(); result.Code != 7 || report.State != "failed" || report.GPUs[0].Samples != 2 {
 		t.Errorf("%v\n%+v", result, report)
+	}
+}
+
+func TestASlowSealKeepsTheLastLines(t *testing.T) {
+	t.Parallel()
+	for where, says := range map[string]string{"store": "the store was too slow", "spool": "gpuwrap unspool"} {
+		t.Run(where, func(t *testing.T) {
+			t.Parallel()
+			lab := harness.New(t, oneCard)
+			mounted, sick := mountSickStore(lab)
+			written, dir := lab, lab.Path("mount")
+			if where == "spool" {
+				mounted = mounted.With("GPUWRAP_DIR="+lab.Write("a-file", ""), "GPUWRAP_SPOOL="+dir)
+				written, dir = lab.With("GPUWRAP_DIR="+lab.Store+"/gpuwrap-spool-0"), dir+"/gpuwrap-spool-0"
+			}
+			sick.syncHangs.Store(true)
+			wrapper := mounted.Start("gpuwrap", "--", "sh", "-c", harness.Until("stop")+"; exit 7")
+			written.AwaitRows(5, "true")
+			lab.Write("stop", "")
+			result := wrapper.Wait()
+			harness.Contains(t, result.Stderr, says, "status 7", " --dir "+dir+"\n")
+			if result.Code != 7 || strings.Count(result.Stderr, "warning") != 1 || written.Show().State != "failed" {
+				t.Error(result)
+			}
+			harness.WantEveryTickOnce(written)
+		})
 	}
 }
 

@@ -59,8 +59,7 @@ func Main() error {
 	case <-finished:
 	case <-time.After(limit):
 		if !link.isDone() {
-			link.say("late",
-				warning("the store was too slow to finish in time; what was recorded stays readable as a journal"))
+			link.sayLate()
 			link.send(message{Done: true})
 		}
 	}
@@ -113,5 +112,9 @@ func (l *link) send(m message) {
 func (l *link) isDone() bool { return l.done.Load() }
 
 func (l *link) say(topic, text string) { l.send(message{Say: &remark{topic, text}}) }
+
+func (l *link) sayLate() {
+	l.say("late", warning("the store was too slow to finish in time; what was recorded stays readable as a journal"))
+}
 
 func warning(text string) string { return fmt.Sprintf("gpuwrap: warning: %s", text) }

@@ -28,6 +28,8 @@ const (
 const (
 	driverPatience   = time.Second             // for a driver that has not yet answered
 	evidencePatience = 1200 * time.Millisecond // for the job's output and its scheduler
+	sealPatience     = 2 * time.Second         // for the storage, which leaves time for the last lines
+	minSealPatience  = 200 * time.Millisecond  // if a slow driver has used that up
 	recorderLimit    = 2300 * time.Millisecond // the recorder gives up
 	wrapperLimit     = 2500 * time.Millisecond // the supervisor gives up on it
 	orphanLimit      = 800 * time.Millisecond  // the recorder gives up, if the supervisor was killed

@@ -67,6 +67,7 @@ func (s *session) noteFromSampler(notice sampler.Notice) {
 
 // noteTrouble speaks even under --quiet: nothing else says where the data is.
 func (s *session) noteTrouble(trouble store.Trouble) {
+	s.spool = trouble.Spool
 	if trouble.Err == nil {
 		s.addEvent(record.Event{Cause: record.CauseStoreRecovered})
 		return
@@ -96,6 +97,8 @@ func (s *session) reportOutcome(outcome store.Outcome) {
 	case outcome.Spool != "" && !s.spooled:
 		s.noteTrouble(store.Trouble{Err: errors.New("it failed as the job ended"), Spool: outcome.Spool})
 	case outcome.Spool != "":
+	case errors.Is(outcome.SealErr, errSealIsLate):
+		s.link.sayLate()
 	case s.spooled:
 		s.link.say("recovered", "gpuwrap: the store recovered, and the whole recording is in it")
 	case outcome.SealErr != nil:

@@ -27,7 +27,10 @@ const (
 	shutdownPatience      = 500 * time.Millisecond
 )
 
-var errDriverHangs = errors.New("the GPU driver does not answer")
+var (
+	errDriverHangs = errors.New("the GPU driver does not answer")
+	errSealIsLate  = errors.New("it is not done in time")
+)
 
 // session is one recorder's work on a recording.
 type session struct {
@@ -42,7 +45,8 @@ type session struct {
 
 	writer   *store.Writer
 	troubles chan store.Trouble
-	spooled  bool
+	spooled  bool   // at any time
+	spool    string // where the data goes now; empty for the store
 	driver   gpu.Driver
 	answered bool
 	sampler  *share.Sampler
@@ -258,6 +262,7 @@ func (s *session) addEvent(event record.Event) {
 
 func (s *session) finish(end record.End, stops <-chan record.Stop, discoveries <-chan discovery) {
 	s.writer.Hurry()
+	sealBy := time.Now().Add(sealPatience)
 	awaitEvidence := s.noteEnd(end, stops)
 	if !s.answered && end.ExitCode != nil {
 		select {
@@ -274,21 +279,25 @@ func (s *session) finish(end record.End, stops <-chan record.Stop, discoveries <
 	awaitEvidence()
 	s.noteTroubles()
 	s.storeFacts()
-	outcome := s.awaitOutcome()
+	outcome := s.awaitOutcome(max(time.Until(sealBy), minSealPatience))
 	s.reportOutcome(outcome)
 	s.summarize(outcome)
 	s.link.send(message{Done: true})
 	s.closeDriver()
 }
 
-func (s *session) awaitOutcome() store.Outcome {
-	for closed := s.writer.Close(); ; {
+// awaitOutcome leaves a late seal running. Until that is done, the journal has everything.
+func (s *session) awaitOutcome(patience time.Duration) store.Outcome {
+	for closed, late := s.writer.Close(), time.After(patience); ; {
 		select {
 		case trouble := <-s.troubles:
 			s.noteTrouble(trouble)
 		case outcome := <-closed:
 			s.noteTroubles()
 			return outcome
+		case <-late:
+			s.noteTroubles()
+			return store.Outcome{Spool: s.spool, SealErr: errSealIsLate}
 		}
 	}
 }
