@@ -63,7 +63,7 @@ func openResumeState(dir, node string, log *slog.Logger) (*resumeState, []resume
 		var o opened
 		o.lock, o.err = lockFile(base + ".lock")
 		if o.err == nil {
-			o.left, o.err = readResumeState(base+".json", o.lock)
+			o.left, o.err = readResumeState(base + ".json")
 		}
 		result <- o
 	}()
@@ -100,21 +100,14 @@ func lockFile(path string) (*os.File, error) {
 }
 
 // readResumeState believes only a file of our own, since pods may write in the store too.
-func readResumeState(path string, lock *os.File) (left []resumeEntry, err error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+func readResumeState(path string) (left []resumeEntry, err error) {
+	file, err := atomicfile.OpenOwn(path, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	var own, found unix.Stat_t
-	// The lock shows what owner this file system gives our files.
-	if err := errors.Join(fscall.Fstat(int(lock.Fd()), &own), fscall.Fstat(int(file.Fd()), &found)); err != nil {
-		return nil, err
-	} else if found.Uid != own.Uid {
-		return nil, fmt.Errorf("%s belongs to another user", path)
-	}
 	if err := json.NewDecoder(file).Decode(&left); err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	}

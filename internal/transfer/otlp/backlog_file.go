@@ -11,10 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/gpuwrap/gpuwrap/internal/base/atomicfile"
-	"github.com/gpuwrap/gpuwrap/internal/base/fscall"
 	"github.com/gpuwrap/gpuwrap/internal/base/text"
 )
 
@@ -65,7 +62,8 @@ func openBacklogFile(path string) (*backlogFile, backlog) {
 }
 
 func (f *backlogFile) load() (left backlog, err error) {
-	in, err := f.open(os.O_RDONLY)
+	// A store may be open to all, and what is in the file goes out under our login.
+	in, err := atomicfile.OpenOwn(f.path, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return left, nil
 	} else if err != nil {
@@ -81,20 +79,6 @@ func (f *backlogFile) load() (left backlog, err error) {
 	}
 	f.end = left.end()
 	return left, lines.Err()
-}
-
-// open refuses another user's file: a store may be open to all, and what is in the file goes out under our login.
-func (f *backlogFile) open(flags int) (*os.File, error) {
-	file, err := os.OpenFile(f.path, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	var stat unix.Stat_t
-	if fscall.Fstat(int(file.Fd()), &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Nlink != 1 {
-		_ = file.Close()
-		return nil, fmt.Errorf("%s is not this user's own file; remove it", f.path)
-	}
-	return file, nil
 }
 
 // keep asks for the file to match a backlog, and does not wait.
@@ -142,7 +126,7 @@ func (f *backlogFile) replace(exports [][]byte) error {
 }
 
 func (f *backlogFile) extend(exports [][]byte) error {
-	out, err := f.open(os.O_WRONLY | os.O_APPEND)
+	out, err := atomicfile.OpenOwn(f.path, os.O_WRONLY|os.O_APPEND)
 	if err != nil {
 		return err
 	}
