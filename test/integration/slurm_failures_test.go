@@ -88,7 +88,8 @@ func TestWhyJobsEnd(t *testing.T) {
 			begins: "Rank 1", has: "failed first with SIGSEGV",
 		})
 
-	slurm.Admin.Run("sh", "-c", "scontrol release $0 && scontrol update jobid=$0 StartTime=now", ids["requeued"])
+	// In this order, since a released job may start at once, and then refuses the update.
+	slurm.Admin.Run("sh", "-c", "scontrol update jobid=$0 StartTime=now && scontrol release $0", ids["requeued"])
 	slurm.AwaitEnd(ids["requeued"])
 	harness.Contains(t, slurm.Verdict(ids["requeued"]), "In attempt 0, the job was requeued", "Attempt 1 completed")
 	if failure := slurm.Show(ids["requeued"]).Failure; failure != nil {
