@@ -58,7 +58,10 @@ func TestReportsThatRaceCompactCountEachRowOnce(t *testing.T) {
 	step := laterRun(1, 1)
 	step.StepID = "1"
 	addRuns(lab, step, laterRun(2, 2))
-	for _, report := range []string{"fleet --format json", "show 1 --format json"} {
+	// Job 2, the latest, is in no manifest until the compaction.
+	for _, report := range []string{
+		"fleet --format json", "show 1 --format json", "show 2 --format json", "show --format json",
+	} {
 		want := lab.Run(append([]string{"gpureport"}, strings.Fields(report)...)...).Stdout
 		after := lab.Elsewhere("after")
 		lab.Run("sh", "-c", "rm -rf after && cp -a store after")
