@@ -210,6 +210,10 @@ func TestASlowSealKeepsTheLastLines(t *testing.T) {
 			if result.Code != 7 || strings.Count(result.Stderr, "warning") != 1 || written.Show().State != "failed" {
 				t.Error(result)
 			}
+			if where == "spool" {
+				written = lab.With("GPUWRAP_DIR=" + lab.Path("recovered"))
+				written.Run("gpuwrap", "unspool", dir)
+			}
 			harness.WantEveryTickOnce(written)
 		})
 	}
