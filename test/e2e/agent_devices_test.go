@@ -62,7 +62,8 @@ func TestSlicesAreMadeAndRemovedWhileTheAgentRuns(t *testing.T) {
 		if len(report.GPUs) != 1 || !strings.HasSuffix(report.GPUs[0].Name, profile) {
 			t.Fatalf("%s has %+v", pod, report.GPUs)
 		}
-		harness.Near(t, pod+"'s energy", report.EnergyJ, 200*report.MeasuredGPUSeconds, 0.25)
+		harness.Near(t, pod+"'s energy", report.EnergyJ, 200*report.MeasuredGPUSeconds,
+			0.2+harness.CounterError(1, report.MeasuredGPUSeconds))
 	}
 }
 

@@ -90,7 +90,8 @@ func TestTheAgentRecordsPodsByOwner(t *testing.T) {
 	train := lab.Show("train")
 	wantOutcome(t, train, "completed 0 2 3")
 	harness.Near(t, "utilization", train.GPUUtilPct, 50, 0)
-	harness.Near(t, "energy", train.EnergyJ, 200*train.MeasuredGPUSeconds, 0.2)
+	harness.Near(t, "energy", train.EnergyJ, 200*train.MeasuredGPUSeconds,
+		0.2+harness.CounterError(3, train.MeasuredGPUSeconds))
 	if ranks := fmt.Sprint(train.GPUs[0].Ranks, train.GPUs[1].Ranks, train.GPUs[2].Ranks); ranks != "[0] [0] [1]" ||
 		fmt.Sprint(train.Labels) != "map[project:llm]" || train.User != "team@k8s" {
 		t.Errorf("ranks %s, labels %v, user %s", ranks, train.Labels, train.User)
@@ -170,7 +171,8 @@ func TestAPodWithAgentAndWrapperCountsOnce(t *testing.T) {
 		r := lab.Show(pods[i].Name)
 		wantOutcome(t, r, "failed 3 1 1")
 		harness.Near(t, "the GPU's time", &r.GPUSeconds, r.DurationS, 0.001)
-		harness.Near(t, "energy", r.EnergyJ, 200*r.MeasuredGPUSeconds, 0.25)
+		harness.Near(t, "energy", r.EnergyJ, 200*r.MeasuredGPUSeconds,
+			0.2+harness.CounterError(2, r.MeasuredGPUSeconds))
 		if r.MeasuredGPUSeconds > r.GPUSeconds || len(r.Command) != 3 || r.GPUs[0].Node != "n1" ||
 			!slices.Equal(r.GPUs[0].Ranks, []int{rank}) {
 			t.Errorf("%s: %+v", pods[i].Name, r)

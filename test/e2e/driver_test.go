@@ -151,7 +151,8 @@ func TestNoRowStretchesOverAGap(t *testing.T) {
 				lab.Number("max(duration_s) FROM samples") > 1 {
 				t.Errorf("the gap is %g s", gap)
 			}
-			harness.Near(t, "energy", report.EnergyJ, 300*report.MeasuredGPUSeconds, 0.2)
+			harness.Near(t, "energy", report.EnergyJ, 300*report.MeasuredGPUSeconds,
+				0.2+harness.CounterError(2, report.MeasuredGPUSeconds))
 		})
 	}
 }

@@ -153,9 +153,10 @@ func TestRanksInSeparateContainersEachSampleAndCountOnce(t *testing.T) {
 	if report.MeasuredGPUSeconds > report.GPUSeconds || lab.Continuity().TwiceS == 0 {
 		t.Errorf("%+v", report)
 	}
-	harness.Near(t, "the documented sum", new(documentedEnergy(lab, "format.md")), *report.EnergyJ, 0.15)
+	share := 0.15 + harness.CounterError(2, report.DurationS)
+	harness.Near(t, "the documented sum", new(documentedEnergy(lab, "format.md")), *report.EnergyJ, share)
 	lab.Run("gpureport", "compact")
-	harness.Near(t, "the same from packs", new(documentedEnergy(lab, "compact.md")), *report.EnergyJ, 0.15)
+	harness.Near(t, "the same from packs", new(documentedEnergy(lab, "compact.md")), *report.EnergyJ, share)
 }
 
 func TestTheGuardAndWatchSeeCardsThroughTheSamplingRank(t *testing.T) {

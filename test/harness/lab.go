@@ -232,6 +232,10 @@ func Near(t testing.TB, what string, got *float64, want, share float64) {
 	}
 }
 
+// CounterError is the share by which energy may be off, over some seconds that are made of so many stretches of rows.
+// A card's counter moves every 100 ms, so each stretch can gain or lose that much, however short it is.
+func CounterError(stretches int, seconds float64) float64 { return float64(stretches) * 0.1 / seconds }
+
 // Contains fails the test unless text has every part.
 func Contains(t testing.TB, text string, parts ...string) {
 	t.Helper()

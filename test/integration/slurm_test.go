@@ -36,12 +36,13 @@ func wantCards(t *testing.T, report harness.Report, cards string) {
 	if got := report.Cards(); !slices.Equal(got, strings.Fields(cards)) {
 		t.Fatalf("run %s has cards %v, want %s", report.RunID, got, cards)
 	}
-	var energy float64
+	var energy, slack float64
 	for _, gpu := range report.GPUs {
 		harness.Near(t, gpu.UUID+" utilization", gpu.GPUUtilPct, float64(10*(gpu.Card()+1)), 0.001)
-		energy += float64(100*(gpu.Card()+1)) * gpu.MeasuredGPUSeconds
+		joules := float64(100*(gpu.Card()+1)) * gpu.MeasuredGPUSeconds
+		energy, slack = energy+joules, slack+joules*harness.CounterError(1, gpu.MeasuredGPUSeconds)
 	}
-	harness.Near(t, "energy", report.EnergyJ, energy, 0.15)
+	harness.Near(t, "energy", report.EnergyJ, energy, 0.15+slack/energy)
 }
 
 func requeue(slurm *harness.Slurm, job string) {

@@ -96,7 +96,8 @@ func (c *cluster) runToEnd(pods []string, lastStatus int, sources ...string) har
 		if gpu.MeasuredGPUSeconds > span+0.1 {
 			c.T.Errorf("%s counts for %g s, and was recorded for %g s", gpu.UUID, gpu.MeasuredGPUSeconds, span)
 		}
-		harness.Near(c.T, "energy", gpu.EnergyJ, 300*gpu.MeasuredGPUSeconds, 0.1)
+		harness.Near(c.T, "energy", gpu.EnergyJ, 300*gpu.MeasuredGPUSeconds,
+			0.1+harness.CounterError(1, gpu.MeasuredGPUSeconds))
 	}
 	c.checkChargeback(report)
 	return report
