@@ -113,22 +113,12 @@ func openOwnDir(parent *os.File, name string) (*os.File, error) {
 }
 
 func checkOwner(dir *os.File) error {
-	var dirStat, fileStat unix.Stat_t
+	var dirStat unix.Stat_t
 	if err := fscall.Fstat(int(dir.Fd()), &dirStat); err != nil {
 		return &fs.PathError{Op: "stat", Path: dir.Name(), Err: err}
 	}
-	if dirStat.Uid == 0 || int(dirStat.Uid) == os.Geteuid() {
+	if dirStat.Uid == 0 || atomicfile.IsOurs(dir, dirStat.Uid) {
 		return nil
-	}
-	// Some file systems map owners (root squash, SMB). There a file of ours has the directory's owner too.
-	probe := &runDir{dir: dir, fileMode: 0o600}
-	if file, name, err := probe.createTemp(); err == nil {
-		err = fscall.Fstat(int(file.Fd()), &fileStat)
-		_ = file.Close()
-		probe.remove(name)
-		if err == nil && fileStat.Uid == dirStat.Uid {
-			return nil
-		}
 	}
 	return fmt.Errorf("%s belongs to another user (uid %d)", dir.Name(), dirStat.Uid)
 }

@@ -17,21 +17,28 @@ func OpenOwn(path string, flags int) (*os.File, error) {
 		return nil, err
 	}
 	var stat unix.Stat_t
-	if fscall.Fstat(int(file.Fd()), &stat) != nil || stat.Nlink != 1 ||
-		int(stat.Uid) != os.Geteuid() && !ownsNewFiles(stat.Uid, filepath.Dir(path)) {
+	if fscall.Fstat(int(file.Fd()), &stat) != nil || stat.Nlink != 1 || !isOursAt(filepath.Dir(path), stat.Uid) {
 		_ = file.Close()
 		return nil, fmt.Errorf("%s is not this user's own file; remove it", path)
 	}
 	return file, nil
 }
 
-// ownsNewFiles says whether what we create there gets this owner, as root's files on NFS get nobody.
-func ownsNewFiles(uid uint32, path string) bool {
+func isOursAt(path string, uid uint32) bool {
 	dir, err := os.OpenFile(path, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return false
 	}
 	defer func() { _ = dir.Close() }()
+	return IsOurs(dir, uid)
+}
+
+// IsOurs says whether an owner stands for this user in a directory.
+// Some file systems map owners (root squash, SMB), and there a new file shows what we become.
+func IsOurs(dir *os.File, uid uint32) bool {
+	if int(uid) == os.Geteuid() {
+		return true
+	}
 	file, name, err := CreateTemp(dir, 0o600)
 	if err != nil {
 		return false
