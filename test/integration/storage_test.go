@@ -37,13 +37,20 @@ type sickFS struct {
 
 func (s *sickFS) set(fault syscall.Errno) { s.fault.Store(uintptr(fault)) }
 
-func (s *sickFS) gate(cancel <-chan struct{}) fuse.Status {
-	for syscall.Errno(s.fault.Load()) == hung {
+func hangWhile(cancel <-chan struct{}, holds func() bool) fuse.Status {
+	for holds() {
 		select {
 		case <-cancel:
 			return fuse.EINTR
 		case <-time.After(20 * time.Millisecond):
 		}
+	}
+	return fuse.OK
+}
+
+func (s *sickFS) gate(cancel <-chan struct{}) fuse.Status {
+	if status := hangWhile(cancel, func() bool { return syscall.Errno(s.fault.Load()) == hung }); !status.Ok() {
+		return status
 	}
 	fault := syscall.Errno(s.fault.Load())
 	if fault == interrupted && s.calls.Add(1)%3 == 0 {
@@ -83,12 +90,8 @@ func (s *sickFS) Writev(cancel <-chan struct{}, in *fuse.WriteIn, data [][]byte)
 }
 
 func (s *sickFS) Fsync(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	for s.syncHangs.Load() {
-		select {
-		case <-cancel:
-			return fuse.EINTR
-		case <-time.After(20 * time.Millisecond):
-		}
+	if status := hangWhile(cancel, s.syncHangs.Load); !status.Ok() {
+		return status
 	}
 	return s.RawFileSystem.Fsync(cancel, in)
 }
